@@ -1,0 +1,181 @@
+package algorithms
+
+import (
+	"fmt"
+	"time"
+)
+
+const (
+	// Half of a word's range is for usage, of which the capacity may take half
+	// so as to leave as much again for debt. The other half is for time.
+	maxUsage    = 1 << 62
+	maxCapacity = maxUsage / 2
+	// A token is about this many ticks or more, so that rounding to a whole
+	// tick errs by under one part in a million.
+	minToken = 1 << 20
+	// With more ticks to the nanosecond, a Meter would last under a second.
+	maxScale = 1 << 32
+)
+
+// bucket is the generic cell rate algorithm. A word is the instant at which
+// the key will be rested, in ticks since the base, plus 1. Usage is how far
+// that instant lies ahead.
+//
+// The tick is chosen so that both a nanosecond and a token's refill time are
+// whole numbers of ticks, which makes every operation exact.
+type bucket struct {
+	base     int64
+	scale    uint64 // ticks in a nanosecond
+	token    uint64 // ticks in one unit of cost
+	capacity uint64 // in ticks
+	ceiling  uint64 // in ticks
+	queue    bool   // see NewLeakyBucket
+	rounded  bool
+}
+
+// NewTokenBucket returns a bucket that starts with Burst units and refills
+// continuously at the rate.
+func NewTokenBucket(l Limit) (Rule, error) { return newBucket(l, false) }
+
+func newBucket(l Limit, queue bool) (Rule, error) {
+	if err := l.check(maxCount); err != nil {
+		return nil, err
+	}
+	if l.Rate > l.Per {
+		return nil, fmt.Errorf("the Rate is %d per %v; a bucket refills at most 1000000000 a second", l.Rate, time.Duration(l.Per))
+	}
+	if l.Burst == 0 {
+		l.Burst = l.Rate
+	}
+	rate, per, burst := uint64(l.Rate), uint64(l.Per), uint64(l.Burst)
+	if most := min(maxCount, maxCapacity/mulDivUp(per, 1, rate)); l.Burst < 0 || burst > most {
+		return nil, fmt.Errorf("the Burst is %d; at this rate it must be from 1 to %d (at most 10^12, and refilled within 73 years)", l.Burst, most)
+	}
+
+	g := gcd(per, rate)
+	b := &bucket{scale: rate / g, token: per / g, queue: queue}
+	if maxToken := maxCapacity / burst; b.token <= maxToken && b.scale <= maxScale {
+		finer := mulDivUp(minToken, 1, b.token)
+		b.scale, b.token = b.scale*finer, b.token*finer
+	} else {
+		// No exact tick fits. Take a fine one that does, and round the token up.
+		b.scale, _ = mulDiv(maxToken, rate, per)
+		b.scale = min(b.scale, minToken)
+		b.token, b.rounded = mulDivUp(per, b.scale, rate), true
+	}
+	b.capacity, b.ceiling = burst*b.token, maxUsage/b.token*b.token
+	return b, nil
+}
+
+func gcd(a, b uint64) uint64 {
+	for b != 0 {
+		a, b = b, a%b
+	}
+	return a
+}
+
+func (b *bucket) Traits() Traits {
+	return Traits{
+		Capacity: int64(b.capacity / b.token),
+		Ceiling:  int64(b.ceiling / b.token),
+		Span:     int64((maxSpan - 2) / b.scale),
+		Lifetime: b.nanos(b.token),
+		Precise:  b.queue,
+		Rounded:  b.rounded,
+	}
+}
+
+func (b *bucket) Meter(base int64, _ int) Meter {
+	m := *b
+	m.base = base
+	return &m
+}
+
+// ticks returns now in the form of a word.
+func (b *bucket) ticks(now int64) uint64 { return uint64(now-b.base)*b.scale + 1 }
+
+// nanos returns the time that it takes to refill the given ticks, rounded up.
+func (b *bucket) nanos(ticks uint64) int64 { return int64((ticks + b.scale - 1) / b.scale) }
+
+// drain returns what is left of some usage after any length of time.
+func (b *bucket) drain(used uint64, elapsed int64) uint64 {
+	return sub(used, saturatingMul(uint64(max(elapsed, 0)), b.scale))
+}
+
+func (b *bucket) Step(word uint64, now, cost int64, mode Mode) (uint64, Verdict) {
+	var v Verdict
+	t := b.ticks(now)
+	used := sub(word, t)
+	after := used + uint64(cost)*b.token
+	excess := sub(after, b.capacity)
+	if b.queue {
+		excess, v.Delay = b.enqueue(used, excess, mode)
+	}
+	switch {
+	case mode&Charge != 0:
+		used = min(after, b.ceiling)
+		word = t + used
+	case excess > 0:
+		v.RetryAfter = b.nanos(excess)
+	case mode&Peek == 0:
+		used = after
+		word = t + used
+	}
+	if mode&Brief == 0 {
+		v.Remaining, v.ResetAfter = int64(sub(b.capacity, used)/b.token), b.nanos(used)
+	}
+	return word, v
+}
+
+func (b *bucket) entry(used uint64, at int64) Entry {
+	return Entry{At: at, Units: int64(used / b.token), Part: int64(used % b.token), Of: int64(b.token)}
+}
+
+// usage returns what is left of e at now, in ticks. A fraction of a tick
+// counts as one if up is set.
+func (b *bucket) usage(e Entry, now int64, up bool) uint64 {
+	part, rem := mulDiv(uint64(e.Part), b.token, uint64(max(e.Of, 1)))
+	if up && rem > 0 {
+		part++
+	}
+	whole := min(saturatingMul(uint64(e.Units), b.token), b.ceiling)
+	return b.drain(min(whole+min(part, b.token), b.ceiling), now-e.At)
+}
+
+// Receipt is the key's usage just after the Step.
+func (b *bucket) Receipt(word uint64, now int64) Entry { return b.entry(b.Weigh(word, now), now) }
+
+func (b *bucket) Age(receipt Entry, to int64) Entry {
+	return b.entry(b.usage(receipt, to, false), max(to, receipt.At))
+}
+
+// Refund gives back no more than is still unrefilled of the receipt: the rest
+// has come back by itself.
+func (b *bucket) Refund(word uint64, now int64, receipt Entry, units int64) uint64 {
+	return word - min(saturatingMul(uint64(units), b.token), b.usage(receipt, now, false), b.Weigh(word, now))
+}
+
+func (b *bucket) Weigh(word uint64, now int64) uint64 { return b.drain(sub(word, 1), now-b.base) }
+
+func (b *bucket) Carry(from Meter, word uint64, since int64) uint64 {
+	old := from.(*bucket)
+	if old.token == b.token && old.scale == b.scale {
+		return 1 + old.Weigh(word, b.base)
+	}
+	return 1 + b.usage(old.Receipt(word, since), b.base, true)
+}
+
+func (b *bucket) Export(dst []Entry, word uint64, now int64) ([]Entry, bool) {
+	if used := b.Weigh(word, now); used > 0 {
+		dst = append(dst, b.entry(used, now))
+	}
+	return dst, true
+}
+
+func (b *bucket) Import(entries []Entry) uint64 {
+	var used uint64
+	for _, e := range entries {
+		used = min(used+b.usage(e, b.base, true), b.ceiling)
+	}
+	return 1 + used
+}

@@ -1,0 +1,60 @@
+package algorithms
+
+import "fmt"
+
+// window is what the three algorithms that count over a period share.
+type window struct {
+	rate, per uint64
+	base      int64
+	origin    int64 // the start of the base's window, aligned to Unix time
+}
+
+func newWindow(l Limit, maxRate int64) (window, error) {
+	err := l.check(maxRate)
+	if err == nil && l.Burst != 0 && l.Burst != l.Rate {
+		err = fmt.Errorf("the Burst is %d, but only a bucket has one; leave it 0", l.Burst)
+	}
+	return window{rate: uint64(l.Rate), per: uint64(l.Per)}, err
+}
+
+// traits describes a layout that holds window numbers up to lastNumber. A
+// Meter's span can touch two windows more than it has whole periods.
+func (w *window) traits(ceiling, lastNumber uint64) Traits {
+	return Traits{
+		Capacity: int64(w.rate),
+		Ceiling:  int64(ceiling),
+		Span:     int64(min(saturatingMul(lastNumber-2, w.per), maxSpan)),
+		Lifetime: int64(w.per),
+		Window:   int64(w.per),
+	}
+}
+
+func (w window) at(base int64) window {
+	w.base, w.origin = base, base-base%int64(w.per)
+	return w
+}
+
+// locate returns the number of the window that a call at now falls in, and the
+// time until it ends. The base's window is number 1. A call that is older than
+// the key's stored window falls in that one.
+func (w *window) locate(now int64, stored uint64) (number, left uint64) {
+	elapsed := uint64(now - w.origin)
+	number = max(elapsed/w.per+1, stored)
+	return number, number*w.per - elapsed
+}
+
+// start returns the instant at which a window begins.
+func (w *window) start(number uint64) int64 { return w.origin + int64(number-1)*int64(w.per) }
+
+// total sums the entries that fall in a window, up to ceiling.
+func (w *window) total(entries []Entry, number, ceiling uint64) (sum uint64) {
+	for _, e := range entries {
+		if uint64(e.At-w.start(number)) < w.per {
+			sum = min(sum+uint64(e.Units), ceiling)
+		}
+	}
+	return sum
+}
+
+// Age has nothing to do: these receipts only name an instant.
+func (*window) Age(receipt Entry, _ int64) Entry { return receipt }
