@@ -1,0 +1,137 @@
+package engine
+
+import (
+	"math"
+
+	"github.com/weir/weir/algorithms"
+)
+
+// Claim is one limit's part in [TakeAll].
+type Claim struct {
+	Limiter *Limiter
+	Key     string
+	Cost    int64
+}
+
+// TakeAll takes every claim, or none. Claims on the same key of the same
+// Limiter are summed.
+//
+// It returns the decision and index of the binding claim: the one with the
+// longest RetryAfter, or else the least Remaining. The Delay is the longest of
+// any claim. With no claims the call is allowed and the index is -1.
+//
+// It peeks at all claims, then takes each, and refunds them if a race has
+// emptied one in between. So it never admits too much, but such a race can
+// deny another caller for a moment.
+func TakeAll(claims ...Claim) (Decision, int) { return ReserveAll(claims, nil, nil) }
+
+// part is a claim in progress.
+type part struct {
+	key     Key
+	cost    int64 // with those of its duplicates
+	same    int   // the index of the first claim on this key
+	at      place
+	verdict algorithms.Verdict
+}
+
+// ReserveAll is TakeAll that also reports on each claim. Either of holds and
+// each may be nil; one that is not must be as long as claims.
+//
+// holds[i] becomes a reservation of claims[i].Cost, or inert if the call is
+// denied. each[i] becomes that claim's own decision. In a denied call it is
+// what Peek would say, so the claims that fit are still Allowed.
+func ReserveAll(claims []Claim, holds []Hold, each []Decision) (Decision, int) {
+	if holds != nil && len(holds) < len(claims) || each != nil && len(each) < len(claims) {
+		panic("engine: ReserveAll needs holds and each to be nil or as long as claims")
+	}
+	if len(claims) == 0 {
+		return Decision{Allowed: true}, -1
+	}
+	var buf [8]part
+	parts := buf[:]
+	if len(claims) > len(buf) {
+		parts = make([]part, len(claims))
+	}
+	parts = parts[:len(claims)]
+	gather(claims, parts)
+	for peekAll(parts) && !takeAll(parts) {
+	}
+
+	binding, delay := 0, int64(0)
+	for i := range parts {
+		v, b := &parts[parts[i].same].verdict, &parts[binding].verdict
+		if v.RetryAfter > b.RetryAfter || v.RetryAfter == b.RetryAfter && v.Remaining < b.Remaining {
+			binding = i
+		}
+		delay = max(delay, v.Delay)
+		if each != nil {
+			each[i] = decision(*v)
+		}
+	}
+	v := parts[binding].verdict
+	if v.RetryAfter == 0 {
+		v.Delay = delay
+	}
+	for i := range min(len(holds), len(parts)) {
+		holds[i] = Hold{}
+		if v.RetryAfter == 0 {
+			holds[i] = newHold(parts[i].key, &parts[parts[i].same].at, claims[i].Cost)
+		}
+	}
+	return decision(v), binding
+}
+
+// gather hashes the claims, and moves each duplicate's cost to the first of its kind.
+func gather(claims []Claim, parts []part) {
+	var seen map[Key]int
+	if len(claims) > 64 {
+		seen = make(map[Key]int, len(claims))
+	}
+	for i := range claims {
+		c, p := &claims[i], &parts[i]
+		p.key, p.same = c.Limiter.Key(c.Key), i
+		if seen == nil {
+			for p.same = 0; parts[p.same].key != p.key; p.same++ {
+			}
+		} else if first, ok := seen[p.key]; ok {
+			p.same = first
+		} else {
+			seen[p.key] = i
+		}
+		// A sum that overflows, or has a negative term, can never fit.
+		if sum := &parts[p.same].cost; c.Cost < 0 || *sum+c.Cost < 0 {
+			*sum = math.MaxInt64
+		} else {
+			*sum += c.Cost
+		}
+	}
+}
+
+func peekAll(parts []part) bool {
+	fits := true
+	for i := range parts {
+		if p := &parts[i]; p.same == i {
+			p.verdict = p.key.store.decide(p.key.fp, p.cost, algorithms.Peek)
+			fits = fits && p.verdict.RetryAfter == 0
+		}
+	}
+	return fits
+}
+
+func takeAll(parts []part) bool {
+	for i := range parts {
+		p := &parts[i]
+		if p.same != i {
+			continue
+		}
+		if p.verdict = p.key.store.resolve(&p.at, p.key.fp, p.cost, 0); p.verdict.RetryAfter != 0 {
+			for j := range i {
+				if taken := &parts[j]; taken.same == j {
+					taken.key.refund(taken.at.receipt(), taken.cost)
+				}
+			}
+			return false
+		}
+	}
+	return true
+}

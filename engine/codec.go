@@ -1,0 +1,111 @@
+package engine
+
+import (
+	"encoding/binary"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/weir/weir/algorithms"
+)
+
+// The pieces that snapshots and saved holds are made of. A number is an
+// unsigned varint unless it is said to be fixed, and then little-endian.
+
+// appendLimit writes the algorithm, Rate, Per and Burst.
+func appendLimit(b []byte, l Limit) []byte {
+	return appendNumbers(b, int64(l.Algorithm), l.Rate, int64(l.Per), l.Burst)
+}
+
+// appendEntry writes At as a signed varint, less the instant before it; then
+// Units and Part; then Of, unless Part is 0.
+func appendEntry(b []byte, e algorithms.Entry, before int64) []byte {
+	b = appendNumbers(binary.AppendVarint(b, e.At-before), e.Units, e.Part)
+	if e.Part != 0 {
+		b = appendNumbers(b, e.Of)
+	}
+	return b
+}
+
+func appendNumbers(b []byte, numbers ...int64) []byte {
+	for _, n := range numbers {
+		b = binary.AppendUvarint(b, uint64(n))
+	}
+	return b
+}
+
+// decoder reads the pieces back. After its first error it is exhausted.
+type decoder struct {
+	rest []byte
+	err  error
+}
+
+func (d *decoder) fail(cause string) {
+	if d.err == nil {
+		d.err = fmt.Errorf("%w: %s", ErrDamaged, cause)
+	}
+	d.rest = nil
+}
+
+func (d *decoder) bytes(n int) []byte {
+	if len(d.rest) < n {
+		d.fail("it ends too soon")
+		return make([]byte, n)
+	}
+	b := d.rest[:n]
+	d.rest = d.rest[n:]
+	return b
+}
+
+func (d *decoder) fixed() uint64 { return binary.LittleEndian.Uint64(d.bytes(8)) }
+
+// number reads one that is at most most.
+func (d *decoder) number(most int64) int64 {
+	n, size := binary.Uvarint(d.rest)
+	if size <= 0 || n > uint64(most) {
+		d.fail("a number is out of range")
+		return 0
+	}
+	d.rest = d.rest[size:]
+	return int64(n)
+}
+
+func (d *decoder) limit() Limit {
+	return Limit{Algorithm(d.number(math.MaxUint8)), d.number(math.MaxInt64), time.Duration(d.number(math.MaxInt64)), d.number(math.MaxInt64)}
+}
+
+func (d *decoder) entry(before int64) algorithms.Entry {
+	after, size := binary.Varint(d.rest)
+	// A window can begin before 1970, by less than a period.
+	if at := before + after; size <= 0 || at < -maxUnits || after > 0 && at < before {
+		d.fail("an instant is out of range")
+		return algorithms.Entry{}
+	}
+	d.rest = d.rest[size:]
+	e := algorithms.Entry{At: before + after, Units: d.number(maxUnits), Part: d.number(maxUnits)}
+	if e.Part != 0 {
+		if e.Of = d.number(maxUnits); e.Of <= e.Part {
+			d.fail("a fraction is out of range")
+		}
+	}
+	return e
+}
+
+// maxUnits is above every algorithm's ceiling, and safe to add to one.
+const maxUnits = 1 << 61
+
+// format reads a format number, which must be the one given.
+func (d *decoder) format(known int64) {
+	switch n := d.number(math.MaxInt64); {
+	case n > known:
+		d.err, d.rest = fmt.Errorf("%w: it is format %d, and this release reads format %d", ErrNewerFormat, n, known), nil
+	case n < known:
+		d.fail("its format is unknown")
+	}
+}
+
+func (d *decoder) end() {
+	if len(d.rest) > 0 {
+		d.fail("it goes on past its end")
+	}
+}

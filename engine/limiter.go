@@ -1,0 +1,217 @@
+// Package engine is a keyed rate limiter that takes no lock to decide.
+//
+//	lim, err := engine.New(engine.Limit{Rate: 100, Per: time.Minute})
+//	if err != nil {
+//		log.Fatal(err)
+//	}
+//	defer lim.Close()
+//
+//	if !lim.Allow(user) {
+//		// refuse the request
+//	}
+//
+// Every key has its own budget under the one [Limit]. Choose the verb by what
+// you need to know or do:
+//
+//   - [Limiter.Allow]: may one call go now?
+//   - [Limiter.Take]: the same for any cost, with what remains and when to retry.
+//   - [Limiter.Peek]: what would Take say?
+//   - [Limiter.Wait]: block until the call may go.
+//   - [Limiter.Reserve]: take an estimate, and settle the true cost later.
+//   - [Limiter.Charge]: record a cost that is already spent.
+//   - [TakeAll]: take from several limits, all or none.
+//
+// A new key and a fully rested key act alike, and a denial changes nothing.
+// Keys are kept only as 64-bit fingerprints under a secret, so their length
+// costs no memory and the caller may reuse their bytes. Rested keys are dropped
+// in the background.
+package engine
+
+import (
+	"context"
+	"net/netip"
+	"sync"
+	"sync/atomic"
+
+	"github.com/weir/weir/algorithms"
+	"github.com/weir/weir/shard"
+)
+
+// Limiter applies one Limit to any number of keys. Make one with [New]. Its
+// methods are safe for concurrent use.
+type Limiter struct {
+	store atomic.Pointer[store] // only Restore replaces it
+
+	mu     sync.Mutex // orders SetLimit, Save, Restore and Close; no decision takes it
+	closed chan struct{}
+}
+
+// New returns a Limiter, or an error that states which bound limit breaks.
+func New(limit Limit, opts ...Option) (*Limiter, error) {
+	o, err := newOptions(opts)
+	if err != nil {
+		return nil, err
+	}
+	l := &Limiter{closed: make(chan struct{})}
+	s, err := newStore(limit, o, shard.NewHasher(), l.closed)
+	if err != nil {
+		return nil, err
+	}
+	l.store.Store(s)
+	return l, nil
+}
+
+// Allow takes one unit from key if the call may go now, and reports whether it did.
+func (l *Limiter) Allow(key string) bool {
+	s := l.store.Load()
+	return s.decide(s.hasher.String(key), 1, allowMode).RetryAfter == 0
+}
+
+// Take takes cost units from key if they fit. A cost of 0 is allowed and free.
+func (l *Limiter) Take(key string, cost int64) Decision {
+	s := l.store.Load()
+	return decision(s.decide(s.hasher.String(key), cost, 0))
+}
+
+// Peek gives the verdict that Take would, with Remaining and ResetAfter as
+// they stand. It changes nothing.
+func (l *Limiter) Peek(key string, cost int64) Decision { return l.Key(key).Peek(cost) }
+
+// Charge takes cost units from key whether or not they fit; only a negative
+// cost is denied. The excess is debt, which a bucket repays by refill and a
+// window forgets with its window. Debt saturates, at no less than one further
+// capacity.
+func (l *Limiter) Charge(key string, cost int64) Decision { return l.Key(key).Charge(cost) }
+
+// Reserve is Take, and returns a Hold by which to correct the cost once it is
+// known. If the call is denied the Hold is inert.
+func (l *Limiter) Reserve(key string, estimate int64) (Hold, Decision) {
+	return l.Key(key).Reserve(estimate)
+}
+
+// Wait blocks until cost units fit with no Delay, and takes them. Waiters on
+// one key go in arrival order, though the other verbs do not queue behind them.
+//
+// If it returns an error it has taken nothing. The error is ctx's, [ErrClosed],
+// or at once [ErrNever].
+func (l *Limiter) Wait(ctx context.Context, key string, cost int64) error {
+	return l.Key(key).Wait(ctx, cost)
+}
+
+// Reset forgets key's usage and debt.
+func (l *Limiter) Reset(key string) { l.Key(key).Reset() }
+
+// batchStride is how many cache misses TakeBatch has in flight at once.
+const batchStride = 64
+
+// TakeBatch does Take(keys[i], cost) for each key in order, into out[i]. With
+// many keys tracked it is much faster than a loop, because it overlaps their
+// cache misses. It panics if out is shorter than keys.
+func (l *Limiter) TakeBatch(keys []string, cost int64, out []Decision) {
+	if len(out) < len(keys) {
+		panic("engine: TakeBatch needs out to be as long as keys")
+	}
+	s := l.store.Load()
+	var buf [batchStride]uint64
+	for len(keys) > 0 {
+		fps := buf[:min(len(keys), batchStride)]
+		for i := range fps {
+			fps[i] = s.hasher.String(keys[i])
+		}
+		for _, fp := range fps {
+			s.shards.For(fp).Table().Touch(fp)
+		}
+		for i, fp := range fps {
+			out[i] = decision(s.decide(fp, cost, 0))
+		}
+		keys, out = keys[len(fps):], out[len(fps):]
+	}
+}
+
+// Key returns a handle on key, which saves hashing it for every call.
+func (l *Limiter) Key(key string) Key {
+	s := l.store.Load()
+	return Key{s, s.hasher.String(key)}
+}
+
+// Bytes returns a handle on the same key as string(key).
+func (l *Limiter) Bytes(key []byte) Key {
+	s := l.store.Load()
+	return Key{s, s.hasher.Bytes(key)}
+}
+
+// Uint64 returns a handle on a numeric key, which is distinct from every string.
+func (l *Limiter) Uint64(key uint64) Key {
+	s := l.store.Load()
+	return Key{s, s.hasher.Uint64(key)}
+}
+
+// Addr returns a handle on an address, which is distinct from every string.
+// The zone is ignored, and an IPv4-mapped address is its IPv4 one. To give an
+// IPv6 network one budget, mask the address first.
+func (l *Limiter) Addr(key netip.Addr) Key {
+	s := l.store.Load()
+	return Key{s, s.hasher.Addr(key)}
+}
+
+// Limit returns the limit in force.
+func (l *Limiter) Limit() Limit { return l.store.Load().regime.Load().limit }
+
+// SetLimit changes the limit for all keys at one instant, while decisions go
+// on. Every key keeps the units that it has used, and those above the new
+// capacity are debt. Changing the algorithm, or the period of one that is not a
+// bucket, is [ErrIncompatible].
+func (l *Limiter) SetLimit(limit Limit) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.store.Load().setLimit(limit)
+}
+
+// Stats describes a Limiter's memory.
+type Stats struct {
+	// Keys is the number of keys tracked. A key is dropped a few seconds after
+	// it has rested, or up to a minute after under a slow limit.
+	Keys int64
+	// Entries is the room that a sliding log holds; see WithMaxEntries.
+	Entries int64
+	// Evicted is the number of keys dropped at a cap with usage outstanding.
+	Evicted int64
+	// Rebuilds is the number of times that a shard's table was replaced.
+	Rebuilds int64
+	// Bytes is the size of the tables and of the sliding log's entries.
+	Bytes int64
+}
+
+// Stats returns the current figures.
+func (l *Limiter) Stats() Stats {
+	s := l.store.Load()
+	stats := Stats{Keys: s.keys.Load(), Entries: s.entries.Load(), Evicted: s.evicted.Load(), Rebuilds: s.rebuilds.Load()}
+	stats.Bytes = stats.Entries * algorithms.EntryBytes
+	for i := range s.shards {
+		if t := s.shards[i].Table(); t != empty {
+			stats.Bytes += int64(t.Bytes())
+		}
+	}
+	return stats
+}
+
+// Close stops the background sweep and ends every Wait that is blocked. The
+// other verbs go on working. It may be called again, and always returns nil.
+func (l *Limiter) Close() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !isClosed(l.closed) {
+		close(l.closed)
+		l.store.Load().stopSweeping()
+	}
+	return nil
+}
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}

@@ -1,0 +1,207 @@
+package engine
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"math"
+
+	"github.com/weir/weir/algorithms"
+	"github.com/weir/weir/shard"
+)
+
+// A snapshot of format 1 is, in the pieces of codec.go:
+//
+//	"WEIRSNAP", the format, the limit, the hash's secret, the instant of saving
+//	for each key with usage: its fixed fingerprint, a count, that many entries
+//	a fixed 0
+//	the fixed CRC-32C of all the above, in 4 bytes
+//
+// Every format must begin with the same two fields and end with the same checksum.
+const (
+	snapshotMagic  = "WEIRSNAP"
+	snapshotFormat = 1
+	flushAbove     = 64 << 10
+)
+
+var (
+	// ErrDamaged means that a snapshot or a saved Hold is cut short or altered,
+	// or is not one at all.
+	ErrDamaged = errors.New("the saved state is damaged")
+	// ErrNewerFormat means that a later release wrote a snapshot or a saved Hold.
+	ErrNewerFormat = errors.New("the saved state is in a newer format")
+)
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// Save writes every key's usage to w while decisions go on. Each key is saved
+// as it stood at some moment of the call. SetLimit, Restore and Close wait
+// for it.
+//
+// The snapshot holds no key, but it holds the hash's secret, with which one
+// could test for a key or make two keys collide. Keep it private.
+func (l *Limiter) Save(w io.Writer) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	s := l.store.Load()
+	secret, saved := s.hasher.Secret(), s.clock.NowNano()
+	b := appendNumbers([]byte(snapshotMagic), snapshotFormat)
+	b = append(appendLimit(b, s.regime.Load().limit), secret[:]...)
+	b = appendNumbers(b, saved)
+
+	var sum uint32
+	var entries []algorithms.Entry
+	for i := range s.shards {
+		// A table that is replaced meanwhile keeps words no older than this call.
+		t := s.shards[i].Table()
+		now := s.clock.NowNano()
+		for fp, word := range t.All() {
+			var ok bool
+			for entries, ok = t.Frame.meter.Export(entries[:0], word, now); !ok; {
+				var at place
+				s.locate(&at, fp)
+				entries, ok = at.table.Frame.meter.Export(entries[:0], at.word, at.now)
+			}
+			if len(entries) == 0 {
+				continue
+			}
+			b = appendNumbers(binary.LittleEndian.AppendUint64(b, fp), int64(len(entries)))
+			before := saved
+			for _, e := range entries {
+				b, before = appendEntry(b, e, before), e.At
+			}
+		}
+		if len(b) > flushAbove {
+			if _, err := w.Write(b); err != nil {
+				return err
+			}
+			sum, b = crc32.Update(sum, castagnoli, b), b[:0]
+		}
+	}
+	b = binary.LittleEndian.AppendUint64(b, 0)
+	_, err := w.Write(binary.LittleEndian.AppendUint32(b, crc32.Update(sum, castagnoli, b)))
+	return err
+}
+
+// Restore reads r to its end and replaces all the Limiter's keys with those
+// that Save wrote, at one instant. Decisions go on meanwhile, against the old
+// keys. After an error nothing has changed.
+//
+// The time since the Save counts as passed. If the limit has changed since,
+// usage carries over as by SetLimit. Keys, Holds and Waits from before the call
+// still refer to the old keys.
+//
+// The error is r's, [ErrDamaged], [ErrNewerFormat] or [ErrIncompatible].
+func (l *Limiter) Restore(r io.Reader) error {
+	var file bytes.Buffer
+	if _, err := io.Copy(&file, r); err != nil {
+		return err
+	}
+	d := openSnapshot(file.Bytes())
+	limit, secret, saved := d.limit(), d.bytes(shard.SecretSize), d.number(math.MaxInt64)
+	if d.err != nil {
+		return d.err
+	}
+
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	old := l.store.Load()
+	s, err := newStore(limit, old.options, shard.HasherOf([shard.SecretSize]byte(secret)), l.closed)
+	if err != nil {
+		return fmt.Errorf("%w: %w", ErrDamaged, err)
+	}
+	if err := old.regime.Load().follows(s.regime.Load()); err != nil {
+		return err
+	}
+	if err := s.load(d, saved); err != nil {
+		return err
+	}
+	if err := s.setLimit(old.regime.Load().limit); err != nil {
+		return err
+	}
+	s.evicted.Store(old.evicted.Load())
+	s.rebuilds.Add(old.rebuilds.Load())
+	s.evict(0, nil)
+	if isClosed(l.closed) {
+		s.stopSweeping()
+	} else {
+		old.stopSweeping()
+		s.startSweeping(s.clock.NowNano())
+	}
+	l.store.Store(s)
+	return nil
+}
+
+// openSnapshot checks all that every format shares, and returns a decoder for the rest.
+func openSnapshot(file []byte) *decoder {
+	end := max(len(file)-4, 0)
+	d := &decoder{rest: file[:end]}
+	switch {
+	case string(d.bytes(len(snapshotMagic))) != snapshotMagic:
+		d.fail("it is not a Weir snapshot")
+	case crc32.Checksum(file[:end], castagnoli) != binary.LittleEndian.Uint32(file[end:]):
+		d.fail("its checksum does not match")
+	}
+	d.format(snapshotFormat)
+	return d
+}
+
+// load fills a store that is not yet shared. It reads the keys twice, first to
+// size the tables: they come in hash order, in which a growing table would clog.
+func (s *store) load(d *decoder, saved int64) error {
+	slots := make([][]shard.Slot, len(s.shards))
+	counts := make([]int, len(s.shards))
+	first := *d
+	first.keys(saved, func(fp uint64, _ []algorithms.Entry) { counts[s.shards.Index(fp)]++ })
+	if first.err != nil {
+		return first.err
+	}
+
+	r, now := s.regime.Load(), s.clock.NowNano()
+	tables := make([]*table, len(s.shards))
+	d.keys(saved, func(fp uint64, entries []algorithms.Entry) {
+		i := s.shards.Index(fp)
+		if tables[i] == nil {
+			tables[i], slots[i] = r.newTable(counts[i], now), make([]shard.Slot, 0, counts[i])
+		}
+		// If the wall clock was set back, what lies ahead counts as used just now.
+		for j := range entries {
+			entries[j].At = min(entries[j].At, now)
+		}
+		f := &tables[i].Frame
+		if word := f.meter.Import(entries); f.meter.Weigh(word, now) > 0 {
+			slots[i] = append(slots[i], shard.Slot{Fingerprint: fp, Word: word})
+			if f.heap != nil {
+				s.entries.Add(f.heap.Size(word))
+			}
+		}
+		if counts[i]--; counts[i] == 0 {
+			tables[i].Fill(slots[i])
+			s.shards[i].Replace(empty, tables[i])
+			s.keys.Add(int64(len(slots[i])))
+			slots[i] = nil
+		}
+	})
+	return nil
+}
+
+// keys calls visit for each key of a snapshot, with entries that it may change.
+func (d *decoder) keys(saved int64, visit func(fp uint64, entries []algorithms.Entry)) {
+	var entries []algorithms.Entry
+	for fp := d.fixed(); fp != 0; fp = d.fixed() {
+		entries = entries[:0]
+		before := saved
+		for n := d.number(math.MaxInt32); n > 0 && d.err == nil; n-- {
+			e := d.entry(before)
+			if len(entries) > 0 && e.At < before {
+				d.fail("a key's entries are out of order")
+			}
+			entries, before = append(entries, e), e.At
+		}
+		visit(fp, entries)
+	}
+	d.end()
+}
