@@ -1,0 +1,100 @@
+// Package guard decides who may call the daemon: the holder of the token, or,
+// without one, any local program other than a web page.
+package guard
+
+import (
+	"bytes"
+	"crypto/subtle"
+	"errors"
+	"net/netip"
+	"strconv"
+	"strings"
+	"unsafe"
+
+	"github.com/valyala/fasthttp"
+
+	"github.com/weir/weir/server/internal/listen"
+)
+
+// The reasons for a refusal.
+var (
+	ErrToken   = errors.New("this route needs the daemon's token: send Authorization: Bearer TOKEN")
+	ErrBrowser = errors.New("requests from web browsers are refused: call this from a program such as curl")
+	ErrHost    = errors.New("the Host header must be localhost or a loopback address, which rules out DNS rebinding")
+)
+
+// Token checks a request's bearer token in constant time.
+func Token(h *fasthttp.RequestHeader, token []byte) error {
+	scheme, given, _ := bytes.Cut(h.Peek("Authorization"), []byte{' '})
+	if !bytes.EqualFold(scheme, []byte("Bearer")) || subtle.ConstantTimeCompare(given, token) != 1 {
+		return ErrToken
+	}
+	return nil
+}
+
+// NoPage refuses a request on a loopback port that a web page could have caused.
+//
+// A page that reaches the port under a name of its own (DNS rebinding) cannot
+// hide that name in Host. One that uses a loopback name makes the browser send
+// Sec-Fetch-Site, or Origin, and at least its own User-Agent. Sec-Fetch-Mode
+// proves nothing, as Node's fetch sends it.
+//
+// An address typed into the browser may read, but not spend: a site can
+// redirect such a navigation, and it still counts as typed.
+func NoPage(h *fasthttp.RequestHeader, readOnly bool) error {
+	if name, _ := splitHost(h.Host()); !isLoopback(name) {
+		return ErrHost
+	}
+	site := h.Peek("Sec-Fetch-Site")
+	if readOnly && string(site) == "none" {
+		return nil
+	}
+	if len(site) > 0 || len(h.Peek("Origin")) > 0 || bytes.Contains(h.UserAgent(), []byte("Gecko")) {
+		return ErrBrowser
+	}
+	return nil
+}
+
+// NoRebinding guards the forward-auth routes, where proxies relay a browser's
+// headers and Host. Those routes require headers that a page can set only on
+// its own origin, so the one way in is a name rebound to this machine, and then
+// Host carries that name with the daemon's own port. A proxy sends an address,
+// an upstream's name, or the site's Host, whose port is the proxy's.
+func NoRebinding(h *fasthttp.RequestHeader, ends listen.Ends) error {
+	if !ends.Peer.IsValid() || !ends.Peer.IsLoopback() && ends.Peer != ends.Local.Addr() {
+		return nil
+	}
+	name, port := splitHost(h.Host())
+	if isLoopback(name) {
+		return nil
+	}
+	var buf [5]byte
+	if port != string(strconv.AppendUint(buf[:0], uint64(ends.Local.Port()), 10)) {
+		return nil
+	}
+	if _, err := netip.ParseAddr(name); err != nil {
+		return ErrHost
+	}
+	return nil
+}
+
+func splitHost(header []byte) (name, port string) {
+	name, port = unsafe.String(unsafe.SliceData(header), len(header)), "80"
+	if i := strings.LastIndexByte(name, ':'); i >= 0 && !strings.HasSuffix(name, "]") {
+		name, port = name[:i], name[i+1:]
+	}
+	return strings.TrimSuffix(strings.TrimPrefix(name, "["), "]"), port
+}
+
+// isLoopback accepts only the names to which browsers send Sec-Fetch-Site.
+// They also reach loopback as 0.0.0.0 or ::ffff:127.0.0.1, but without it.
+func isLoopback(name string) bool {
+	if name == "127.0.0.1" || name == "::1" || strings.EqualFold(name, "localhost") {
+		return true
+	}
+	if !strings.HasPrefix(name, "127.") {
+		return false
+	}
+	_, err := netip.ParseAddr(name)
+	return err == nil
+}

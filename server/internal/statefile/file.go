@@ -1,0 +1,123 @@
+package statefile
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"time"
+
+	"github.com/gofrs/flock"
+)
+
+// ErrInUse reports that another process holds the file.
+var ErrInUse = errors.New("another weir is using the state file")
+
+// File is a state file on disk. It is not safe for concurrent use.
+type File struct {
+	path string
+	lock *flock.Flock
+}
+
+// At returns the state file at path, which need not exist yet. It refuses to
+// stand in for a folder or a device, which saving would replace.
+func At(path string) (*File, error) {
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		path = target
+	}
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return nil, fmt.Errorf("the state file %s is not a regular file", path)
+	}
+	return &File{path: path, lock: flock.New(path + ".lock")}, nil
+}
+
+// Path returns where the file is.
+func (f *File) Path() string { return f.path }
+
+// Lock claims the file until Close, waiting up to patience for its holder to
+// leave. The system drops the lock when the process dies.
+func (f *File) Lock(patience time.Duration) error {
+	if err := os.MkdirAll(filepath.Dir(f.path), 0o700); err != nil {
+		return err
+	}
+	if _, err := os.Stat(f.lock.Path()); err != nil {
+		// The lock was deleted, so what we may hold excludes nobody.
+		_ = f.lock.Unlock()
+	}
+	if ok, err := f.lock.TryLock(); ok || err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	_, err := f.lock.TryLockContext(ctx, 20*time.Millisecond)
+	if errors.Is(err, context.DeadlineExceeded) {
+		return fmt.Errorf("%w %s", ErrInUse, f.path)
+	}
+	return err
+}
+
+// Close releases the file.
+func (f *File) Close() error { return f.lock.Close() }
+
+// Read returns the file's sections, or none if it does not exist.
+func (f *File) Read() ([]Section, error) {
+	data, err := os.ReadFile(f.path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	return Decode(data)
+}
+
+// SetAside renames the file to a name that is not taken, and returns that name.
+func (f *File) SetAside() (string, error) {
+	if err := f.Lock(0); err != nil {
+		return "", err
+	}
+	for n := 1; ; n++ {
+		aside := fmt.Sprintf("%s.damaged-%d", f.path, n)
+		if _, err := os.Lstat(aside); err != nil {
+			return aside, os.Rename(f.path, aside)
+		}
+	}
+}
+
+// Write replaces the file, or leaves it as it was. The lock makes one fixed
+// temporary name safe, so crashes cannot pile up half-written copies.
+func (f *File) Write(sources []Source) error {
+	if err := f.Lock(0); err != nil {
+		return err
+	}
+	temp := f.path + ".tmp"
+	_ = os.Remove(temp) // if this fails, so does the exclusive create
+	out, err := os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	err = errors.Join(Encode(out, sources), out.Sync(), out.Close())
+	if err == nil {
+		err = os.Rename(temp, f.path)
+	}
+	if err != nil {
+		_ = os.Remove(temp)
+		return err
+	}
+	return syncDir(filepath.Dir(f.path))
+}
+
+// syncDir makes a rename outlast a power cut. Windows cannot sync a folder.
+func syncDir(path string) error {
+	if runtime.GOOS == "windows" {
+		return nil
+	}
+	dir, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
+}
