@@ -1,0 +1,251 @@
+package contestant
+
+import (
+	"context"
+	"encoding/binary"
+	"net/netip"
+	"slices"
+	"unsafe"
+
+	"github.com/weir/weir/benchmarks/internal/measure"
+	"github.com/weir/weir/benchmarks/internal/result"
+	"github.com/weir/weir/engine"
+)
+
+// defaultMaxKeys is the engine's cap when it is given none.
+const defaultMaxKeys = 4_000_000
+
+// Verb is a way of calling one limiter.
+type Verb func(*engine.Limiter) measure.Loop
+
+// NewEngine builds Weir's limiter for a setup. It has default options unless the
+// setup has a cap, or more keys than the default cap.
+func NewEngine(a engine.Algorithm, s Setup, options ...engine.Option) (*engine.Limiter, error) {
+	if s.Cap > 0 {
+		options = append(options, engine.WithMaxKeys(s.Cap))
+	} else if s.Keys > defaultMaxKeys {
+		options = append(options, engine.WithMaxKeys(2*s.Keys))
+	}
+	return engine.New(engine.Limit{Algorithm: a, Rate: s.Rate, Per: s.Per}, options...)
+}
+
+// Weir is the engine with one algorithm, called through one verb.
+func Weir(name string, a engine.Algorithm, verb Verb) Contestant {
+	return define(name, result.Weir, func(s Setup) (Limiter, error) {
+		l, err := NewEngine(a, s)
+		if err != nil {
+			return Limiter{}, err
+		}
+		return Limiter{verb(l), func() { l.Close() }}, nil
+	})
+}
+
+// Allow calls Allow.
+func Allow(l *engine.Limiter) measure.Loop {
+	return func(keys []string) (n int) {
+		for _, key := range keys {
+			n += count(l.Allow(key))
+		}
+		return n
+	}
+}
+
+// consume reads every field of a decision, so that the compiler can drop the
+// work for none of them. It is 1 for an admission.
+func consume(d engine.Decision) int {
+	return count(d.Allowed && d.Remaining|int64(d.RetryAfter|d.ResetAfter|d.Delay) >= 0)
+}
+
+// Take calls Take.
+func Take(l *engine.Limiter) measure.Loop {
+	return func(keys []string) (n int) {
+		for _, key := range keys {
+			n += consume(l.Take(key, 1))
+		}
+		return n
+	}
+}
+
+// TakeNow calls Take, and counts an admission only if it has no delay.
+func TakeNow(l *engine.Limiter) measure.Loop {
+	return func(keys []string) (n int) {
+		for _, key := range keys {
+			d := l.Take(key, 1)
+			n += count(d.Allowed && d.Delay == 0)
+		}
+		return n
+	}
+}
+
+// Peek calls Peek, after Take for keys that Peek finds unused, so that it reads stored keys.
+func Peek(l *engine.Limiter) measure.Loop {
+	capacity := l.Limit().Capacity()
+	return func(keys []string) (n int) {
+		for _, key := range keys {
+			d := l.Peek(key, 1)
+			if d.Remaining == capacity {
+				d = l.Take(key, 1)
+			}
+			n += consume(d)
+		}
+		return n
+	}
+}
+
+// Charge calls Charge.
+func Charge(l *engine.Limiter) measure.Loop {
+	return func(keys []string) (n int) {
+		for _, key := range keys {
+			n += consume(l.Charge(key, 1))
+		}
+		return n
+	}
+}
+
+// Wait calls Wait.
+func Wait(l *engine.Limiter) measure.Loop {
+	ctx := context.Background()
+	return func(keys []string) (n int) {
+		for _, key := range keys {
+			n += count(l.Wait(ctx, key, 1) == nil)
+		}
+		return n
+	}
+}
+
+// ReserveSettle reserves two units and refunds one.
+func ReserveSettle(l *engine.Limiter) measure.Loop {
+	return func(keys []string) (n int) {
+		for _, key := range keys {
+			hold, d := l.Reserve(key, 2)
+			n += count(hold.Settle(1) && d.Allowed)
+		}
+		return n
+	}
+}
+
+// TakeReset takes a unit and resets the key.
+func TakeReset(l *engine.Limiter) measure.Loop {
+	return func(keys []string) (n int) {
+		for _, key := range keys {
+			n += consume(l.Take(key, 1))
+			l.Reset(key)
+		}
+		return n
+	}
+}
+
+// TakeSetLimit calls Take, and changes the rate once in so many calls. It is for one goroutine.
+func TakeSetLimit(every int) Verb {
+	return func(l *engine.Limiter) measure.Loop {
+		take, limit, calls := Take(l), l.Limit(), 0
+		return func(keys []string) int {
+			if calls += len(keys); calls >= every {
+				calls = 0
+				limit.Rate ^= 1
+				if l.SetLimit(limit) != nil {
+					return 0
+				}
+			}
+			return take(keys)
+		}
+	}
+}
+
+// TakeBatch calls TakeBatch on so many keys at a time. It is for one goroutine.
+func TakeBatch(size int) Verb {
+	return func(l *engine.Limiter) measure.Loop {
+		out := make([]engine.Decision, size)
+		return func(keys []string) (n int) {
+			for batch := range slices.Chunk(keys, size) {
+				l.TakeBatch(batch, 1, out[:len(batch)])
+				for i := range batch {
+					n += count(out[i].Allowed)
+				}
+			}
+			return n
+		}
+	}
+}
+
+func bytesOf(key string) []byte { return unsafe.Slice(unsafe.StringData(key), len(key)) }
+
+// TakeBytes gives the key as a byte slice.
+func TakeBytes(l *engine.Limiter) measure.Loop {
+	return func(keys []string) (n int) {
+		for _, key := range keys {
+			n += consume(l.Bytes(bytesOf(key)).Take(1))
+		}
+		return n
+	}
+}
+
+// TakeUint64 gives a key of 8 bytes as a number.
+func TakeUint64(l *engine.Limiter) measure.Loop {
+	return func(keys []string) (n int) {
+		for _, key := range keys {
+			n += consume(l.Uint64(binary.LittleEndian.Uint64(bytesOf(key))).Take(1))
+		}
+		return n
+	}
+}
+
+// TakeAddr gives a key of 8 bytes folded into an IPv4 address.
+func TakeAddr(l *engine.Limiter) measure.Loop {
+	return func(keys []string) (n int) {
+		for _, key := range keys {
+			x := binary.LittleEndian.Uint64(bytesOf(key)) * 0x9e3779b97f4a7c15
+			n += consume(l.Addr(netip.AddrFrom4([4]byte{byte(x >> 56), byte(x >> 48), byte(x >> 40), byte(x >> 32)})).Take(1))
+		}
+		return n
+	}
+}
+
+// TakeAll claims each key from three limiters, all or none.
+func TakeAll(name string, a engine.Algorithm) Contestant {
+	return three(name, a, func(x, y, z *engine.Limiter) measure.Loop {
+		return func(keys []string) (n int) {
+			for _, key := range keys {
+				d, _ := engine.TakeAll(
+					engine.Claim{Limiter: x, Key: key, Cost: 1},
+					engine.Claim{Limiter: y, Key: key, Cost: 1},
+					engine.Claim{Limiter: z, Key: key, Cost: 1},
+				)
+				n += consume(d)
+			}
+			return n
+		}
+	})
+}
+
+// ThreeTakes takes each key from three limiters, one after the other.
+func ThreeTakes(name string, a engine.Algorithm) Contestant {
+	return three(name, a, func(x, y, z *engine.Limiter) measure.Loop {
+		return func(keys []string) (n int) {
+			for _, key := range keys {
+				n += consume(x.Take(key, 1)) & consume(y.Take(key, 1)) & consume(z.Take(key, 1))
+			}
+			return n
+		}
+	})
+}
+
+func three(name string, a engine.Algorithm, verb func(x, y, z *engine.Limiter) measure.Loop) Contestant {
+	return define(name, result.Weir, func(s Setup) (Limiter, error) {
+		var open []*engine.Limiter
+		closeAll := func() {
+			for _, l := range open {
+				l.Close()
+			}
+		}
+		for range 3 {
+			l, err := NewEngine(a, s)
+			if err != nil {
+				closeAll()
+				return Limiter{}, err
+			}
+			open = append(open, l)
+		}
+		return Limiter{verb(open[0], open[1], open[2]), closeAll}, nil
+	})
+}

@@ -1,0 +1,135 @@
+// Package report writes results for people: as text, as the performance page
+// with its charts, and as the README's headline.
+package report
+
+import (
+	"fmt"
+	"io"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/weir/weir/benchmarks/internal/result"
+)
+
+// grid is a table as text. Its first line is the heading.
+type grid [][]string
+
+// widest is the most columns that read well in one grid.
+const widest = 8
+
+// grids lays out a table's figures and its checks, side by side if they fit.
+func grids(t *result.Table) []grid {
+	var names []string
+	for _, row := range t.Rows {
+		for _, c := range row.Checks {
+			if !slices.Contains(names, c.Name) {
+				names = append(names, c.Name)
+			}
+		}
+	}
+	figures, checks := grid{{"Shape"}}, grid{append([]string{"Shape"}, names...)}
+	for _, c := range t.Columns {
+		figures[0] = append(figures[0], c.Name)
+	}
+	for _, row := range t.Rows {
+		left, right := []string{row.Shape}, []string{row.Shape}
+		for _, c := range t.Columns {
+			left = append(left, cellText(row.Cells[c.Name]))
+		}
+		for _, name := range names {
+			text := ""
+			if c, ok := row.Check(name); ok {
+				text = checkText(c)
+			}
+			right = append(right, text)
+		}
+		figures, checks = append(figures, left), append(checks, right)
+	}
+	switch {
+	case len(t.Columns) == 0:
+		return []grid{checks}
+	case len(names) > 0 && len(t.Columns)+len(names) > widest:
+		return []grid{figures, checks}
+	}
+	for i := range figures {
+		figures[i] = append(figures[i], checks[i][1:]...)
+	}
+	return []grid{figures}
+}
+
+// number writes three significant digits, or a whole number from 100 up.
+func number(x float64) string {
+	switch size := math.Abs(x); {
+	case size == 0 || size >= 99.95:
+		return humanize.Comma(int64(math.Round(x)))
+	case size >= 0.1 && size < 1:
+		return strconv.FormatFloat(x, 'f', 2, 64)
+	default:
+		return strconv.FormatFloat(x, 'f', 2-int(math.Floor(math.Log10(size))), 64)
+	}
+}
+
+func cellText(c result.Cell) string {
+	switch len(c) {
+	case 0:
+		return ""
+	case 1:
+		return number(c[0])
+	}
+	return fmt.Sprintf("%s ±%.0f%%", number(c.Median()), 100*math.Abs(c.Spread()))
+}
+
+func targetText(c result.Check) string {
+	bound := func(x float64) string { return humanize.Commaf(math.Round(100*x) / 100) }
+	switch {
+	case c.AtLeast != 0 && c.AtMost != 0:
+		return bound(c.AtLeast) + " to " + bound(c.AtMost)
+	case c.AtLeast != 0:
+		return "≥ " + bound(c.AtLeast)
+	case c.AtMost != 0:
+		return "≤ " + bound(c.AtMost)
+	}
+	return ""
+}
+
+func checkText(c result.Check) string {
+	text := number(c.Value) + c.Unit
+	if target := targetText(c); target != "" {
+		text += " (" + target + ")"
+	}
+	if c.Short() {
+		text += " SHORT"
+	}
+	return text
+}
+
+func (g grid) markdown() string {
+	var b strings.Builder
+	for i, line := range g {
+		fmt.Fprintf(&b, "| %s |\n", strings.Join(line, " | "))
+		if i == 0 {
+			fmt.Fprintf(&b, "|---|%s\n", strings.Repeat("--:|", len(line)-1))
+		}
+	}
+	return b.String()
+}
+
+// Print writes a suite's tables as aligned text.
+func Print(w io.Writer, s result.Suite) error {
+	out := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	for _, t := range s.Tables {
+		fmt.Fprintf(out, "%s: %s (%s)\n", t.ID, t.Title, t.Unit)
+		for _, g := range grids(t) {
+			for _, line := range g {
+				fmt.Fprintln(out, "  "+strings.Join(line, "\t"))
+			}
+			fmt.Fprintln(out)
+		}
+	}
+	return out.Flush()
+}
