@@ -10,8 +10,6 @@ package algorithms
 
 import (
 	"fmt"
-	"math/bits"
-	"sync/atomic"
 	"time"
 )
 
@@ -37,7 +35,7 @@ const (
 	Peek Mode = 1 << iota
 	// Charge takes the cost whether or not it fits.
 	Charge
-	// Prompt admits only what may go with no Delay.
+	// Prompt admits only what may go with no Delay. It implies Brief.
 	Prompt
 	// Brief says that only RetryAfter will be read.
 	Brief
@@ -129,14 +127,14 @@ type Heap interface {
 	Size(word uint64) int64
 	// Swap must be used for the CAS that stores a word from Step or Refund. It
 	// frees what only the losing word held, and returns the change in Size.
-	Swap(state *atomic.Uint64, old, next uint64) (won bool, grown int64)
+	Swap(state *uint64, old, next uint64) (won bool, grown int64)
 }
 
 const (
 	minPeriod = int64(time.Millisecond)
 	maxPeriod = int64(366 * 24 * time.Hour)
 	maxCount  = 1_000_000_000_000
-	maxSpan   = 1 << 62
+	maxSpan   = 1<<62 - 1<<33 // with room to round up
 )
 
 // check holds the bounds that all algorithms share.
@@ -148,31 +146,4 @@ func (l Limit) check(maxRate int64) error {
 		return fmt.Errorf("the period Per is %v; it must be from 1ms to 366 days", time.Duration(l.Per))
 	}
 	return nil
-}
-
-// mulDiv returns a×b/c and its remainder, or the largest uint64 if that overflows.
-func mulDiv(a, b, c uint64) (quo, rem uint64) {
-	hi, lo := bits.Mul64(a, b)
-	if hi >= c {
-		return 1<<64 - 1, 0
-	}
-	return bits.Div64(hi, lo, c)
-}
-
-// mulDivUp is mulDiv rounded up, for results far from overflow.
-func mulDivUp(a, b, c uint64) uint64 {
-	quo, rem := mulDiv(a, b, c)
-	return quo + min(rem, 1)
-}
-
-// sub returns a-b, or 0 if that is negative.
-func sub(a, b uint64) uint64 { return max(a, b) - b }
-
-// saturatingMul returns a×b, or the largest uint64 if that overflows.
-func saturatingMul(a, b uint64) uint64 {
-	hi, lo := bits.Mul64(a, b)
-	if hi != 0 {
-		return 1<<64 - 1
-	}
-	return lo
 }

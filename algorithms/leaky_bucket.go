@@ -1,19 +1,38 @@
 package algorithms
 
-// NewLeakyBucket returns a queue of Burst places that drains at the rate. Its
-// state is a token bucket's, read another way: a key's usage is the queue ahead
-// of the next call, and that call's Delay is the time until the queue is gone.
-func NewLeakyBucket(l Limit) (Rule, error) { return newBucket(l, true) }
+// leakyBucket is a token bucket read another way: a key's usage is the queue
+// ahead of the next call, whose Delay is the time until that queue is gone.
+type leakyBucket struct{ bucket }
 
-// enqueue takes the ticks queued ahead of a call and the ticks by which the
-// call would overfill the queue. It returns the ticks that must drain before
-// the call is admitted, and its Delay if it is admitted now.
-func (b *bucket) enqueue(ahead, excess uint64, mode Mode) (uint64, int64) {
-	switch {
-	case mode&Prompt != 0:
-		return ahead, 0
-	case excess > 0 || mode&Charge != 0:
-		return excess, 0
+// NewLeakyBucket returns a queue of Burst places that drains at the rate.
+func NewLeakyBucket(l Limit) (Rule, error) {
+	b, err := newBucket(l)
+	if err != nil {
+		return nil, err
 	}
-	return 0, b.nanos(ahead)
+	return &leakyBucket{*b}, nil
+}
+
+func (q *leakyBucket) Traits() Traits {
+	t := q.bucket.Traits()
+	t.Precise = true
+	return t
+}
+
+func (q *leakyBucket) Meter(base int64, _ int) Meter { return &leakyBucket{*q.at(base)} }
+
+func (q *leakyBucket) Step(word uint64, now, cost int64, mode Mode) (uint64, Verdict) {
+	delay := q.nanos(sub(word, q.ticks(now)))
+	if mode&Prompt != 0 && delay > 0 {
+		return word, Verdict{RetryAfter: delay}
+	}
+	next, v := q.bucket.Step(word, now, cost, mode)
+	if v.RetryAfter == 0 && mode&Charge == 0 {
+		v.Delay = delay
+	}
+	return next, v
+}
+
+func (q *leakyBucket) Carry(from Meter, word uint64, since int64) uint64 {
+	return q.bucket.Carry(&from.(*leakyBucket).bucket, word, since)
 }

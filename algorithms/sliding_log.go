@@ -218,13 +218,13 @@ func (l *slidingLog) Size(word uint64) int64 {
 	return 0
 }
 
-func (l *slidingLog) Swap(state *atomic.Uint64, old, next uint64) (won bool, grown int64) {
+func (l *slidingLog) Swap(state *uint64, old, next uint64) (won bool, grown int64) {
 	if old>>seqBits == next>>seqBits {
-		return state.CompareAndSwap(old, next), 0
+		return atomic.CompareAndSwapUint64(state, old, next), 0
 	}
 	// Sizes are read first: once next is stored, another writer may drop its ring.
 	grown = l.Size(next) - l.Size(old)
-	if !state.CompareAndSwap(old, next) {
+	if !atomic.CompareAndSwapUint64(state, old, next) {
 		l.rings[next>>seqBits].Store(nil)
 		return false, 0
 	}

@@ -29,15 +29,16 @@ type bucket struct {
 	token    uint64 // ticks in one unit of cost
 	capacity uint64 // in ticks
 	ceiling  uint64 // in ticks
-	queue    bool   // see NewLeakyBucket
 	rounded  bool
+
+	byScale, byToken divisor
 }
 
 // NewTokenBucket returns a bucket that starts with Burst units and refills
 // continuously at the rate.
-func NewTokenBucket(l Limit) (Rule, error) { return newBucket(l, false) }
+func NewTokenBucket(l Limit) (Rule, error) { return newBucket(l) }
 
-func newBucket(l Limit, queue bool) (Rule, error) {
+func newBucket(l Limit) (*bucket, error) {
 	if err := l.check(maxCount); err != nil {
 		return nil, err
 	}
@@ -53,7 +54,7 @@ func newBucket(l Limit, queue bool) (Rule, error) {
 	}
 
 	g := gcd(per, rate)
-	b := &bucket{scale: rate / g, token: per / g, queue: queue}
+	b := &bucket{scale: rate / g, token: per / g}
 	if maxToken := maxCapacity / burst; b.token <= maxToken && b.scale <= maxScale {
 		finer := mulDivUp(minToken, 1, b.token)
 		b.scale, b.token = b.scale*finer, b.token*finer
@@ -64,38 +65,32 @@ func newBucket(l Limit, queue bool) (Rule, error) {
 		b.token, b.rounded = mulDivUp(per, b.scale, rate), true
 	}
 	b.capacity, b.ceiling = burst*b.token, maxUsage/b.token*b.token
+	b.byScale, b.byToken = newDivisor(b.scale), newDivisor(b.token)
 	return b, nil
-}
-
-func gcd(a, b uint64) uint64 {
-	for b != 0 {
-		a, b = b, a%b
-	}
-	return a
 }
 
 func (b *bucket) Traits() Traits {
 	return Traits{
 		Capacity: int64(b.capacity / b.token),
 		Ceiling:  int64(b.ceiling / b.token),
-		Span:     int64((maxSpan - 2) / b.scale),
+		Span:     int64(maxSpan / b.scale),
 		Lifetime: b.nanos(b.token),
-		Precise:  b.queue,
 		Rounded:  b.rounded,
 	}
 }
 
-func (b *bucket) Meter(base int64, _ int) Meter {
-	m := *b
-	m.base = base
-	return &m
+func (b *bucket) Meter(base int64, _ int) Meter { return b.at(base) }
+
+func (b bucket) at(base int64) *bucket {
+	b.base = base
+	return &b
 }
 
 // ticks returns now in the form of a word.
 func (b *bucket) ticks(now int64) uint64 { return uint64(now-b.base)*b.scale + 1 }
 
 // nanos returns the time that it takes to refill the given ticks, rounded up.
-func (b *bucket) nanos(ticks uint64) int64 { return int64((ticks + b.scale - 1) / b.scale) }
+func (b *bucket) nanos(ticks uint64) int64 { return int64(b.byScale.divide(ticks + b.scale - 1)) }
 
 // drain returns what is left of some usage after any length of time.
 func (b *bucket) drain(used uint64, elapsed int64) uint64 {
@@ -105,24 +100,19 @@ func (b *bucket) drain(used uint64, elapsed int64) uint64 {
 func (b *bucket) Step(word uint64, now, cost int64, mode Mode) (uint64, Verdict) {
 	var v Verdict
 	t := b.ticks(now)
-	used := sub(word, t)
-	after := used + uint64(cost)*b.token
-	excess := sub(after, b.capacity)
-	if b.queue {
-		excess, v.Delay = b.enqueue(used, excess, mode)
-	}
+	rested := max(word, t)
+	next := rested + uint64(cost)*b.token
 	switch {
 	case mode&Charge != 0:
-		used = min(after, b.ceiling)
-		word = t + used
-	case excess > 0:
-		v.RetryAfter = b.nanos(excess)
+		word = min(next, t+b.ceiling)
+		rested = word
+	case next > t+b.capacity:
+		v.RetryAfter = b.nanos(next - t - b.capacity)
 	case mode&Peek == 0:
-		used = after
-		word = t + used
+		word, rested = next, next
 	}
 	if mode&Brief == 0 {
-		v.Remaining, v.ResetAfter = int64(sub(b.capacity, used)/b.token), b.nanos(used)
+		v.Remaining, v.ResetAfter = int64(b.byToken.divide(sub(t+b.capacity, rested))), b.nanos(rested-t)
 	}
 	return word, v
 }

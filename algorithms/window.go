@@ -5,16 +5,19 @@ import "fmt"
 // window is what the three algorithms that count over a period share.
 type window struct {
 	rate, per uint64
+	byPer     divisor
 	base      int64
 	origin    int64 // the start of the base's window, aligned to Unix time
 }
 
 func newWindow(l Limit, maxRate int64) (window, error) {
-	err := l.check(maxRate)
-	if err == nil && l.Burst != 0 && l.Burst != l.Rate {
-		err = fmt.Errorf("the Burst is %d, but only a bucket has one; leave it 0", l.Burst)
+	if err := l.check(maxRate); err != nil {
+		return window{}, err
 	}
-	return window{rate: uint64(l.Rate), per: uint64(l.Per)}, err
+	if l.Burst != 0 && l.Burst != l.Rate {
+		return window{}, fmt.Errorf("the Burst is %d, but only a bucket has one; leave it 0", l.Burst)
+	}
+	return window{rate: uint64(l.Rate), per: uint64(l.Per), byPer: newDivisor(uint64(l.Per))}, nil
 }
 
 // traits describes a layout that holds window numbers up to lastNumber. A
@@ -39,7 +42,7 @@ func (w window) at(base int64) window {
 // the key's stored window falls in that one.
 func (w *window) locate(now int64, stored uint64) (number, left uint64) {
 	elapsed := uint64(now - w.origin)
-	number = max(elapsed/w.per+1, stored)
+	number = max(w.byPer.divide(elapsed)+1, stored)
 	return number, number*w.per - elapsed
 }
 

@@ -65,7 +65,7 @@ func ReserveAll(claims []Claim, holds []Hold, each []Decision) (Decision, int) {
 		}
 		delay = max(delay, v.Delay)
 		if each != nil {
-			each[i] = decision(*v)
+			each[i].set(*v)
 		}
 	}
 	v := parts[binding].verdict
@@ -78,7 +78,9 @@ func ReserveAll(claims []Claim, holds []Hold, each []Decision) (Decision, int) {
 			holds[i] = newHold(parts[i].key, &parts[parts[i].same].at, claims[i].Cost)
 		}
 	}
-	return decision(v), binding
+	var d Decision
+	d.set(v)
+	return d, binding
 }
 
 // gather hashes the claims, and moves each duplicate's cost to the first of its kind.

@@ -22,25 +22,32 @@ const (
 // key at the cached time, and leaves all else to resolve.
 func (s *store) decide(fp uint64, cost int64, mode algorithms.Mode) algorithms.Verdict {
 	t := s.shards.For(fp).Table()
-	if state := t.Find(fp); state != nil && !s.precise {
-		f := &t.Frame
-		word, now := state.Load(), s.cache.Load()
-		if int64(word) > 0 && f.covers(now) && now > 0 && f.regime == s.regime.Load() && uint64(cost-1) < uint64(f.regime.Capacity) {
-			next, v := f.meter.Step(word, now, cost, mode)
-			if next == word {
-				if v.RetryAfter == 0 || v.RetryAfter > trustedWait {
-					return v
-				}
-			} else if state.CompareAndSwap(word, next) {
-				// The cache's timer is late just when every core is busy here, so
-				// one admission in 256, picked by its bits, does the timer's work.
-				if (next^fp)*0x9e3779b97f4a7c15>>56 == 0 {
-					s.clock.Refresh()
-				}
+	state, f := t.Find(fp), &t.Frame
+	if state == nil {
+		goto slow
+	}
+	if word, now := atomic.LoadUint64(state), s.cache.Load(); int64(word) > 0 {
+		if !f.covers(now) || uint64(cost-1) >= f.quickCost {
+			goto slow
+		}
+		if f.regime != s.regime.Load() {
+			goto slow
+		}
+		next, v := f.meter.Step(word, now, cost, mode)
+		if next == word {
+			if v.RetryAfter == 0 || v.RetryAfter > trustedWait {
 				return v
 			}
+		} else if atomic.CompareAndSwapUint64(state, word, next) {
+			// The cache's timer is late just when every core is busy here, so
+			// one admission in 256, picked by its bits, does the timer's work.
+			if (next^fp)*0x9e3779b97f4a7c15>>56 == 0 {
+				s.clock.Refresh()
+			}
+			return v
 		}
 	}
+slow:
 	var at place
 	return s.resolve(&at, fp, cost, mode)
 }
@@ -49,7 +56,7 @@ func (s *store) decide(fp uint64, cost int64, mode algorithms.Mode) algorithms.V
 type place struct {
 	shard *shard.Shard[frame]
 	table *table
-	state *atomic.Uint64 // nil if the key has no slot
+	state *uint64 // nil if the key has no slot
 	word  uint64
 	now   int64
 }
@@ -106,7 +113,7 @@ func (s *store) locate(at *place, fp uint64) {
 		t := at.shard.Table()
 		at.table, at.state, at.word = t, t.Find(fp), 0
 		if at.state != nil {
-			at.word = at.state.Load()
+			at.word = atomic.LoadUint64(at.state)
 		}
 		if s.precise {
 			at.now = s.clock.NowNano()
@@ -145,7 +152,7 @@ func (s *store) commit(at *place, fp, next uint64) bool {
 	if heap := at.table.Frame.heap; heap != nil {
 		won, grown = heap.Swap(at.state, at.word, next)
 	} else {
-		won = at.state.CompareAndSwap(at.word, next)
+		won = atomic.CompareAndSwapUint64(at.state, at.word, next)
 	}
 	if !won {
 		s.reach(stepLost)

@@ -19,24 +19,26 @@ type Key struct {
 func (k Key) Allow() bool { return k.store.decide(k.fp, 1, allowMode).RetryAfter == 0 }
 
 // Take is [Limiter.Take] for this key.
-func (k Key) Take(cost int64) Decision { return decision(k.store.decide(k.fp, cost, 0)) }
+func (k Key) Take(cost int64) Decision { return k.decide(cost, 0) }
 
 // Peek is [Limiter.Peek] for this key.
-func (k Key) Peek(cost int64) Decision { return decision(k.store.decide(k.fp, cost, algorithms.Peek)) }
+func (k Key) Peek(cost int64) Decision { return k.decide(cost, algorithms.Peek) }
 
 // Charge is [Limiter.Charge] for this key.
-func (k Key) Charge(cost int64) Decision {
-	return decision(k.store.decide(k.fp, cost, algorithms.Charge))
+func (k Key) Charge(cost int64) Decision { return k.decide(cost, algorithms.Charge) }
+
+func (k Key) decide(cost int64, mode algorithms.Mode) (d Decision) {
+	d.set(k.store.decide(k.fp, cost, mode))
+	return
 }
 
 // Reserve is [Limiter.Reserve] for this key.
-func (k Key) Reserve(estimate int64) (Hold, Decision) {
+func (k Key) Reserve(estimate int64) (h Hold, d Decision) {
 	var at place
-	v := k.store.resolve(&at, k.fp, estimate, 0)
-	if v.RetryAfter != 0 {
-		return Hold{}, decision(v)
+	if d.set(k.store.resolve(&at, k.fp, estimate, 0)); d.Allowed {
+		h = newHold(k, &at, estimate)
 	}
-	return newHold(k, &at, estimate), decision(v)
+	return
 }
 
 // Reset is [Limiter.Reset] for this key.

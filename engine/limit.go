@@ -112,6 +112,9 @@ type Decision struct {
 	Delay time.Duration
 }
 
-func decision(v algorithms.Verdict) Decision {
-	return Decision{v.RetryAfter == 0, v.Remaining, time.Duration(v.RetryAfter), time.Duration(v.ResetAfter), time.Duration(v.Delay)}
+// set fills d in place. A Decision is too large for the compiler to keep in
+// registers, and copying one that was just built stalls the processor.
+func (d *Decision) set(v algorithms.Verdict) {
+	d.Allowed, d.Remaining = v.RetryAfter == 0, v.Remaining
+	d.RetryAfter, d.ResetAfter, d.Delay = time.Duration(v.RetryAfter), time.Duration(v.ResetAfter), time.Duration(v.Delay)
 }

@@ -68,9 +68,10 @@ func (l *Limiter) Allow(key string) bool {
 }
 
 // Take takes cost units from key if they fit. A cost of 0 is allowed and free.
-func (l *Limiter) Take(key string, cost int64) Decision {
+func (l *Limiter) Take(key string, cost int64) (d Decision) {
 	s := l.store.Load()
-	return decision(s.decide(s.hasher.String(key), cost, 0))
+	d.set(s.decide(s.hasher.String(key), cost, 0))
+	return
 }
 
 // Peek gives the verdict that Take would, with Remaining and ResetAfter as
@@ -122,7 +123,7 @@ func (l *Limiter) TakeBatch(keys []string, cost int64, out []Decision) {
 			s.shards.For(fp).Table().Touch(fp)
 		}
 		for i, fp := range fps {
-			out[i] = decision(s.decide(fp, cost, 0))
+			out[i].set(s.decide(fp, cost, 0))
 		}
 		keys, out = keys[len(fps):], out[len(fps):]
 	}

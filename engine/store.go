@@ -18,14 +18,16 @@ type frame struct {
 	// rested at base may be missing, so an older reading must not be used.
 	base int64
 	span uint64
-	heap algorithms.Heap // meter, if it is one
+	// quickCost is the highest cost that may be decided on a cached time.
+	quickCost uint64
+	heap      algorithms.Heap // meter, if it is one
 	// purge is set before the table is frozen to drop keys, so that whoever
 	// helps with the rebuild drops the same ones.
 	purge atomic.Pointer[purge]
 }
 
-// covers reports whether the table serves now. It is false for any reading
-// that is not positive, unless the base itself is 0.
+// covers reports whether the table serves now. What an empty clock cache
+// holds is below any real clock's base, so this rules that out too.
 func (f *frame) covers(now int64) bool { return uint64(now-f.base) <= f.span }
 
 // empty stands in every shard that has no keys. It has no regime, so whoever

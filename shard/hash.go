@@ -72,37 +72,36 @@ func (h *Hasher) words() []*uint64 {
 	return words
 }
 
-// String returns the fingerprint of key.
-func (h *Hasher) String(key string) uint64 {
-	return h.Bytes(unsafe.Slice(unsafe.StringData(key), len(key)))
-}
-
 // Bytes returns the fingerprint of key, the same as String gives for its text.
 func (h *Hasher) Bytes(key []byte) uint64 {
+	return h.String(unsafe.String(unsafe.SliceData(key), len(key)))
+}
+
+// String returns the fingerprint of key.
+func (h *Hasher) String(key string) uint64 {
 	// The last block is read with loads that overlap instead of with padding.
 	// For a given length they still cover every byte.
-	var hi, lo, a, b uint64
-	n := len(key)
-	length, last := uint64(n), &h.block[0]
+	text, n := unsafe.Slice(unsafe.StringData(key), len(key)), len(key)
+	hi, lo := bits.Mul64(uint64(n)+h.length[0], h.length[1])
 	switch {
+	case uint(n-8) <= 8:
+		hi, lo = nh(hi, lo, le64(text), le64(text[n-8:]), &h.block[0])
+	case n > maxDirect:
+		return h.digest(text)
 	case n > 16:
-		if n > maxDirect {
-			return h.digest(key)
-		}
 		i := 0
-		for rest := key; len(rest) > 16; rest, i = rest[16:], i+1 {
+		for rest := text; len(rest) > 16; rest, i = rest[16:], i+1 {
 			hi, lo = nh(hi, lo, le64(rest), le64(rest[8:]), &h.block[i])
 		}
-		a, b, last = le64(key[n-16:]), le64(key[n-8:]), &h.block[i]
-	case n >= 8:
-		a, b = le64(key), le64(key[n-8:])
+		hi, lo = nh(hi, lo, le64(text[n-16:]), le64(text[n-8:]), &h.block[i])
 	case n >= 4:
-		a, b = uint64(binary.LittleEndian.Uint32(key)), uint64(binary.LittleEndian.Uint32(key[n-4:]))
+		hi, lo = nh(hi, lo, le32(text), le32(text[n-4:]), &h.block[0])
 	case n > 0:
-		a = uint64(key[0]) | uint64(key[n/2])<<8 | uint64(key[n-1])<<16
+		hi, lo = nh(hi, lo, uint64(text[0])|uint64(text[n/2])<<8|uint64(text[n-1])<<16, 0, &h.block[0])
+	default:
+		hi, lo = nh(hi, lo, 0, 0, &h.block[0])
 	}
-	hi, lo = nh(hi, lo, a, b, last)
-	return mix(nh(hi, lo, length, 0, &h.length))
+	return notZero(mix(hi, lo))
 }
 
 // Uint64 returns the fingerprint of key.
@@ -117,14 +116,14 @@ func (h *Hasher) Addr(key netip.Addr) uint64 {
 
 func (h *Hasher) pair(a, b, length uint64) uint64 {
 	hi, lo := nh(0, 0, a, b, &h.block[0])
-	return mix(nh(hi, lo, length, 0, &h.length))
+	return notZero(mix(nh(hi, lo, length, 0, &h.length)))
 }
 
 func (h *Hasher) digest(key []byte) uint64 {
 	d := sha256.Sum256(key)
 	hi, lo := nh(0, 0, le64(d[:]), le64(d[8:]), &h.block[0])
 	hi, lo = nh(hi, lo, le64(d[16:]), le64(d[24:]), &h.block[1])
-	return mix(nh(hi, lo, lengthDigest, 0, &h.length))
+	return notZero(mix(nh(hi, lo, lengthDigest, 0, &h.length)))
 }
 
 // nh adds one block's product to the 128-bit sum hi:lo.
@@ -139,7 +138,12 @@ func mix(hi, lo uint64) uint64 {
 	var sum [16]byte
 	binary.LittleEndian.PutUint64(sum[:], lo)
 	binary.LittleEndian.PutUint64(sum[8:], hi)
-	return max(xxhash.Sum64(sum[:]), 1) // 0 marks an empty slot
+	return xxhash.Sum64(sum[:])
 }
 
+// notZero keeps fingerprints clear of the mark of an empty slot. It is apart
+// from mix so that both are small enough to inline.
+func notZero(fp uint64) uint64 { return max(fp, 1) }
+
 func le64(b []byte) uint64 { return binary.LittleEndian.Uint64(b) }
+func le32(b []byte) uint64 { return uint64(binary.LittleEndian.Uint32(b)) }
