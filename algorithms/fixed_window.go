@@ -22,18 +22,24 @@ func (f *fixedWindow) Meter(base int64, _ int) Meter { return &fixedWindow{f.at(
 
 func packFixed(count, number uint64) uint64 { return count<<fixedNumberBits | number }
 
-// read returns the window that now falls in, its count, and the time it has left.
-func (f *fixedWindow) read(word uint64, now int64) (count, number, left uint64) {
-	number, left = f.locate(now, word&fixedLastNumber)
-	if number == word&fixedLastNumber {
-		count = word >> fixedNumberBits
+// countIn returns what word has counted in the given window.
+func countIn(word, number uint64) uint64 {
+	if number != word&fixedLastNumber {
+		return 0
 	}
-	return count, number, left
+	return word >> fixedNumberBits
+}
+
+// read returns the window that now falls in, and its count.
+func (f *fixedWindow) read(word uint64, now int64) (count, number uint64) {
+	number, _ = f.locate(now, word&fixedLastNumber)
+	return countIn(word, number), number
 }
 
 func (f *fixedWindow) Step(word uint64, now, cost int64, mode Mode) (uint64, Verdict) {
 	var v Verdict
-	count, number, left := f.read(word, now)
+	number, left := f.locate(now, word&fixedLastNumber)
+	count := countIn(word, number)
 	switch after := count + uint64(cost); {
 	case after > f.rate && mode&Charge == 0:
 		v.RetryAfter = int64(left)
@@ -41,9 +47,8 @@ func (f *fixedWindow) Step(word uint64, now, cost int64, mode Mode) (uint64, Ver
 		count = min(after, fixedCeiling)
 		word = packFixed(count, number)
 	}
-	v.Remaining = int64(sub(f.rate, count))
-	if count > 0 {
-		v.ResetAfter = int64(left)
+	if mode&Brief == 0 {
+		v.Remaining, v.ResetAfter = int64(sub(f.rate, count)), int64(min(count, 1)*left)
 	}
 	return word, v
 }
@@ -54,7 +59,7 @@ func (f *fixedWindow) Receipt(word uint64, _ int64) Entry {
 }
 
 func (f *fixedWindow) Refund(word uint64, now int64, receipt Entry, units int64) uint64 {
-	count, number, _ := f.read(word, now)
+	count, number := f.read(word, now)
 	if count == 0 || f.start(number) != receipt.At {
 		return word
 	}
@@ -62,7 +67,7 @@ func (f *fixedWindow) Refund(word uint64, now int64, receipt Entry, units int64)
 }
 
 func (f *fixedWindow) Weigh(word uint64, now int64) uint64 {
-	count, _, _ := f.read(word, now)
+	count, _ := f.read(word, now)
 	return count
 }
 
@@ -71,7 +76,7 @@ func (f *fixedWindow) Carry(from Meter, word uint64, _ int64) uint64 {
 }
 
 func (f *fixedWindow) Export(dst []Entry, word uint64, now int64) ([]Entry, bool) {
-	if count, number, _ := f.read(word, now); count > 0 {
+	if count, number := f.read(word, now); count > 0 {
 		dst = append(dst, Entry{At: f.start(number), Units: int64(count)})
 	}
 	return dst, true

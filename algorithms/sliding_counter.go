@@ -55,10 +55,10 @@ func (c *slidingCounter) Step(word uint64, now, cost int64, mode Mode) (uint64, 
 	number, left := c.locate(now, word&counterLastNumber)
 	previous, current := counts(word, number)
 	after := current + uint64(cost)
-	carried := previous // enough for a brief verdict if the call fits even so
-	if mode&Brief == 0 || previous+after > c.rate {
-		carried = c.overlap(previous, left)
+	if mode&(Brief|Peek) == Brief && previous+after <= c.rate {
+		return packCounter(previous, after, number), v // it fits whatever the overlap
 	}
+	carried := c.overlap(previous, left)
 	switch {
 	case carried+after > c.rate && mode&Charge == 0:
 		// The call fits once a window's count has faded to the room left for it:

@@ -42,7 +42,10 @@ func (w window) at(base int64) window {
 // the key's stored window falls in that one.
 func (w *window) locate(now int64, stored uint64) (number, left uint64) {
 	elapsed := uint64(now - w.origin)
-	number = max(w.byPer.divide(elapsed)+1, stored)
+	if end := stored * w.per; elapsed < end {
+		return stored, end - elapsed
+	}
+	number = w.byPer.divide(elapsed) + 1
 	return number, number*w.per - elapsed
 }
 

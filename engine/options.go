@@ -26,8 +26,9 @@ type options struct {
 func WithClock(c clock.Clock) Option { return func(o *options) { o.clock = c } }
 
 // WithMaxKeys caps the number of keys tracked; the default is 4,000,000.
-// Memory is taken as keys arrive, at most 40 bytes for each. Past the cap,
-// rested keys are dropped, and then those that have used the fewest units.
+// Memory is taken as keys arrive, under 40 bytes for each once they are many.
+// Past the cap, rested keys are dropped, and then those that have used the
+// fewest units.
 func WithMaxKeys(n int) Option { return func(o *options) { o.maxKeys = n } }
 
 // WithMaxEntries caps the room that a sliding log holds over all its keys, in

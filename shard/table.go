@@ -12,11 +12,14 @@ import (
 const Frozen = 1 << 63
 
 // A new table is 45% full and takes keys until it is 72% full, which makes 22
-// to 36 bytes a key.
+// to 36 bytes a key. A key that is not in its first slot costs a mispredicted
+// branch, so tables are sparser while that takes only 16 KiB each.
 const (
-	newPercent  = 45
-	fullPercent = 72
-	minSlots    = 16
+	newPercent    = 45
+	growthPercent = 160
+	sparseFactor  = 6
+	sparseSlots   = 1024
+	minRoom       = 4
 )
 
 // Slot is a key and its word.
@@ -35,7 +38,8 @@ type Table[F any] struct {
 	// Frame is what the caller needs to interpret the words.
 	Frame F
 
-	_ [32]byte // inserts write taken; keep it off the line that lookups read
+	room int
+	_    [32]byte // inserts write taken; keep it off the line that lookups read
 	// taken counts slots promised to callers of Claim. It is raised first, so
 	// the table always keeps an empty slot and every probe ends.
 	taken atomic.Int64
@@ -44,11 +48,13 @@ type Table[F any] struct {
 // NewTable returns an empty table sized for the given number of keys, with
 // room for over half as many again.
 func NewTable[F any](keys int) *Table[F] {
-	return &Table[F]{slots: make([]Slot, max(minSlots, keys*100/newPercent))}
+	keys = max(keys, minRoom)
+	slots := max(int(int64(keys)*100/newPercent), min(keys*sparseFactor, sparseSlots))
+	return &Table[F]{slots: make([]Slot, slots), room: int(int64(keys) * growthPercent / 100)}
 }
 
 // Room returns how many keys the table takes before Claim fails.
-func (t *Table[F]) Room() int { return len(t.slots) * fullPercent / 100 }
+func (t *Table[F]) Room() int { return t.room }
 
 // Bytes returns the size of the slots.
 func (t *Table[F]) Bytes() int { return len(t.slots) * int(unsafe.Sizeof(Slot{})) }
@@ -83,7 +89,7 @@ func (t *Table[F]) Find(fp uint64) *uint64 {
 // Claim is Find, but gives fp a slot if it has none. It returns nil if the
 // table is out of room.
 func (t *Table[F]) Claim(fp uint64) *uint64 {
-	if t.taken.Add(1) > int64(t.Room()) {
+	if t.taken.Add(1) > int64(t.room) {
 		return nil
 	}
 	for i := home(fp, len(t.slots)); ; i++ {
@@ -121,7 +127,7 @@ func (t *Table[F]) Fill(keys []Slot) {
 // the copy was made. Any number of goroutines may freeze one table; all get the
 // same keys. Each calls halfway when it has done half.
 func (t *Table[F]) Freeze(buf []Slot, halfway func()) []Slot {
-	buf = slices.Grow(buf[:0], t.Room()+1)[:t.Room()+1]
+	buf = slices.Grow(buf[:0], t.room+1)[:t.room+1]
 	n := freeze(t.slots[:len(t.slots)/2], buf)
 	halfway()
 	return buf[:n+freeze(t.slots[len(t.slots)/2:], buf[n:])]
