@@ -1,0 +1,169 @@
+// Package fastlimit is rate-limiting middleware for fasthttp. It allocates
+// nothing for a request.
+//
+// One limit by address takes one line:
+//
+//	fasthttp.ListenAndServe(":8080", fastlimit.PerIP(100, time.Minute)(handler))
+//
+// [New] applies a rules file instead: tiers, API keys, several limits, bans and
+// trusted proxies. Every response under a limit has the rate-limit headers, and
+// a denial is a 429 with Retry-After and a JSON body.
+package fastlimit
+
+import (
+	"bytes"
+	"context"
+	"sync"
+	"time"
+
+	"github.com/valyala/fasthttp"
+
+	"github.com/weir/weir/server/internal/adapter"
+	"github.com/weir/weir/server/internal/fastwire"
+	"github.com/weir/weir/server/rules"
+)
+
+// Option adjusts a middleware.
+type Option func(*middleware)
+
+type middleware struct {
+	set      *rules.Set
+	identify func(*fasthttp.RequestCtx) rules.Identity
+	deny     func(*fasthttp.RequestCtx, rules.Result)
+	settle   []string
+	omitted  adapter.Omitted
+}
+
+// WithIdentity lets the program say who sent a request, once it has verified
+// that. The zero Identity leaves it to the rules' API keys.
+func WithIdentity(f func(*fasthttp.RequestCtx) rules.Identity) Option {
+	return func(m *middleware) { m.identify = f }
+}
+
+// WithDenial replaces the 429 and its JSON; f must set the status. The
+// rate-limit headers and Retry-After are added afterwards.
+func WithDenial(f func(*fasthttp.RequestCtx, rules.Result)) Option {
+	return func(m *middleware) { m.deny = f }
+}
+
+// WithSettle names the limits that handlers may [Settle].
+func WithSettle(limits ...string) Option {
+	return func(m *middleware) { m.settle = append(m.settle, limits...) }
+}
+
+// WithHeaders writes only these of the rate-limit headers, in place of all.
+// A denial has Retry-After regardless.
+func WithHeaders(headers ...rules.Header) Option {
+	return func(m *middleware) { m.omitted = adapter.AllBut(headers) }
+}
+
+// PerIP returns middleware that allows each address, or IPv6 /64, rate requests
+// in every per, as a token bucket named "default". The handlers that it wraps
+// share those budgets. It trusts no proxy; behind one, use [New]. It panics if
+// the limit is out of range.
+func PerIP(rate int64, per time.Duration, opts ...Option) func(fasthttp.RequestHandler) fasthttp.RequestHandler {
+	return New(adapter.PerIP(rate, per), opts...)
+}
+
+// New returns middleware that applies the rules, and follows their reloads. It
+// waits out a leaky bucket's delay.
+//
+// The headers are set when the handler returns, since RequestCtx.Error would
+// wipe them. Of nested middlewares the innermost sets them.
+func New(set *rules.Set, opts ...Option) func(fasthttp.RequestHandler) fasthttp.RequestHandler {
+	m := &middleware{set: set, deny: func(ctx *fasthttp.RequestCtx, r rules.Result) { fastwire.Deny(ctx, &r) }}
+	for _, opt := range opts {
+		opt(m)
+	}
+	return func(next fasthttp.RequestHandler) fasthttp.RequestHandler {
+		return func(ctx *fasthttp.RequestCtx) { m.serve(ctx, next) }
+	}
+}
+
+// call is the reusable state of one request.
+type call struct {
+	verdict rules.Verdict
+	holds   adapter.Holds
+}
+
+var calls = sync.Pool{New: func() any { return new(call) }}
+
+func (m *middleware) serve(ctx *fasthttp.RequestCtx, next fasthttp.RequestHandler) {
+	req := rules.Request{Peer: fastwire.Peer(ctx), Header: fastwire.Header(&ctx.Request.Header), Hold: m.settle}
+	if m.identify != nil {
+		req.Identity = m.identify(ctx)
+	}
+	target, host := ctx.Request.Header.RequestURI(), ctx.Request.Header.Host()
+	if !bytes.HasPrefix(target, []byte("/")) { // an absolute URL overrides the Host header
+		host = ctx.Host()
+	}
+	req.Method, req.Host, req.Target = fastwire.String(ctx.Method()), fastwire.String(host), fastwire.String(target)
+
+	c := calls.Get().(*call)
+	m.set.Decide(&req, &c.verdict)
+	result := c.verdict.Result
+	if len(c.verdict.Holds) > 0 {
+		next = c.holding(next)
+	} else {
+		calls.Put(c)
+	}
+	if result.Allowed {
+		_ = result.Wait(context.Background()) // fasthttp does not say when a client has gone
+		next(ctx)
+	} else {
+		m.deny(ctx, result)
+	}
+	m.setHeaders(ctx, &result)
+}
+
+func (m *middleware) setHeaders(ctx *fasthttp.RequestCtx, r *rules.Result) {
+	if ctx.LastTimeoutErrorResponse() != nil { // the handler is still running, and owns the response
+		return
+	}
+	header := &ctx.Response.Header
+	if r.Allowed && fastwire.HasHeaders(header) {
+		return
+	}
+	for h := range r.Headers() {
+		if !m.omitted.Has(h) {
+			fastwire.SetHeader(header, r, h)
+		}
+	}
+}
+
+type holdsKey struct{}
+
+// holding returns next, run with the verdict's holds within reach of Settle.
+func (c *call) holding(next fasthttp.RequestHandler) fasthttp.RequestHandler {
+	return func(ctx *fasthttp.RequestCtx) {
+		outer := holdsOf(ctx)
+		c.holds = adapter.Holds{Own: c.verdict.Holds, Outer: outer}
+		ctx.SetUserValue(holdsKey{}, &c.holds)
+		next(ctx)
+		if ctx.LastTimeoutErrorResponse() != nil { // the handler may yet settle
+			return
+		}
+		ctx.SetUserValue(holdsKey{}, outer)
+		for _, hold := range c.holds.Own {
+			hold.Settle(hold.Cost) // keeps the charge, and frees the hold for reuse
+		}
+		calls.Put(c)
+	}
+}
+
+func holdsOf(ctx *fasthttp.RequestCtx) *adapter.Holds {
+	holds, _ := ctx.UserValue(holdsKey{}).(*adapter.Holds)
+	return holds
+}
+
+// ErrNotHeld is [Settle]'s error when the request has no open charge to the
+// limit: [WithSettle] does not name it, no rule charged it, or it is settled already.
+var ErrNotHeld = adapter.ErrNotHeld
+
+// Settle corrects what the request was charged to the limit, which [WithSettle]
+// must name. A cost of 0 refunds it, as for a login that succeeded; a cost above
+// the rule's is charged even into debt. Call it before the handler returns. The
+// error is [ErrNotHeld], rules.ErrShared, or a negative cost.
+func Settle(ctx *fasthttp.RequestCtx, limit string, cost int64) error {
+	return holdsOf(ctx).Settle(limit, cost)
+}

@@ -1,0 +1,76 @@
+// Package fastwire carries requests and results between fasthttp and the
+// rules without allocating. The daemon and the fasthttp middleware share it.
+package fastwire
+
+import (
+	"bytes"
+	"net"
+	"net/netip"
+	"unsafe"
+
+	"github.com/valyala/fasthttp"
+
+	"github.com/weir/weir/server/rules"
+)
+
+// String returns a view of b, which is valid for as long as b is unchanged.
+func String(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
+
+func bytesOf(s string) []byte { return unsafe.Slice(unsafe.StringData(s), len(s)) }
+
+type headerSource fasthttp.RequestHeader
+
+// Header gives the rules a request's headers.
+func Header(h *fasthttp.RequestHeader) rules.HeaderSource { return (*headerSource)(h) }
+
+func (h *headerSource) Lines(scratch []string, name string) []string {
+	header := (*fasthttp.RequestHeader)(h)
+	if name == fasthttp.HeaderCookie { // rebuilt in a buffer that the next look-up reuses
+		return append(scratch, string(header.Peek(name)))
+	}
+	for _, line := range header.PeekAll(name) {
+		scratch = append(scratch, String(line))
+	}
+	return scratch
+}
+
+// Peer returns the other end of the connection, or the zero Addr for a Unix socket.
+func Peer(ctx *fasthttp.RequestCtx) netip.Addr {
+	if tcp, ok := ctx.RemoteAddr().(*net.TCPAddr); ok {
+		addr, _ := netip.AddrFromSlice(tcp.IP)
+		return addr.Unmap()
+	}
+	addr, _ := rules.ParseAddr(ctx.RemoteAddr().String())
+	return addr
+}
+
+// SetHeaders sets all of the result's headers.
+func SetHeaders(header *fasthttp.ResponseHeader, r *rules.Result) {
+	for h := range r.Headers() {
+		SetHeader(header, r, h)
+	}
+}
+
+// SetHeader sets one of the result's headers, in its usual spelling.
+func SetHeader(header *fasthttp.ResponseHeader, r *rules.Result, h rules.Header) {
+	var buf [128]byte
+	header.SetCanonical(bytesOf(h.String()), r.AppendHeader(buf[:0], h))
+}
+
+// Deny answers 429 with the result's JSON. It sets none of the result's headers.
+func Deny(ctx *fasthttp.RequestCtx, r *rules.Result) {
+	var buf [512]byte
+	ctx.SetStatusCode(fasthttp.StatusTooManyRequests)
+	ctx.SetContentType("application/json")
+	ctx.SetBody(append(r.AppendJSON(buf[:0]), '\n'))
+}
+
+// HasHeaders reports whether SetHeader has described some result already.
+func HasHeaders(header *fasthttp.ResponseHeader) bool {
+	for name := range header.All() {
+		if bytes.Contains(name, []byte("RateLimit")) {
+			return true
+		}
+	}
+	return false
+}

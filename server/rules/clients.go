@@ -1,0 +1,186 @@
+package rules
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"maps"
+	"net/textproto"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/weir/weir/server/rules/internal/keys"
+)
+
+// tier numbers a plan's tiers. 0 is Anonymous.
+type tier int32
+
+// client is a verified identity. The zero value is an anonymous client.
+type client struct {
+	id   string
+	tier tier
+}
+
+// directory holds the API keys and tiers.
+type directory struct {
+	header, idHeader, tierHeader string // canonical; header is empty if no key is listed
+
+	plain   map[string]client
+	hashed  map[[sha256.Size]byte]client
+	tiers   map[string]tier
+	origins []tierOrigin // by tier
+}
+
+// tierOrigin is a tier's name, and where it was first given.
+type tierOrigin struct {
+	name string
+	at   Error
+}
+
+// verify returns the client that an API key stands for.
+func (d *directory) verify(key string) client {
+	if c, ok := d.plain[key]; ok || len(d.hashed) == 0 {
+		return c
+	}
+	return d.hashed[keys.Digest(key)]
+}
+
+// credential strips the scheme from a bearer token.
+func credential(header, value string) string {
+	const scheme = "Bearer "
+	if header == "Authorization" && len(value) >= len(scheme) && strings.EqualFold(value[:len(scheme)], scheme) {
+		return strings.TrimLeft(value[len(scheme):], " \t")
+	}
+	return value
+}
+
+func (c *compiler) compileClients() {
+	d, in := &c.plan.clients, &c.Clients
+	d.plain, d.hashed = map[string]client{}, map[[sha256.Size]byte]client{}
+	d.tiers, d.origins = map[string]tier{Anonymous: 0}, []tierOrigin{{name: Anonymous}}
+	d.header = c.headerName("clients.header", cmp.Or(in.Header, "X-API-Key"))
+	d.idHeader = c.headerName("clients.id_header", in.IDHeader)
+	d.tierHeader = c.headerName("clients.tier_header", in.TierHeader)
+	if in.TierHeader != "" && in.IDHeader == "" {
+		c.fail("clients.tier_header", "a tier counts only for a client that is named", "add id_header, the header in which the proxy names the client")
+	}
+	if len(in.Keys) == 0 && in.File == "" {
+		if in.Header != "" && in.Keys == nil {
+			c.fail("clients.header", "no key is listed, and a key that is not listed is anonymous", "add keys or file")
+		}
+		d.header = ""
+	}
+	for i, name := range in.Tiers {
+		c.declareTier(name, *c.source.errorAt(item("clients.tiers", i), "", ""))
+	}
+	listed := map[[sha256.Size]byte]bool{}
+	for _, key := range slices.Sorted(maps.Keys(in.Keys)) {
+		at := Error{File: c.source.file, Line: c.source.keys[key], Field: "clients.keys"}
+		c.addKey(append([]string{key}, strings.Fields(in.Keys[key])...), listed, at)
+	}
+	if in.File != "" {
+		c.readClientsFile(listed)
+	}
+}
+
+func (c *compiler) headerName(field, name string) string {
+	if name != "" && !keys.Token.MatchString(name) {
+		c.fail(field, fmt.Sprintf("%s cannot name a header", keys.Mask(name)), "write the name alone, such as X-API-Key or Authorization")
+	}
+	return textproto.CanonicalMIMEHeaderKey(name)
+}
+
+func (c *compiler) failAt(at Error, cause, fix string) {
+	if at.Cause, at.Fix = cause, fix; c.err == nil {
+		c.err = new(at)
+	}
+}
+
+func (c *compiler) readClientsFile(listed map[[sha256.Size]byte]bool) {
+	data, err := readFile(c.Clients.File)
+	if err != nil {
+		c.fail("clients.file", fmt.Sprintf("cannot read %q: %v", c.Clients.File, err), "give a path that is absolute, or relative to the rules file")
+	}
+	at := Error{File: c.Clients.File}
+	for line := range strings.Lines(strings.TrimPrefix(string(data), "\uFEFF")) {
+		at.Line++
+		words := strings.Fields(line)
+		if comment := slices.IndexFunc(words, func(w string) bool { return w[0] == '#' }); comment >= 0 {
+			words = words[:comment]
+		}
+		if strings.ContainsRune(line, 0) || strings.ContainsRune(strings.TrimRight(line, "\r\n"), '\r') {
+			c.failAt(at, "this is not UTF-8 text with a key on each line", "save the file as UTF-8, with LF or CRLF line ends")
+		} else if len(words) > 0 {
+			c.addKey(words, listed, at)
+		}
+	}
+}
+
+// addKey lists one client, given as its key, its tier and perhaps its id.
+func (c *compiler) addKey(words []string, listed map[[sha256.Size]byte]bool, at Error) {
+	if len(words) < 2 || len(words) > 3 || words[0] == "" || strings.ContainsFunc(words[0], unicode.IsSpace) {
+		c.failAt(at, "expected a key without spaces, a tier and perhaps a client id", "write them in that order, as in sha256:HEX paid acme")
+		return
+	}
+	const scheme = "sha256:"
+	key, sum := words[0], keys.Digest(words[0])
+	hashed := len(key) >= len(scheme) && strings.EqualFold(key[:len(scheme)], scheme)
+	if hashed {
+		decoded, err := hex.DecodeString(key[len(scheme):])
+		if err != nil || len(decoded) != len(sum) {
+			c.failAt(at, "sha256: is not followed by 64 hexadecimal digits", "write what `printf %s KEY | sha256sum` prints")
+		}
+		copy(sum[:], decoded)
+	}
+	if listed[sum] {
+		c.failAt(at, fmt.Sprintf("the key %s is listed twice", keys.Mask(key)), "keep one of the two")
+	}
+	listed[sum] = true
+	// Without an id the digest names the client, so the key itself is never shown or stored.
+	who := client{"key-" + hex.EncodeToString(sum[:8]), c.declareTier(words[1], at)}
+	if len(words) == 3 {
+		who.id = words[2]
+	}
+	if hashed {
+		c.plan.clients.hashed[sum] = who
+	} else {
+		c.plan.clients.plain[key] = who
+	}
+}
+
+func (c *compiler) declareTier(name string, at Error) tier {
+	d := &c.plan.clients
+	t, known := d.tiers[name]
+	if !known {
+		if !validName.MatchString(name) {
+			c.failAt(at, fmt.Sprintf("%s cannot name a tier", keys.Mask(name)), nameFix)
+		}
+		t = tier(len(d.origins))
+		d.tiers[name], d.origins = t, append(d.origins, tierOrigin{name, at})
+	}
+	return t
+}
+
+// checkTiersUsed refuses a tier that no rule names: its clients would escape the anonymous rules.
+func (c *compiler) checkTiersUsed() {
+	used := map[string]bool{Anonymous: true}
+	for _, r := range c.Rules {
+		for _, name := range r.Tier {
+			used[name] = true
+		}
+	}
+	for _, origin := range c.plan.clients.origins {
+		if used[origin.name] {
+			continue
+		}
+		name := origin.name
+		if len(name) >= 20 { // more likely a key written in the tier's place
+			name = keys.Mask(name)
+		}
+		c.failAt(origin.at, fmt.Sprintf("no rule names the tier %q", name),
+			fmt.Sprintf("add a rule with tier: %s, or %s", name, suggest(name, slices.Sorted(maps.Keys(used)))))
+		return
+	}
+}

@@ -1,0 +1,166 @@
+package rules
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"net/netip"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/weir/weir/engine"
+	"github.com/weir/weir/server/rules/internal/address"
+	"github.com/weir/weir/server/rules/internal/route"
+	"github.com/weir/weir/server/rules/internal/units"
+)
+
+// maxBan bounds a ban, well short of where its end would overflow.
+const maxBan = 3660 * 24 * time.Hour
+
+// plan is a checked Config in the form that requests are matched against. It
+// holds no usage and never changes.
+type plan struct {
+	limits    []limitPlan // by name
+	rules     []*rule     // as written
+	index     route.Tree[group]
+	clients   directory
+	trusted   address.Ranges
+	trustUnix bool
+	ipv6Bits  int
+	// What some rule looks at; a request is spared the rest.
+	usesPath, usesHost, usesClient bool
+}
+
+type limitPlan struct {
+	SharedSpec // Redis and Nodes are set only if shared
+	shared     bool
+	ban        time.Duration
+}
+
+// compiler keeps the first mistake that it meets.
+type compiler struct {
+	*Config
+	plan *plan
+	err  *Error
+}
+
+func (c *compiler) fail(field, cause, fix string) {
+	if c.err == nil {
+		c.err = c.source.errorAt(field, cause, fix)
+	}
+}
+
+func compile(config *Config) (*plan, error) {
+	c := compiler{Config: config, plan: new(plan)}
+	for _, step := range []func(){c.compileTop, c.compileLimits, c.compileClients, c.compileRules, c.checkTiersUsed} {
+		if step(); c.err != nil {
+			c.err.Reads = config.Files()
+			return nil, c.err
+		}
+	}
+	return c.plan, nil
+}
+
+func (c *compiler) compileTop() {
+	c.plan.trusted = c.ranges("trusted_proxies", c.TrustedProxies, &c.plan.trustUnix)
+	if c.plan.ipv6Bits = cmp.Or(c.IPv6Prefix, 64); c.IPv6Prefix < 0 || c.IPv6Prefix > 128 {
+		c.fail("ipv6_prefix", fmt.Sprintf("an IPv6 prefix cannot have %d bits", c.IPv6Prefix), "write 1 to 128, such as 56 or 64")
+	}
+	if c.Nodes < 0 {
+		c.fail("nodes", "the number of nodes is negative", "write 1 or more")
+	}
+	// The URL may hold a password, so the message leaves it out.
+	if u, err := url.Parse(c.Redis); c.Redis != "" && (err != nil || !slices.Contains([]string{"redis", "rediss", "unix"}, u.Scheme)) {
+		c.fail("redis", "this is not a Redis URL", "write one such as redis://127.0.0.1:6379")
+	}
+}
+
+// ranges reads addresses and ranges, and the word "unix" if unix is not nil.
+func (c *compiler) ranges(field string, texts []string, unix *bool) address.Ranges {
+	var prefixes []netip.Prefix
+	for i, text := range texts {
+		if prefix, ok := address.ParseRange(text); ok {
+			prefixes = append(prefixes, prefix)
+		} else if unix != nil && strings.EqualFold(text, "unix") {
+			*unix = true
+		} else {
+			c.fail(item(field, i), fmt.Sprintf("%.60q is not an address or a range", text),
+				"write one such as 192.0.2.7 or 2001:db8::/32, and several as a list in brackets")
+		}
+	}
+	return address.NewRanges(prefixes)
+}
+
+// validName keeps the names of limits and tiers safe to put in headers, JSON and metrics as they are.
+var validName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.:/-]{0,63}$`)
+
+const nameFix = "write up to 64 of the letters A to Z, digits and _ . : / -"
+
+func (c *compiler) compileLimits() {
+	if len(c.Limits) == 0 {
+		c.fail("limits", "no limit is defined", "add one, as in limits: {default: {rate: 100/min}}")
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.Limits)) {
+		if !validName.MatchString(name) {
+			c.fail("limits."+name, fmt.Sprintf("%.80q cannot name a limit", name), nameFix)
+			c.err.Field = "limits"
+		}
+		if c.err != nil {
+			return
+		}
+		c.plan.limits = append(c.plan.limits, c.compileLimit(name, c.Limits[name]))
+	}
+}
+
+func (c *compiler) compileLimit(name string, l Limit) limitPlan {
+	field := "limits." + name
+	count, per, err := units.Rate(l.Rate)
+	if l.Rate == "" {
+		c.fail(field+".rate", "the limit has no rate", "add one, such as rate: 100/min")
+	} else if err != nil {
+		c.fail(field+".rate", err.Cause, err.Fix)
+	}
+	limit := engine.Limit{Rate: count, Per: per, Burst: l.Burst}
+	if l.Algorithm != "" {
+		limit.Algorithm = c.algorithm(field+".algorithm", l.Algorithm)
+	} else if per >= time.Hour && l.Burst == 0 {
+		limit.Algorithm = engine.FixedWindow
+	}
+	switch invalid := limit.Validate(); {
+	case l.Burst != 0 && !isBucket(limit.Algorithm):
+		c.fail(field+".burst", fmt.Sprintf("a %v has no burst", limit.Algorithm), "remove burst, or write algorithm: token-bucket")
+	case invalid != nil:
+		c.fail(field+".rate", invalid.Error(), "write a rate and burst within that bound")
+	case l.Ban < 0 || l.Ban > maxBan:
+		c.fail(field+".ban", "a ban must last from no time to "+units.FormatDuration(maxBan), "write a time such as 1h")
+	case l.MaxKeys < 0:
+		c.fail(field+".max_keys", "the number of keys is negative", "write 1 or more")
+	case l.Shared && (limit.Algorithm == engine.LeakyBucket || limit.Algorithm == engine.SlidingCounter):
+		c.fail(field+".shared", fmt.Sprintf("a %v cannot be shared", limit.Algorithm), "write algorithm: token-bucket, fixed-window or sliding-log")
+	case l.Shared && c.Nodes == 0:
+		c.fail(field+".shared", "each node keeps to its share while Redis is away, but the number of nodes is not given", "add it at the top, as in nodes: 3")
+	}
+	p := limitPlan{SharedSpec: SharedSpec{Name: name, Limit: limit, MaxKeys: l.MaxKeys}, shared: l.Shared, ban: l.Ban}
+	if l.Shared {
+		p.Redis, p.Nodes = c.Redis, c.Nodes
+	}
+	return p
+}
+
+func isBucket(a engine.Algorithm) bool { return a == engine.TokenBucket || a == engine.LeakyBucket }
+
+func (c *compiler) algorithm(field, text string) engine.Algorithm {
+	letters := strings.NewReplacer("-", "", "_", "", " ", "", "window", "")
+	var names []string
+	for _, a := range engine.Algorithms() {
+		if letters.Replace(strings.ToLower(text)) == letters.Replace(a.String()) {
+			return a
+		}
+		names = append(names, a.String())
+	}
+	c.fail(field, fmt.Sprintf("unknown algorithm %.40q", text), suggest(text, names))
+	return engine.TokenBucket
+}
