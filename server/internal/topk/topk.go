@@ -1,4 +1,4 @@
-// Package topk finds the most frequent keys of a stream in fixed memory.
+// Package topk finds the most frequent keys of a stream in bounded memory.
 //
 // It is the Space-Saving summary, split into small sets by hash: a key that is
 // not in its set replaces the set's lightest entry and inherits that weight, so
@@ -18,9 +18,6 @@ const (
 	ways = 8
 )
 
-// MaxKey is the most bytes of a key that are kept.
-const MaxKey = 256
-
 // Entry is a key and how often it was seen since it entered the summary, which
 // is its true count unless it was displaced before.
 type Entry struct {
@@ -37,8 +34,7 @@ type set struct {
 	slot [ways]struct {
 		inherited int64
 		group     string
-		size      int
-		key       [MaxKey]byte
+		key       []byte // reused by each key that takes the slot
 	}
 }
 
@@ -63,8 +59,8 @@ func (s *Summary) Rotate() {
 	s.previous.Store(s.current.Swap(new(generation)))
 }
 
-// Add counts one event. It never blocks or allocates, and copies key. An event
-// that meets a replacement in its set may be lost or credited to the newcomer.
+// Add counts one event. It never blocks, and allocates only to grow a slot. An
+// event that meets a replacement in its set may be lost or credited to the newcomer.
 func (s *Summary) Add(group string, key []byte) {
 	h := (maphash.Bytes(s.seed, key) ^ 3*maphash.String(s.seed, group)) | 1<<63
 	set := &s.current.Load()[h%sets]
@@ -82,7 +78,7 @@ func (s *Summary) Add(group string, key []byte) {
 		}
 	}
 	slot := &set.slot[lightest]
-	slot.group, slot.size = group, copy(slot.key[:], key)
+	slot.group, slot.key = group, append(slot.key[:0], key...)
 	set.hash[lightest].Store(h)
 	slot.inherited = set.weight[lightest].Add(1) - 1
 }
@@ -127,7 +123,7 @@ func (s *set) entries(group string) []Entry {
 	var list []Entry
 	for i := range ways {
 		if h, slot := s.hash[i].Load(), &s.slot[i]; h != 0 && (group == "" || group == slot.group) {
-			list = append(list, Entry{slot.group, string(slot.key[:slot.size]), s.weight[i].Load() - slot.inherited, h})
+			list = append(list, Entry{slot.group, string(slot.key), s.weight[i].Load() - slot.inherited, h})
 		}
 	}
 	return list

@@ -1,0 +1,74 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"text/tabwriter"
+	"time"
+
+	"github.com/weir/weir/server/admin"
+)
+
+// table says how to show one kind of row to a person. Tabs separate columns.
+type table[Row any] struct {
+	heading, ifEmpty string
+	line             func(Row) string
+}
+
+func (t table[Row]) print(w io.Writer, rows []Row, asJSON bool) error {
+	if asJSON {
+		return json.NewEncoder(w).Encode(rows)
+	}
+	if len(rows) == 0 {
+		_, err := fmt.Fprintln(w, t.ifEmpty)
+		return err
+	}
+	out := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(out, t.heading)
+	for _, row := range rows {
+		fmt.Fprintln(out, t.line(row))
+	}
+	return out.Flush()
+}
+
+var limitTable = table[admin.Limit]{
+	"LIMIT\tRATE\tALGORITHM\tCAPACITY\tKEYS\tBANNED\tALLOWED\tDENIED\tSHADOWED", "There are no limits.",
+	func(l admin.Limit) string {
+		keys := fmt.Sprint(l.Keys)
+		if l.Shared {
+			keys = "shared"
+		}
+		return fmt.Sprintf("%s\t%d/%s\t%s\t%d\t%s\t%d\t%d\t%d\t%d",
+			l.Limit, l.Rate, shortTime(l.PeriodMs), l.Algorithm, l.Capacity, keys, l.Banned, l.Allowed, l.Denied, l.Shadowed)
+	},
+}
+
+var denialTable = table[admin.Denials]{
+	"DENIED\tLIMIT\tKEY", "No key has been denied lately.",
+	func(d admin.Denials) string { return fmt.Sprintf("%d\t%s\t%s", d.Denied, d.Limit, d.Key) },
+}
+
+func keyTable(ifEmpty string) table[admin.Key] {
+	return table[admin.Key]{"LIMIT\tKEY\tREMAINING\tRETRY IN\tRESTED IN\tBANNED FOR", ifEmpty, func(k admin.Key) string {
+		return fmt.Sprintf("%s\t%s\t%d of %d\t%s\t%s\t%s",
+			k.Limit, k.Key, k.Remaining, k.Capacity, shortTime(k.RetryAfterMs), shortTime(k.ResetAfterMs), shortTime(k.BannedForMs))
+	}}
+}
+
+// shortTime writes milliseconds in one unit where they allow it.
+func shortTime(ms int64) string {
+	d := time.Duration(ms) * time.Millisecond
+	if d > time.Minute {
+		d = d.Round(time.Second)
+	}
+	switch {
+	case d == 0:
+		return "-"
+	case d%time.Hour == 0:
+		return fmt.Sprintf("%dh", d/time.Hour)
+	case d%time.Minute == 0:
+		return fmt.Sprintf("%dmin", d/time.Minute)
+	}
+	return d.String()
+}

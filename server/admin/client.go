@@ -1,0 +1,97 @@
+package admin
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"strconv"
+	"time"
+
+	"github.com/weir/weir/server/internal/listen"
+)
+
+// Client calls a daemon's admin listener. In its methods an empty limit means
+// every limit, and a key is what an operator would type: a key given to
+// /v1/take, an address, a client id, or a key as Top shows it.
+type Client struct {
+	Addr  string // HOST:PORT or unix:PATH
+	Token string // if the daemon has one
+}
+
+// Limits lists the limits.
+func (c Client) Limits(ctx context.Context, limit string) ([]Limit, error) {
+	return call[Limit](ctx, c, http.MethodGet, "limits", url.Values{"limit": {limit}})
+}
+
+// Inspect reports where a key stands, and spends nothing.
+func (c Client) Inspect(ctx context.Context, limit, key string) ([]Key, error) {
+	return call[Key](ctx, c, http.MethodGet, "inspect", url.Values{"limit": {limit}, "key": {key}})
+}
+
+// Reset forgets what a key has used. A ban stays.
+func (c Client) Reset(ctx context.Context, limit, key string) ([]Key, error) {
+	return call[Key](ctx, c, http.MethodPost, "reset", url.Values{"limit": {limit}, "key": {key}})
+}
+
+// Ban refuses a key for d.
+func (c Client) Ban(ctx context.Context, limit, key string, d time.Duration) ([]Key, error) {
+	return call[Key](ctx, c, http.MethodPost, "ban", url.Values{"limit": {limit}, "key": {key}, "for": {d.String()}})
+}
+
+// Unban lifts a key's bans, and returns the keys that had one.
+func (c Client) Unban(ctx context.Context, limit, key string) ([]Key, error) {
+	return call[Key](ctx, c, http.MethodPost, "unban", url.Values{"limit": {limit}, "key": {key}})
+}
+
+// Bans lists up to n banned keys, those with longest to go first.
+func (c Client) Bans(ctx context.Context, limit string, n int) ([]Key, error) {
+	return call[Key](ctx, c, http.MethodGet, "bans", url.Values{"limit": {limit}, "n": {strconv.Itoa(n)}})
+}
+
+// Top lists the n keys most denied of late, or, with shadow, those that shadow
+// rules would have denied.
+func (c Client) Top(ctx context.Context, limit string, n int, shadow bool) ([]Denials, error) {
+	return call[Denials](ctx, c, http.MethodGet, "top",
+		url.Values{"limit": {limit}, "n": {strconv.Itoa(n)}, "shadow": {strconv.FormatBool(shadow)}})
+}
+
+// Reload makes the daemon read its rules file again, and returns the new limits.
+func (c Client) Reload(ctx context.Context) ([]Limit, error) {
+	return call[Limit](ctx, c, http.MethodPost, "reload", nil)
+}
+
+func call[Row any](ctx context.Context, c Client, method, route string, query url.Values) ([]Row, error) {
+	req, err := http.NewRequestWithContext(ctx, method, "http://localhost/v1/"+route+"?"+query.Encode(), nil)
+	if err != nil {
+		return nil, err
+	}
+	if c.Token != "" {
+		req.Header.Set("Authorization", "Bearer "+c.Token)
+	}
+	// A bare transport follows no redirect, and its errors do not quote the key.
+	transport := http.Transport{DisableKeepAlives: true, DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+		network, address := listen.Split(c.Addr)
+		return new(net.Dialer).DialContext(ctx, network, address)
+	}}
+	resp, err := transport.RoundTrip(req)
+	if err != nil {
+		return nil, fmt.Errorf("cannot reach the daemon's admin listener at %s: %w", c.Addr, err)
+	}
+	defer resp.Body.Close()
+	var answer struct {
+		Results []Row
+		Message string
+	}
+	err = json.NewDecoder(resp.Body).Decode(&answer)
+	switch {
+	case err == nil && resp.StatusCode == http.StatusOK && answer.Results != nil:
+		return answer.Results, nil
+	case err == nil && answer.Message != "":
+		return nil, errors.New(answer.Message)
+	}
+	return nil, fmt.Errorf("%s answered with status %d, and not as an admin listener does", c.Addr, resp.StatusCode)
+}

@@ -1,0 +1,37 @@
+// Package admin is a client for the daemon's admin listener, and the shapes of
+// its JSON answers. Keys in them are in display form: printable, and masked
+// where they could be secrets.
+package admin
+
+// Limit is a limit's settings and its totals since the daemon started.
+type Limit struct {
+	Limit     string `json:"limit"`
+	Algorithm string `json:"algorithm"`
+	Rate      int64  `json:"rate"`
+	PeriodMs  int64  `json:"periodMs"`
+	Capacity  int64  `json:"capacity"`
+	Shared    bool   `json:"shared"`
+	Keys      int64  `json:"keys"`
+	Banned    int    `json:"banned"`
+	Allowed   int64  `json:"allowed"`
+	Denied    int64  `json:"denied"`
+	Shadowed  int64  `json:"shadowed"`
+}
+
+// Key is where one key stands under one limit.
+type Key struct {
+	Limit        string `json:"limit"`
+	Key          string `json:"key"`
+	Capacity     int64  `json:"capacity"`
+	Remaining    int64  `json:"remaining"`
+	RetryAfterMs int64  `json:"retryAfterMs"`
+	ResetAfterMs int64  `json:"resetAfterMs"`
+	BannedForMs  int64  `json:"bannedForMs"`
+}
+
+// Denials is how often a limit has lately denied a key.
+type Denials struct {
+	Limit  string `json:"limit"`
+	Key    string `json:"key"`
+	Denied int64  `json:"denied"`
+}

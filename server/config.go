@@ -1,0 +1,135 @@
+package server
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"time"
+
+	"github.com/weir/weir/clock"
+	"github.com/weir/weir/server/rules"
+)
+
+// The values that a Config's zero fields stand for.
+const (
+	DefaultListen           = "127.0.0.1:8080"
+	DefaultAdmin            = "127.0.0.1:8081"
+	DefaultSnapshotInterval = 30 * time.Second
+	DefaultMaxConns         = 10_000
+	DefaultMaxReservations  = 1_000_000
+	DefaultSocketMode       = fs.FileMode(0o660)
+)
+
+// Off, as Config.Admin or Config.StateFile, turns that part off.
+const Off = "off"
+
+// Config describes a daemon. The zero value serves the built-in limit on loopback.
+type Config struct {
+	// RulesFile is the file to load and reload. Without it the daemon runs
+	// Rules, or else [rules.Default].
+	RulesFile string
+	Rules     *rules.Config
+	// Watch reloads when RulesFile, or the clients file that it names, changes.
+	Watch bool
+
+	// Listen and Admin are HOST:PORT or unix:PATH.
+	Listen, Admin string
+	// SocketMode is the permissions of Unix sockets.
+	SocketMode fs.FileMode
+	// Token, if set, is demanded by the decision and admin routes. Listening
+	// beyond loopback requires one.
+	Token string
+
+	// StateFile keeps usage, bans and reservations across restarts. If it is
+	// empty and there is a RulesFile, a file in systemd's state directory or the
+	// user's own is chosen.
+	StateFile        string
+	SnapshotInterval time.Duration
+
+	// MaxKeys caps each limit that sets no cap of its own; 0 is the engine's default.
+	MaxKeys int
+	// MaxConns caps the connections of each listener.
+	MaxConns int
+	// MaxReservations caps the reservations that await settling.
+	MaxReservations int
+
+	Clock  clock.Clock
+	Logger *slog.Logger
+}
+
+// complete checks c and fills in its defaults.
+func (c *Config) complete() (err error) {
+	switch {
+	case c.Watch && c.RulesFile == "":
+		return errors.New("there is no rules file to watch")
+	case min(c.MaxKeys, c.MaxConns, c.MaxReservations) < 0 || c.SnapshotInterval < 0:
+		return errors.New("the snapshot interval and the caps on keys, connections and reservations cannot be negative")
+	case strings.ContainsFunc(c.Token, func(r rune) bool { return r <= ' ' || r > '~' }):
+		return errors.New("the token must be one word of printable ASCII")
+	}
+	c.Listen = cmp.Or(c.Listen, DefaultListen)
+	c.Admin = cmp.Or(c.Admin, DefaultAdmin)
+	c.SocketMode = cmp.Or(c.SocketMode, DefaultSocketMode)
+	c.SnapshotInterval = cmp.Or(c.SnapshotInterval, DefaultSnapshotInterval)
+	c.MaxConns = cmp.Or(c.MaxConns, DefaultMaxConns)
+	c.MaxReservations = cmp.Or(c.MaxReservations, DefaultMaxReservations)
+	c.Logger = cmp.Or(c.Logger, slog.Default())
+	if c.Clock == nil {
+		c.Clock = clock.NewCoarse()
+	}
+	if c.StateFile == "" {
+		c.StateFile = Off
+		if c.RulesFile != "" {
+			c.StateFile, err = defaultStateFile(c.RulesFile, c.Listen)
+		}
+	}
+	return err
+}
+
+func (c *Config) loadRules() (*rules.Config, error) {
+	switch {
+	case c.RulesFile != "":
+		return rules.Load(c.RulesFile)
+	case c.Rules != nil:
+		return c.Rules, nil
+	}
+	return rules.Default(), nil
+}
+
+// defaultStateFile names one file per rules file and listen address. Symlinks
+// stay unresolved, so that swapping one in a deployment keeps the state.
+func defaultStateFile(rulesFile, listen string) (string, error) {
+	abs, err := filepath.Abs(rulesFile)
+	if err != nil {
+		return "", err
+	}
+	dir, err := stateDir()
+	if err != nil {
+		return "", fmt.Errorf("there is no folder for the state file (%w): name a file with --state, or use --state off", err)
+	}
+	stem := strings.TrimSuffix(filepath.Base(abs), filepath.Ext(abs))
+	sum := sha256.Sum256([]byte(abs + "\x00" + listen))
+	return filepath.Join(dir, fmt.Sprintf("%s-%x.state", stem, sum[:6])), nil
+}
+
+func stateDir() (string, error) {
+	if dirs := filepath.SplitList(os.Getenv("STATE_DIRECTORY")); len(dirs) > 0 {
+		return dirs[0], nil
+	}
+	if dir := os.Getenv("XDG_STATE_HOME"); filepath.IsAbs(dir) {
+		return filepath.Join(dir, "weir"), nil
+	}
+	if runtime.GOOS == "windows" || runtime.GOOS == "darwin" {
+		dir, err := os.UserConfigDir()
+		return filepath.Join(dir, "weir"), err
+	}
+	home, err := os.UserHomeDir()
+	return filepath.Join(home, ".local", "state", "weir"), err
+}

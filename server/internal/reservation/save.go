@@ -1,0 +1,99 @@
+package reservation
+
+import (
+	"encoding/gob"
+	"io"
+	"slices"
+
+	"github.com/weir/weir/engine"
+)
+
+// A saved registry is a gob stream: a header, then pages until an empty one.
+// The field names are part of the state file's format.
+type (
+	header struct {
+		Secret [16]byte
+		Issued []span
+	}
+	record struct {
+		Ticket   ticket
+		Limit    string
+		Hold     []byte
+		Estimate int64
+	}
+)
+
+const pageSize = 1024
+
+// Saver returns a function that writes the holds on the named limiters. Call
+// Saver before saving those limiters, and the function after: it then writes
+// only holds whose charge is in the saved usage and whose refund is not, so
+// that settling after a crash cannot mint.
+func (r *Registry) Saver(names map[*engine.Limiter]string) func(io.Writer) error {
+	run, now := r.current(), r.clock.NowNano()
+	issued := slices.DeleteFunc(append(slices.Clone(r.earlier), run), func(s span) bool {
+		return s.Until <= now || s.After == s.Last
+	})
+	return func(w io.Writer) error {
+		enc := gob.NewEncoder(w)
+		err := enc.Encode(header{r.secret, issued})
+		page := make([]record, 0, pageSize)
+		flush := func() {
+			if err == nil {
+				err = enc.Encode(page)
+			}
+			page = page[:0]
+		}
+		r.open.Range(func(t ticket, e entry) bool {
+			name, live := names[e.limiter]
+			if !live || t.Expiry <= now || run.Last < t.Serial && t.Serial <= r.last.Load() {
+				return true
+			}
+			var hold []byte
+			hold, err = e.hold.MarshalBinary()
+			page = append(page, record{t, name, hold, e.estimate})
+			if len(page) == pageSize {
+				flush()
+			}
+			return err == nil
+		})
+		if len(page) > 0 {
+			flush()
+		}
+		flush()
+		return err
+	}
+}
+
+// Restore reads saved holds into a new registry, once their limiters have been
+// restored. It skips those that have expired or whose limiter is not given.
+// After an error the registry must be discarded.
+func (r *Registry) Restore(in io.Reader, limiters map[string]*engine.Limiter) error {
+	dec := gob.NewDecoder(in)
+	var h header
+	if err := dec.Decode(&h); err != nil {
+		return err
+	}
+	r.setSecret(h.Secret)
+	r.earlier = h.Issued
+	now := r.clock.NowNano()
+	for {
+		var page []record
+		if err := dec.Decode(&page); err != nil || len(page) == 0 {
+			return err
+		}
+		for _, rec := range page {
+			lim := limiters[rec.Limit]
+			if lim == nil || rec.Ticket.Expiry <= now {
+				continue
+			}
+			hold, err := lim.RestoreHold(rec.Hold)
+			if err != nil {
+				return err
+			}
+			if _, dup := r.open.LoadOrStore(rec.Ticket, entry{lim, hold, rec.Estimate}); !dup {
+				r.places.Add(1)
+			}
+		}
+	}
+}

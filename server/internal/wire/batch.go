@@ -1,0 +1,80 @@
+package wire
+
+import (
+	"errors"
+	"fmt"
+)
+
+// ErrBatchTooLong reports a batch of more than MaxBatch entries.
+var ErrBatchTooLong = fmt.Errorf("a batch holds at most %d requests", MaxBatch)
+
+// Batch is the body of a batch request. Reusing one reuses its memory.
+type Batch struct {
+	Requests []Params
+	All      bool
+}
+
+// Parse reads a JSON body, overwriting it. The grammar is fixed, so the parser
+// does not recurse and refuses deeper nesting at its first byte. A null stands
+// for an absent optional value, as many encoders write one.
+func (b *Batch) Parse(body []byte) error {
+	b.Requests, b.All = b.Requests[:0], false
+	s := scanner{data: body}
+	var haveRequests, haveAll bool
+	for more := s.open('{', '}'); more; more = s.next('}') {
+		switch name := s.name(); {
+		case name == "requests" && !haveRequests:
+			haveRequests = true
+			b.parseRequests(&s)
+		case name == "all" && !haveAll:
+			haveAll = true
+			b.All = !s.literal("null") && s.boolean()
+		default:
+			s.fail(fmt.Errorf("unknown or repeated field %.40q: a batch takes requests, all", name))
+		}
+	}
+	s.end()
+	if !haveRequests {
+		s.fail(errors.New("missing requests"))
+	}
+	return s.err
+}
+
+func (b *Batch) parseRequests(s *scanner) {
+	for more := s.open('[', ']'); more; more = s.next(']') {
+		i := len(b.Requests)
+		if i == MaxBatch {
+			s.fail(ErrBatchTooLong)
+			return
+		}
+		b.Requests = append(b.Requests, Params{})
+		if b.Requests[i].parseEntry(s); s.err != nil {
+			s.err = fmt.Errorf("requests[%d]: %w", i, s.err)
+		}
+	}
+}
+
+func (p *Params) parseEntry(s *scanner) {
+	p.Reset()
+	var null Field
+	for more := s.open('{', '}'); more; more = s.next('}') {
+		f, err := p.claim(s.name(), Limit|Key|Cost|TTL|reserve)
+		switch {
+		case err != nil:
+		case s.literal("null"):
+			null |= f
+		case f == reserve:
+			p.Reserve = s.boolean()
+		case f == Cost:
+			err = p.set(f, s.number())
+		default:
+			err = p.set(f, s.text())
+		}
+		s.fail(err)
+	}
+	p.given &^= null
+	s.fail(p.Require(Key))
+	if p.given&TTL != 0 && !p.Reserve {
+		s.fail(errors.New(`ttl needs "reserve": true`))
+	}
+}

@@ -1,0 +1,137 @@
+package server
+
+import (
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/common/expfmt"
+	"github.com/valyala/fasthttp"
+
+	"github.com/weir/weir/server/rules"
+)
+
+// attempts counts the outcomes of a recurring job.
+type attempts struct {
+	succeeded, failed atomic.Int64
+	failing           atomic.Bool
+	lastSuccess       atomic.Int64 // Unix seconds
+}
+
+func (a *attempts) record(err error) {
+	a.failing.Store(err != nil)
+	if err != nil {
+		a.failed.Add(1)
+		return
+	}
+	a.succeeded.Add(1)
+	a.lastSuccess.Store(time.Now().Unix())
+}
+
+// newMetrics reads everything at scrape time, so that decisions pay only for
+// their counters and a reload has nothing to register again.
+func newMetrics(s *Server) *prometheus.Registry {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collector{s}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	return registry
+}
+
+func (s *Server) serveMetrics(ctx *fasthttp.RequestCtx) error {
+	families, err := s.metrics.Gather()
+	if err != nil {
+		return withStatus(fasthttp.StatusInternalServerError, err)
+	}
+	ctx.SetContentType(string(expfmt.NewFormat(expfmt.TypeTextPlain)))
+	for _, family := range families {
+		if _, err := expfmt.MetricFamilyToText(ctx, family); err != nil {
+			return withStatus(fasthttp.StatusInternalServerError, err)
+		}
+	}
+	return nil
+}
+
+type collector struct{ s *Server }
+
+// Describe sends nothing, as the series change with the rules.
+func (collector) Describe(chan<- *prometheus.Desc) {}
+
+func (c collector) Collect(ch chan<- prometheus.Metric) {
+	s, out := c.s, samples(ch)
+	for _, lim := range s.set.Limiters() {
+		out.limit(lim)
+	}
+	for _, r := range s.set.RuleCounts() {
+		out.outcomes("weir_rule_decisions_total", "Decisions by rule and outcome.", r.Counts, "rule", r.Rule, "limit", r.Limit)
+	}
+	for _, e := range s.endpoints {
+		out.gauge("weir_connections", "Open connections.", float64(e.listener.Open()), "listener", e.name)
+		out.counter("weir_connections_refused_total", "Connections refused at the cap.", e.listener.Refused(), "listener", e.name)
+	}
+	out.gauge("weir_reservations", "Reservations that await settling.", float64(s.reservations.Len()))
+	out.counter("weir_panics_total", "Requests lost to a panic.", s.panics.Load())
+	out.job("reload", &s.reloads)
+	if s.state.file != nil {
+		out.job("snapshot", &s.snapshots)
+		out.gauge("weir_snapshot_duration_seconds", "How long the last good snapshot took.", time.Duration(s.state.took.Load()).Seconds())
+	}
+}
+
+// samples emits metrics. Labels are given as name, value, name, value.
+type samples chan<- prometheus.Metric
+
+func (out samples) limit(lim *rules.Limiter) {
+	name, counts := lim.Name(), lim.Counts()
+	out.outcomes("weir_decisions_total", "Decisions by limit and outcome.", counts, "limit", name)
+	out.counter("weir_bans_total", "Bans imposed.", counts.Bans, "limit", name)
+	out.gauge("weir_banned_keys", "Keys that are banned now.", float64(lim.NumBans()), "limit", name)
+	if local := lim.Engine(); local != nil {
+		stats := local.Stats()
+		out.gauge("weir_tracked_keys", "Keys in memory.", float64(stats.Keys), "limit", name)
+		out.gauge("weir_tracked_bytes", "Memory that the keys take.", float64(stats.Bytes), "limit", name)
+		out.counter("weir_evictions_total", "Keys dropped at the cap with usage outstanding.", stats.Evicted, "limit", name)
+	}
+}
+
+func (out samples) outcomes(name, help string, c rules.Counts, labels ...string) {
+	for outcome, n := range map[string]int64{"allowed": c.Allowed, "denied": c.Denied, "shadowed": c.Shadowed} {
+		out.counter(name, help, n, append([]string{"outcome", outcome}, labels...)...)
+	}
+}
+
+func (out samples) job(job string, a *attempts) {
+	for result, n := range map[string]int64{"ok": a.succeeded.Load(), "error": a.failed.Load()} {
+		out.counter("weir_"+job+"s_total", "Attempts at a "+job+", by result.", n, "result", result)
+	}
+	out.flag("weir_"+job+"_failing", "1 if the last "+job+" failed.", a.failing.Load())
+	out.gauge("weir_"+job+"_last_success_timestamp_seconds", "When a "+job+" last succeeded, or 0.", float64(a.lastSuccess.Load()))
+}
+
+func (out samples) flag(name, help string, set bool, labels ...string) {
+	value := 0.0
+	if set {
+		value = 1
+	}
+	out.gauge(name, help, value, labels...)
+}
+
+func (out samples) counter(name, help string, n int64, labels ...string) {
+	out.emit(name, help, prometheus.CounterValue, float64(n), labels)
+}
+
+func (out samples) gauge(name, help string, value float64, labels ...string) {
+	out.emit(name, help, prometheus.GaugeValue, value, labels)
+}
+
+func (out samples) emit(name, help string, kind prometheus.ValueType, value float64, pairs []string) {
+	labels := prometheus.Labels{}
+	for i := 0; i < len(pairs); i += 2 {
+		labels[pairs[i]] = pairs[i+1]
+	}
+	desc := prometheus.NewDesc(name, help, nil, labels)
+	metric, err := prometheus.NewConstMetric(desc, kind, value)
+	if err != nil {
+		metric = prometheus.NewInvalidMetric(desc, err)
+	}
+	out <- metric
+}
