@@ -31,6 +31,7 @@ type part struct {
 	cost    int64 // with those of its duplicates
 	same    int   // the index of the first claim on this key
 	at      place
+	next    uint64
 	verdict algorithms.Verdict
 }
 
@@ -40,24 +41,29 @@ type part struct {
 // holds[i] becomes a reservation of claims[i].Cost, or inert if the call is
 // denied. each[i] becomes that claim's own decision. In a denied call it is
 // what Peek would say, so the claims that fit are still Allowed.
-func ReserveAll(claims []Claim, holds []Hold, each []Decision) (Decision, int) {
+func ReserveAll(claims []Claim, holds []Hold, each []Decision) (d Decision, binding int) {
 	if holds != nil && len(holds) < len(claims) || each != nil && len(each) < len(claims) {
 		panic("engine: ReserveAll needs holds and each to be nil or as long as claims")
 	}
 	if len(claims) == 0 {
 		return Decision{Allowed: true}, -1
 	}
-	var buf [8]part
-	parts := buf[:]
-	if len(claims) > len(buf) {
-		parts = make([]part, len(claims))
+	// The stack is cleared before use, so take no more of it than is needed.
+	var parts []part
+	switch n := len(claims); {
+	case n <= 3:
+		parts = new([3]part)[:n]
+	case n <= 16:
+		parts = new([16]part)[:n]
+	default:
+		parts = make([]part, n)
 	}
-	parts = parts[:len(claims)]
 	gather(claims, parts)
-	for peekAll(parts) && !takeAll(parts) {
+	for trusted := trustedWait; !tryAll(parts, trusted) && peekAll(parts); {
+		trusted = 0 // the cached time may be what denied it
 	}
 
-	binding, delay := 0, int64(0)
+	var delay int64
 	for i := range parts {
 		v, b := &parts[parts[i].same].verdict, &parts[binding].verdict
 		if v.RetryAfter > b.RetryAfter || v.RetryAfter == b.RetryAfter && v.Remaining < b.Remaining {
@@ -78,7 +84,6 @@ func ReserveAll(claims []Claim, holds []Hold, each []Decision) (Decision, int) {
 			holds[i] = newHold(parts[i].key, &parts[parts[i].same].at, claims[i].Cost)
 		}
 	}
-	var d Decision
 	d.set(v)
 	return d, binding
 }
@@ -109,6 +114,50 @@ func gather(claims []Claim, parts []part) {
 	}
 }
 
+// tryAll decides every part and takes them if all fit. It reports false if it
+// took nothing, whether for a denial or for a lost race.
+func tryAll(parts []part, trusted int64) bool {
+	for i := range parts {
+		p := &parts[i]
+		if p.same != i {
+			continue
+		}
+		p.at.trusted = trusted
+		p.key.store.locate(&p.at, p.key.fp)
+		// A Step on a plain word has no effect until it is committed, so the peek
+		// can work out the take as well. One on a Heap must be done again.
+		if p.at.table.Frame.heap == nil {
+			p.next, p.verdict = p.at.step(p.cost, 0)
+		} else {
+			_, p.verdict = p.at.step(p.cost, algorithms.Peek)
+			p.next = algorithms.Again
+		}
+		if p.verdict.RetryAfter != 0 {
+			return false
+		}
+	}
+	for i := range parts {
+		p := &parts[i]
+		if p.same != i || p.key.store.commit(&p.at, p.key.fp, p.next) {
+			continue
+		}
+		if p.verdict = p.key.store.resolve(&p.at, p.key.fp, p.cost, 0); p.verdict.RetryAfter != 0 {
+			rollBack(parts[:i])
+			return false
+		}
+	}
+	return true
+}
+
+func rollBack(parts []part) {
+	for i := range parts {
+		if p := &parts[i]; p.same == i {
+			p.key.refund(p.at.receipt(), p.cost)
+		}
+	}
+}
+
+// peekAll gives every part the verdict of Peek, and reports whether all fit.
 func peekAll(parts []part) bool {
 	fits := true
 	for i := range parts {
@@ -118,22 +167,4 @@ func peekAll(parts []part) bool {
 		}
 	}
 	return fits
-}
-
-func takeAll(parts []part) bool {
-	for i := range parts {
-		p := &parts[i]
-		if p.same != i {
-			continue
-		}
-		if p.verdict = p.key.store.resolve(&p.at, p.key.fp, p.cost, 0); p.verdict.RetryAfter != 0 {
-			for j := range i {
-				if taken := &parts[j]; taken.same == j {
-					taken.key.refund(taken.at.receipt(), taken.cost)
-				}
-			}
-			return false
-		}
-	}
-	return true
 }

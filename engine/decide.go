@@ -18,52 +18,82 @@ const (
 	patience = 64
 )
 
-// decide answers one call. It makes one attempt at the common case, a tracked
-// key at the cached time, and leaves all else to resolve.
+// decide answers one call. It is resolve cut down to the common case, a
+// tracked key in one word and no contention, with everything in registers.
 func (s *store) decide(fp uint64, cost int64, mode algorithms.Mode) algorithms.Verdict {
 	t := s.shards.For(fp).Table()
-	state, f := t.Find(fp), &t.Frame
-	if state == nil {
-		goto slow
-	}
-	if word, now := atomic.LoadUint64(state), s.cache.Load(); int64(word) > 0 {
-		if !f.covers(now) || uint64(cost-1) >= f.quickCost {
-			goto slow
-		}
-		if f.regime != s.regime.Load() {
-			goto slow
-		}
-		next, v := f.meter.Step(word, now, cost, mode)
-		if next == word {
-			if v.RetryAfter == 0 || v.RetryAfter > trustedWait {
-				return v
+	if state, f := t.Find(fp), &t.Frame; state != nil && uint64(cost-1) < f.quickCost {
+		word, now := atomic.LoadUint64(state), s.cache.Load()
+		for trusted := trustedWait; ; now = 0 {
+			if now <= 0 {
+				now, trusted = s.read(), 0
 			}
-		} else if atomic.CompareAndSwapUint64(state, word, next) {
-			// The cache's timer is late just when every core is busy here, so
-			// one admission in 256, picked by its bits, does the timer's work.
-			if (next^fp)*0x9e3779b97f4a7c15>>56 == 0 {
+			if int64(word) <= 0 || !f.covers(now) {
+				break
+			}
+			if f.regime != s.regime.Load() {
+				break
+			}
+			next, v := f.meter.Step(word, now, cost, mode)
+			if next == word {
+				if stands(v, trusted) {
+					return v
+				}
+				continue
+			}
+			if !atomic.CompareAndSwapUint64(state, word, next) {
+				backOff()
+				break
+			}
+			if refreshes(next ^ fp) {
 				s.clock.Refresh()
 			}
 			return v
 		}
 	}
-slow:
 	var at place
 	return s.resolve(&at, fp, cost, mode)
 }
 
+// stands reports whether v needs no second look at a fresher time.
+func stands(v algorithms.Verdict, trusted int64) bool {
+	return uint64(v.RetryAfter-1) >= uint64(trusted)
+}
+
+// refreshes picks one admission in 256, by its bits, to refresh the clock's
+// cache. The cache's own timer is late just when every core is busy here.
+func refreshes(bits uint64) bool { return bits*0x9e3779b97f4a7c15>>56 == 0 }
+
+// backOff lets the winner of a CAS keep the cache line for about a
+// microsecond. Cores that take turns on one key do less than one core alone.
+func backOff() {
+	for range 4000 {
+	}
+}
+
+// read returns the precise time.
+func (s *store) read() int64 {
+	if s.precise {
+		return s.clock.NowNano()
+	}
+	return s.clock.Refresh()
+}
+
 // place is a key's word, in a table that was current at the instant now.
 type place struct {
-	shard *shard.Shard[frame]
 	table *table
 	state *uint64 // nil if the key has no slot
 	word  uint64
 	now   int64
+	// trusted is the wait above which a denial at now stands. Once it is 0,
+	// now is precise, and so is every later reading for this place.
+	trusted int64
 }
 
-// resolve answers any call, on the precise time, and leaves in at the word and
-// the instant that the answer is about.
+// resolve answers any call, and leaves in at the word and the instant that the
+// answer is about.
 func (s *store) resolve(at *place, fp uint64, cost int64, mode algorithms.Mode) algorithms.Verdict {
+	at.trusted = trustedWait
 	for stuck := 0; ; stuck++ {
 		last := at.word
 		s.locate(at, fp)
@@ -73,7 +103,9 @@ func (s *store) resolve(at *place, fp uint64, cost int64, mode algorithms.Mode) 
 			mode |= algorithms.Force
 		}
 		next, v := at.step(cost, mode)
-		if s.commit(at, fp, next) {
+		if !stands(v, at.trusted) {
+			at.trusted = 0
+		} else if s.commit(at, fp, next) {
 			return v
 		}
 	}
@@ -93,7 +125,7 @@ func (at *place) step(cost int64, mode algorithms.Mode) (uint64, algorithms.Verd
 	return next, v
 }
 
-// update replaces a key's word with what change makes of it.
+// update replaces a key's word with what change makes of it at the precise time.
 func (s *store) update(fp uint64, change func(at *place) uint64) {
 	var at place
 	for {
@@ -108,22 +140,20 @@ func (s *store) update(fp uint64, change func(at *place) uint64) {
 // date. The order matters: the word is loaded before the clock, so that it was
 // not written at a later time, and the clock before the regime; see regime.since.
 func (s *store) locate(at *place, fp uint64) {
-	at.shard = s.shards.For(fp)
+	sh := s.shards.For(fp)
 	for {
-		t := at.shard.Table()
+		t := sh.Table()
 		at.table, at.state, at.word = t, t.Find(fp), 0
 		if at.state != nil {
 			at.word = atomic.LoadUint64(at.state)
 		}
-		if s.precise {
-			at.now = s.clock.NowNano()
-		} else {
-			at.now = s.clock.Refresh()
+		if at.now = s.cache.Load(); at.trusted == 0 || at.now <= 0 || !t.Frame.covers(at.now) {
+			at.now, at.trusted = s.read(), 0
 		}
 		if at.word&shard.Frozen == 0 && t.Frame.covers(at.now) && t.Frame.regime == s.regime.Load() {
 			return
 		}
-		s.rebuild(at.shard, t)
+		s.rebuild(sh, t)
 	}
 }
 
@@ -136,13 +166,13 @@ func (s *store) commit(at *place, fp, next uint64) bool {
 	case algorithms.Again:
 		return false
 	case algorithms.Full:
-		s.rebuild(at.shard, at.table)
+		s.rebuild(s.shards.For(fp), at.table)
 		return false
 	}
 	s.reach(stepComputed)
 	if at.state == nil {
 		if at.state = at.table.Claim(fp); at.state == nil {
-			s.rebuild(at.shard, at.table)
+			s.rebuild(s.shards.For(fp), at.table)
 			return false
 		}
 		s.reach(stepClaimed)
@@ -162,6 +192,9 @@ func (s *store) commit(at *place, fp, next uint64) bool {
 	over := at.word == 0 && s.keys.Add(1) > int64(s.maxKeys)
 	over = grown != 0 && s.entries.Add(grown) > int64(s.maxEntries) || over
 	at.word = next
+	if at.trusted != 0 && refreshes(next^fp) {
+		s.clock.Refresh()
+	}
 	if over {
 		s.evict(fp, at)
 	}

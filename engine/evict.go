@@ -13,7 +13,7 @@ const (
 	// Taking fewer would make every insert rebuild, and let new keys push each
 	// other out before their limit could bite.
 	leastShare = 64
-	mostShare  = 4
+	mostShare  = 3
 	// While one caller evicts, others pass the cap by up to 1/overshootShare
 	// before they evict too, so that a stalled evictor stops nobody.
 	overshootShare = 64

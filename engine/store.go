@@ -18,7 +18,7 @@ type frame struct {
 	// rested at base may be missing, so an older reading must not be used.
 	base int64
 	span uint64
-	// quickCost is the highest cost that may be decided on a cached time.
+	// quickCost is the highest cost that a plain CAS on the word can decide.
 	quickCost uint64
 	heap      algorithms.Heap // meter, if it is one
 	// purge is set before the table is frozen to drop keys, so that whoever
@@ -26,8 +26,7 @@ type frame struct {
 	purge atomic.Pointer[purge]
 }
 
-// covers reports whether the table serves now. What an empty clock cache
-// holds is below any real clock's base, so this rules that out too.
+// covers reports whether the table serves now.
 func (f *frame) covers(now int64) bool { return uint64(now-f.base) <= f.span }
 
 // empty stands in every shard that has no keys. It has no regime, so whoever
@@ -39,7 +38,7 @@ type store struct {
 	// Read by every decision, and written almost never.
 	shards  shard.Set[frame]
 	regime  atomic.Pointer[regime]
-	cache   *clock.Cache
+	cache   *clock.Cache // the clock's, or if precise is set one that stays empty
 	precise bool
 	hasher  shard.Hasher
 	options
@@ -64,6 +63,9 @@ func newStore(limit Limit, o options, hasher *shard.Hasher, closed <-chan struct
 		return nil, err
 	}
 	s := &store{shards: shard.NewSet(o.maxKeys, empty), cache: o.clock.Cache(), precise: r.Precise, hasher: *hasher, options: o}
+	if s.precise {
+		s.cache = new(clock.Cache)
+	}
 	r.start(o.clock)
 	s.regime.Store(r)
 	s.sweeper.stop = make(chan struct{})

@@ -27,12 +27,15 @@ const (
 	lengthAddr
 )
 
-// Hasher turns keys into 64-bit fingerprints, which are never 0.
+// Hasher turns keys into 64-bit fingerprints, which are never 0: that
+// marks an empty slot.
 //
 // A fingerprint is a key's whole identity, so it must be keyed, and XXH64 has
 // pairs that collide under every seed. A key is therefore first compressed to
 // 128 bits by NH, the universal hash of UMAC: the sum, over each 16 bytes, of
-// (word₀+secret₀) × (word₁+secret₁). xxhash then mixes that sum.
+// (word₀+secret₀) × (word₁+secret₁). xxhash then mixes that sum. For a
+// key of one block, such as an address or a number, calling xxhash would take
+// a third of a decision's time, and one more secret multiplication does instead.
 //
 // Fingerprints are stored in snapshots, so the function must never change.
 type Hasher struct {
@@ -79,71 +82,74 @@ func (h *Hasher) Bytes(key []byte) uint64 {
 
 // String returns the fingerprint of key.
 func (h *Hasher) String(key string) uint64 {
-	// The last block is read with loads that overlap instead of with padding.
+	// A short block is read with loads that overlap instead of with padding.
 	// For a given length they still cover every byte.
 	text, n := unsafe.Slice(unsafe.StringData(key), len(key)), len(key)
-	hi, lo := bits.Mul64(uint64(n)+h.length[0], h.length[1])
+	var a, b uint64
 	switch {
 	case uint(n-8) <= 8:
-		hi, lo = nh(hi, lo, le64(text), le64(text[n-8:]), &h.block[0])
-	case n > maxDirect:
-		return h.digest(text)
+		a, b = le64(text), le64(text[n-8:])
 	case n > 16:
-		i := 0
-		for rest := text; len(rest) > 16; rest, i = rest[16:], i+1 {
-			hi, lo = nh(hi, lo, le64(rest), le64(rest[8:]), &h.block[i])
-		}
-		hi, lo = nh(hi, lo, le64(text[n-16:]), le64(text[n-8:]), &h.block[i])
+		return h.long(text)
 	case n >= 4:
-		hi, lo = nh(hi, lo, le32(text), le32(text[n-4:]), &h.block[0])
+		a, b = le32(text), le32(text[n-4:])
 	case n > 0:
-		hi, lo = nh(hi, lo, uint64(text[0])|uint64(text[n/2])<<8|uint64(text[n-1])<<16, 0, &h.block[0])
-	default:
-		hi, lo = nh(hi, lo, 0, 0, &h.block[0])
+		a = uint64(text[0]) | uint64(text[n/2])<<8 | uint64(text[n-1])<<16
 	}
-	return notZero(mix(hi, lo))
+	return h.fold(nh(h.start(uint64(n)), a, b, &h.block[0]))
 }
 
 // Uint64 returns the fingerprint of key.
-func (h *Hasher) Uint64(key uint64) uint64 { return h.pair(key, 0, lengthUint64) }
+func (h *Hasher) Uint64(key uint64) uint64 {
+	return h.fold(nh(h.start(lengthUint64), key, 0, &h.block[0]))
+}
 
 // Addr returns the fingerprint of key without its zone. An IPv4 address and
 // its IPv4-mapped form have the same one.
 func (h *Hasher) Addr(key netip.Addr) uint64 {
 	b := key.As16()
-	return h.pair(le64(b[:]), le64(b[8:]), lengthAddr)
+	return h.fold(nh(h.start(lengthAddr), le64(b[:]), le64(b[8:]), &h.block[0]))
 }
 
-func (h *Hasher) pair(a, b, length uint64) uint64 {
-	hi, lo := nh(0, 0, a, b, &h.block[0])
-	return notZero(mix(nh(hi, lo, length, 0, &h.length)))
+func (h *Hasher) long(key []byte) uint64 {
+	length := uint64(len(key))
+	if length > maxDirect {
+		digest := sha256.Sum256(key)
+		key, length = digest[:], lengthDigest
+	}
+	s, i := h.start(length), 0
+	for rest := key; len(rest) > 16; rest, i = rest[16:], i+1 {
+		s = nh(s, le64(rest), le64(rest[8:]), &h.block[i])
+	}
+	s = nh(s, le64(key[len(key)-16:]), le64(key[len(key)-8:]), &h.block[i])
+	var b [16]byte
+	binary.LittleEndian.PutUint64(b[:], s.lo)
+	binary.LittleEndian.PutUint64(b[8:], s.hi)
+	return max(xxhash.Sum64(b[:]), 1)
 }
 
-func (h *Hasher) digest(key []byte) uint64 {
-	d := sha256.Sum256(key)
-	hi, lo := nh(0, 0, le64(d[:]), le64(d[8:]), &h.block[0])
-	hi, lo = nh(hi, lo, le64(d[16:]), le64(d[24:]), &h.block[1])
-	return notZero(mix(nh(hi, lo, lengthDigest, 0, &h.length)))
+// sum is NH's running sum.
+type sum struct{ hi, lo uint64 }
+
+// start returns the sum of the block that holds a key's length.
+func (h *Hasher) start(length uint64) (s sum) {
+	s.hi, s.lo = bits.Mul64(length+h.length[0], h.length[1])
+	return s
 }
 
-// nh adds one block's product to the 128-bit sum hi:lo.
-func nh(hi, lo, a, b uint64, secret *[2]uint64) (uint64, uint64) {
-	ph, pl := bits.Mul64(a+secret[0], b+secret[1])
-	lo, carry := bits.Add64(lo, pl, 0)
-	hi, _ = bits.Add64(hi, ph, carry)
-	return hi, lo
+// nh adds one block to s.
+func nh(s sum, a, b uint64, secret *[2]uint64) sum {
+	hi, lo := bits.Mul64(a+secret[0], b+secret[1])
+	lo, carry := bits.Add64(s.lo, lo, 0)
+	hi, _ = bits.Add64(s.hi, hi, carry)
+	return sum{hi, lo}
 }
 
-func mix(hi, lo uint64) uint64 {
-	var sum [16]byte
-	binary.LittleEndian.PutUint64(sum[:], lo)
-	binary.LittleEndian.PutUint64(sum[8:], hi)
-	return xxhash.Sum64(sum[:])
+// fold mixes the sum of a one-block key, under secret words that NH did not use for it.
+func (h *Hasher) fold(s sum) uint64 {
+	hi, lo := bits.Mul64(s.hi^h.block[1][0], s.lo^h.block[1][1])
+	return max(hi^lo, 1)
 }
-
-// notZero keeps fingerprints clear of the mark of an empty slot. It is apart
-// from mix so that both are small enough to inline.
-func notZero(fp uint64) uint64 { return max(fp, 1) }
 
 func le64(b []byte) uint64 { return binary.LittleEndian.Uint64(b) }
 func le32(b []byte) uint64 { return uint64(binary.LittleEndian.Uint32(b)) }

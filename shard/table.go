@@ -63,8 +63,12 @@ func (t *Table[F]) Bytes() int { return len(t.slots) * int(unsafe.Sizeof(Slot{})
 // bits; the top ones chose the shard.
 func home(fp uint64, n int) int { return int(uint64(uint32(fp)) * uint64(n) >> 32) }
 
-// Touch starts to bring fp's slot into the processor's cache.
-func (t *Table[F]) Touch(fp uint64) { atomic.LoadUint64(&t.slots[home(fp, len(t.slots))].Word) }
+// Touch starts to bring fp's first three slots into the processor's cache.
+func (t *Table[F]) Touch(fp uint64) {
+	i := home(fp, len(t.slots))
+	atomic.LoadUint64(&t.slots[i].Word)
+	atomic.LoadUint64(&t.slots[min(i+2, len(t.slots)-1)].Word)
+}
 
 // Find returns the address of fp's word, which must be accessed atomically, or
 // nil if fp has no slot.
