@@ -1,0 +1,173 @@
+package fuzz_test
+
+import (
+	"fmt"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/weir/weir/clock"
+	"github.com/weir/weir/engine"
+	"github.com/weir/weir/fuzz/internal/model"
+)
+
+// lockstep makes the same random calls on the engine and on the model. It has
+// one limiter under test, and a second so that TakeAll can span two.
+type lockstep struct {
+	t        *rapid.T
+	clock    *clock.Manual
+	limiters [2]*twinLimiter
+	holds    []*twinHold // the open ones
+	crowd    uint64      // keys made only to fill the table
+}
+
+type twinLimiter struct {
+	*engine.Limiter
+	limit engine.Limit
+	keys  []*twinKey
+}
+
+type twinKey struct {
+	owner *twinLimiter
+	name  string
+	bracket
+}
+
+type twinHold struct {
+	engine.Hold
+	key *twinKey
+	bracketHold
+}
+
+func newLockstep(t *rapid.T, a engine.Algorithm) *lockstep {
+	s := &lockstep{t: t, clock: clock.NewManual(drawStart(t))}
+	for i, a := range []engine.Algorithm{a, drawOneOf(t, "second algorithm", engine.Algorithms()...)} {
+		l := &twinLimiter{limit: drawLimit(t, a, drawPeriod(t))}
+		l.Limiter = s.newLimiter(l.limit)
+		for _, name := range []string{"a", ""} {
+			l.keys = append(l.keys, &twinKey{l, name, newBracket(s.modelLimit(l.limit), s.clock.NowNano())})
+		}
+		s.limiters[i] = l
+	}
+	return s
+}
+
+func (s *lockstep) newLimiter(limit engine.Limit) *engine.Limiter {
+	s.t.Logf("New(%+v) at %d", limit, s.clock.NowNano())
+	lim := newSmallLimiter(s.t, limit, s.clock)
+	s.t.Cleanup(func() { lim.Close() })
+	return lim
+}
+
+func (s *lockstep) modelLimit(limit engine.Limit) modelLimit {
+	m, err := newModelLimit(limit)
+	s.must(err)
+	return m
+}
+
+func (s *lockstep) must(err error) {
+	if err != nil {
+		s.t.Helper()
+		s.t.Fatal(err)
+	}
+}
+
+// drawKey mostly returns one key, so that its history grows long.
+func (s *lockstep) drawKey() *twinKey {
+	first, second := s.limiters[0].keys, s.limiters[1].keys
+	return drawOneOf(s.t, "key", first[0], first[0], first[0], first[0], first[0], first[1], second[0])
+}
+
+func (s *lockstep) drawCost(k *twinKey) int64 {
+	capacity := k.limit.exact.Capacity
+	return drawCost(s.t, capacity, max(capacity-k.low.Used(), 0))
+}
+
+func (k *twinKey) String() string { return fmt.Sprintf("%v %q", k.owner.limit.Algorithm, k.name) }
+
+// follow gives the model a call of which only the engine's verdict is known.
+func (s *lockstep) follow(k *twinKey, verb model.Verb, cost int64, allowed bool) answers {
+	want, err := k.follow(verb, cost, allowed)
+	if err != nil {
+		s.t.Fatalf("%s(%v, %d): Allowed is %t; %v", verb, k, cost, allowed, err)
+	}
+	s.noteSaturation(k)
+	return want
+}
+
+// compare gives the model a call, and checks the engine's whole decision.
+func (s *lockstep) compare(k *twinKey, verb model.Verb, cost int64, got engine.Decision) {
+	s.t.Logf("%s(%v, %d) = %+v", verb, k, cost, modelDecision(got))
+	s.must(s.follow(k, verb, cost, got.Allowed).check(got))
+}
+
+// audit compares every key as it stands.
+func (s *lockstep) audit() {
+	for _, l := range s.limiters {
+		for _, k := range l.keys {
+			s.compare(k, model.Peek, 1, l.Peek(k.name, 1))
+		}
+	}
+}
+
+// eachBracket visits the model's keys and reservations in one limiter.
+func (s *lockstep) eachBracket(l *twinLimiter, visit func(*bracket)) {
+	for _, k := range l.keys {
+		visit(&k.bracket)
+	}
+	for _, h := range s.holds {
+		if h.key.owner == l {
+			visit(&h.after)
+		}
+	}
+}
+
+// advance moves time, and reports false if too little of it is left.
+func (s *lockstep) advance(by int64) bool {
+	if by > lastInstant-s.clock.NowNano() {
+		return false
+	}
+	s.t.Logf("Advance(%d)", by)
+	s.clock.Advance(time.Duration(by))
+	for _, l := range s.limiters {
+		s.eachBracket(l, func(b *bracket) { b.advance(s.clock.NowNano()) })
+	}
+	return true
+}
+
+// changeLimit tells the model of a limit that the engine has taken on.
+func (s *lockstep) changeLimit(l *twinLimiter, limit engine.Limit) {
+	if got := l.Limit(); got != limit {
+		s.t.Fatalf("Limit() = %+v, want %+v", got, limit)
+	}
+	if limit == l.limit {
+		return
+	}
+	l.limit = limit
+	m := s.modelLimit(limit)
+	s.eachBracket(l, func(b *bracket) { b.setLimit(m) })
+	for _, k := range l.keys {
+		s.noteSaturation(k)
+	}
+}
+
+// keep stores the Hold of a call that the model has just followed.
+func (s *lockstep) keep(k *twinKey, h engine.Hold, estimate int64, allowed bool) {
+	if allowed {
+		s.holds = append(s.holds, &twinHold{h, k, bracketHold{estimate: estimate, made: s.clock.NowNano(), after: k.bracket}})
+	} else if h.Settle(1) {
+		s.t.Fatal("the Hold of a denied call could be settled")
+	}
+}
+
+func (s *lockstep) overtake(k *twinKey) {
+	for _, h := range s.holds {
+		h.overtaken = h.overtaken || h.key == k
+	}
+}
+
+func (s *lockstep) noteSaturation(k *twinKey) {
+	if k.high.Used() >= k.limit.exact.Ceiling {
+		s.overtake(k)
+	}
+}

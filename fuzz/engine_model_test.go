@@ -1,0 +1,65 @@
+package fuzz_test
+
+import (
+	"math/rand/v2"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/weir/weir/engine"
+)
+
+func TestModelAgrees(t *testing.T) {
+	forEachAlgorithm(t, 200, func(t *rapid.T, a engine.Algorithm) { newLockstep(t, a).run(60) })
+}
+
+func TestModelAgreesAfterTenYears(t *testing.T) {
+	forEachAlgorithm(t, 40, func(t *rapid.T, a engine.Algorithm) {
+		s := newLockstep(t, a)
+		for range 10 {
+			s.take()
+			s.advance(tenYears / 10)
+		}
+		s.run(40)
+	})
+}
+
+func TestModelAgreesOnRetryAfter(t *testing.T) {
+	forEachAlgorithm(t, 60, func(t *rapid.T, a engine.Algorithm) {
+		s := newLockstep(t, a)
+		s.run(10)
+		for range 5 {
+			s.retry()
+		}
+	})
+}
+
+// Random steps seldom line up a reservation, a pause, a change and a refund.
+func TestModelAgreesOnRefunds(t *testing.T) {
+	forEachAlgorithm(t, 100, func(t *rapid.T, a engine.Algorithm) {
+		s := newLockstep(t, a)
+		for range 3 {
+			s.reserve()
+			s.pause()
+			drawOneOf(t, "meanwhile", s.take, s.setLimit, s.restart, s.reserve)()
+			drawOneOf(t, "then", s.take, s.pause, s.setLimit)()
+			s.settle()
+		}
+	})
+}
+
+func FuzzTokenBucket(f *testing.F)    { fuzzAgainstModel(f, engine.TokenBucket) }
+func FuzzLeakyBucket(f *testing.F)    { fuzzAgainstModel(f, engine.LeakyBucket) }
+func FuzzFixedWindow(f *testing.F)    { fuzzAgainstModel(f, engine.FixedWindow) }
+func FuzzSlidingLog(f *testing.F)     { fuzzAgainstModel(f, engine.SlidingLog) }
+func FuzzSlidingCounter(f *testing.F) { fuzzAgainstModel(f, engine.SlidingCounter) }
+
+// fuzzAgainstModel lets the fuzzer's bytes stand in for every random draw.
+func fuzzAgainstModel(f *testing.F, a engine.Algorithm) {
+	for seed := range byte(8) {
+		draws := make([]byte, 6<<10)
+		_, _ = rand.NewChaCha8([32]byte{seed, byte(a)}).Read(draws) // never fails
+		f.Add(draws)
+	}
+	f.Fuzz(rapid.MakeFuzz(func(t *rapid.T) { newLockstep(t, a).run(40) }))
+}

@@ -1,0 +1,138 @@
+package fuzz_test
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"hash/crc32"
+	"math"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/weir/weir/clock"
+	"github.com/weir/weir/engine"
+	"github.com/weir/weir/shard"
+)
+
+var savedAt = time.Unix(1_800_000_000, 0)
+
+func savedLimit(a engine.Algorithm) engine.Limit {
+	return engine.Limit{Algorithm: a, Rate: 10, Per: time.Minute}
+}
+
+// savedState returns a snapshot of keys "a" and "b" less its checksum, and a hold on "a".
+func savedState(t testing.TB, a engine.Algorithm) (body, hold []byte) {
+	c := clock.NewManual(savedAt.Add(-7 * time.Second))
+	lim := newSmallLimiter(t, savedLimit(a), c)
+	defer lim.Close()
+	lim.Take("a", 3)
+	lim.Charge("b", 25)
+	c.Advance(7 * time.Second)
+	h, _ := lim.Reserve("a", 4)
+	hold, err := h.MarshalBinary()
+	var snapshot bytes.Buffer
+	if err := errors.Join(err, lim.Save(&snapshot)); err != nil {
+		t.Fatal(err)
+	}
+	return snapshot.Bytes()[:snapshot.Len()-crc32.Size], hold
+}
+
+// checkRestore loads any bytes under a right checksum. They must be refused
+// whole, or else leave a limiter that works. It reports whether they loaded.
+func checkRestore(t *testing.T, a engine.Algorithm, body, hold []byte) bool {
+	c := clock.NewManual(savedAt.Add(time.Second))
+	lim := newSmallLimiter(t, savedLimit(a), c)
+	defer lim.Close()
+	lim.Take("resident", 6)
+	before, stats := lim.Peek("resident", 5), lim.Stats()
+	refused := func(err error) bool {
+		if err != nil && !errors.Is(err, engine.ErrDamaged) && !errors.Is(err, engine.ErrNewerFormat) && !errors.Is(err, engine.ErrIncompatible) {
+			t.Fatalf("an error of no documented kind: %v", err)
+		}
+		return err != nil
+	}
+
+	sum := crc32.Checksum(body, crc32.MakeTable(crc32.Castagnoli))
+	loaded := !refused(lim.Restore(bytes.NewReader(binary.LittleEndian.AppendUint32(slices.Clone(body), sum))))
+	switch after := lim.Peek("resident", 5); {
+	case lim.Limit() != savedLimit(a):
+		t.Fatalf("Restore changed the limit to %+v", lim.Limit())
+	case loaded && after.Remaining != 10:
+		t.Fatalf("a key outlived Restore: %+v", after)
+	case !loaded && (after != before || lim.Stats().Keys != stats.Keys || lim.Peek("b", 10).Remaining != 10):
+		t.Fatalf("a failed Restore left %+v and %+v, from %+v and %+v", after, lim.Stats(), before, stats)
+	}
+	h, err := lim.RestoreHold(hold)
+	if settled := h.Settle(0); refused(err) && settled {
+		t.Fatalf("RestoreHold gave a Hold with the error %v", err)
+	}
+
+	var again bytes.Buffer
+	if err := errors.Join(lim.Save(&again), lim.Restore(&again)); err != nil {
+		t.Fatalf("what was loaded cannot be saved and loaded: %v", err)
+	}
+	for _, key := range []string{"a", "b"} {
+		d := lim.Take(key, 5)
+		if d.Remaining < 0 || d.Remaining > 5 || d.RetryAfter < 0 || d.RetryAfter > d.ResetAfter || d.ResetAfter <= 0 {
+			t.Fatalf("Take(%q, 5) = %+v", key, d)
+		}
+		if !isBucket(a) && d.ResetAfter > 2*time.Minute {
+			t.Fatalf("%q is held past its windows: %+v", key, d)
+		}
+		if int64(d.ResetAfter) < lastInstant-c.NowNano() {
+			if c.Advance(d.ResetAfter); !lim.Take(key, 10).Allowed {
+				t.Fatalf("%q is not rested after %+v", key, d)
+			}
+		}
+	}
+	return loaded
+}
+
+func FuzzRestore(f *testing.F) {
+	all := engine.Algorithms()
+	for i, a := range all {
+		body, hold := savedState(f, a)
+		f.Add(uint8(i), body, hold)
+	}
+	f.Fuzz(func(t *testing.T, algorithm uint8, body, hold []byte) {
+		checkRestore(t, all[int(algorithm)%len(all)], body, hold)
+	})
+}
+
+// alterations returns data cut at each byte, and with each byte replaced by a few
+// others and by the longest numbers. Bytes from skip to resume are left alone.
+func alterations(data []byte, skip, resume int) (all [][]byte) {
+	for i, b := range data {
+		if skip <= i && i < resume {
+			continue
+		}
+		all = append(all, data[:i])
+		for _, with := range [][]byte{{0}, {b ^ 1}, {b ^ 0x80}, binary.AppendUvarint(nil, 1<<61), binary.AppendUvarint(nil, math.MaxInt64), binary.AppendUvarint(nil, math.MaxInt64-1)} {
+			all = append(all, slices.Concat(data[:i], with, data[i+1:]))
+		}
+	}
+	return all
+}
+
+func TestRestoreOfAlteredBytes(t *testing.T) {
+	for _, a := range engine.Algorithms() {
+		t.Run(a.String(), func(t *testing.T) {
+			body, hold := savedState(t, a)
+			if !checkRestore(t, a, body, hold) {
+				t.Fatal("the unaltered snapshot was refused")
+			}
+			outcomes := map[bool]int{}
+			// The middle is the hash's secret, of which any value is valid.
+			for _, altered := range alterations(body, 24, shard.SecretSize) {
+				outcomes[checkRestore(t, a, altered, hold)]++
+			}
+			for _, altered := range alterations(hold, 0, 0) {
+				checkRestore(t, a, body, altered)
+			}
+			if outcomes[true] == 0 || outcomes[false] == 0 {
+				t.Errorf("%d loaded and %d were refused; want some of each", outcomes[true], outcomes[false])
+			}
+		})
+	}
+}

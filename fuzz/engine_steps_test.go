@@ -1,0 +1,294 @@
+package fuzz_test
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/weir/weir/engine"
+	"github.com/weir/weir/fuzz/internal/model"
+)
+
+// run makes a random number of random steps, and then compares every key.
+func (s *lockstep) run(most int) {
+	steps := []func(){
+		s.take, s.take, s.take, s.pause, s.pause, s.pause, s.pause,
+		s.reserve, s.reserve, s.reserve, s.settle, s.settle, s.settle,
+		s.allow, s.peek, s.charge, s.wait, s.takeBatch, s.takeAll, s.takeAll, s.trickle,
+		s.setLimit, s.retry, s.restart, s.audit,
+		func() { drawOneOf(s.t, "rare step", s.reset, s.crowdIn)() },
+	}
+	for range 1 + drawIndex(s.t, "steps", most) {
+		drawOneOf(s.t, "step", steps...)()
+	}
+	s.audit()
+}
+
+func (s *lockstep) pause() {
+	k := s.drawKey()
+	_, d := k.low.Do(model.Peek, 0)
+	s.advance(drawPause(s.t, k.owner.limit, s.clock.NowNano(), d.ResetAfter))
+}
+
+func (s *lockstep) take() {
+	k := s.drawKey()
+	cost := s.drawCost(k)
+	if drawIndex(s.t, "as bytes", 3) == 2 {
+		s.compare(k, model.Take, cost, k.owner.Bytes([]byte(k.name)).Take(cost))
+	} else {
+		s.compare(k, model.Take, cost, k.owner.Take(k.name, cost))
+	}
+}
+
+// trickle makes a run of small calls, so that a log's ring grows and wraps.
+func (s *lockstep) trickle() {
+	k := s.drawKey()
+	gap := int64(k.owner.limit.Per) / int64(1+drawIndex(s.t, "calls a period", 20))
+	for i := range int64(drawIndex(s.t, "calls", 24)) {
+		s.compare(k, model.Take, 1+i%3, k.owner.Take(k.name, 1+i%3))
+		s.advance(gap)
+	}
+}
+
+func (s *lockstep) allow() {
+	k := s.drawKey()
+	allowed := k.owner.Allow(k.name)
+	s.t.Logf("Allow(%v) = %t", k, allowed)
+	s.follow(k, model.Allow, 1, allowed)
+}
+
+func (s *lockstep) peek() {
+	k := s.drawKey()
+	cost := s.drawCost(k)
+	s.compare(k, model.Peek, cost, k.owner.Peek(k.name, cost))
+}
+
+func (s *lockstep) charge() {
+	k := s.drawKey()
+	cost := s.drawCost(k)
+	if drawIndex(s.t, "to the ceiling", 8) == 7 {
+		cost = k.limit.exact.Ceiling - k.low.Used() + drawOneOf[int64](s.t, "offset", 0, -1, 1)
+	}
+	s.compare(k, model.Charge, cost, k.owner.Charge(k.name, cost))
+}
+
+// wait calls Wait where it has no reason to block.
+func (s *lockstep) wait() {
+	k := s.drawKey()
+	cost := s.drawCost(k)
+	var want error
+	if _, d := k.high.Do(model.Allow, cost); d.RetryAfter == model.Never {
+		want = engine.ErrNever
+	} else if !d.Allowed {
+		return
+	}
+	ctx, cancel := context.WithTimeout(s.t.Context(), 20*time.Second)
+	defer cancel()
+	err := k.owner.Wait(ctx, k.name, cost)
+	if s.t.Logf("Wait(%v, %d) = %v", k, cost, err); !errors.Is(err, want) {
+		s.t.Fatalf("want %v", want)
+	}
+	s.follow(k, model.Allow, cost, err == nil)
+}
+
+func (s *lockstep) reserve() {
+	k := s.drawKey()
+	cost := s.drawCost(k)
+	h, d := k.owner.Reserve(k.name, cost)
+	s.compare(k, model.Take, cost, d)
+	s.keep(k, h, cost, d.Allowed)
+}
+
+func (s *lockstep) settle() {
+	if len(s.holds) == 0 {
+		s.reserve()
+		return
+	}
+	i := drawIndex(s.t, "hold", len(s.holds))
+	h, k := s.holds[i], s.holds[i].key
+	s.holds = slices.Delete(s.holds, i, i+1)
+	actual := drawOneOf(s.t, "actual", 0, 0, 0, h.estimate/2, h.estimate-1, h.estimate, h.estimate+1, s.drawCost(k))
+	s.t.Logf("Settle(%d) the %d reserved on %v at %d", actual, h.estimate, k, h.made)
+	if first, second := h.Settle(actual), h.Settle(0); !first || second {
+		s.t.Fatalf("two Settles reported %t, %t", first, second)
+	}
+	k.settle(h.bracketHold, actual)
+	s.overtake(k)
+	s.compare(k, model.Peek, 1, k.owner.Peek(k.name, 1))
+}
+
+func (s *lockstep) reset() {
+	k := s.drawKey()
+	s.t.Logf("Reset(%v)", k)
+	k.owner.Reset(k.name)
+	k.reset()
+	s.overtake(k)
+}
+
+func (s *lockstep) setLimit() {
+	l := s.drawKey().owner
+	limit := drawSuccessor(s.t, l.limit)
+	s.t.Logf("SetLimit(%+v)", limit)
+	s.must(l.SetLimit(limit))
+	s.changeLimit(l, limit)
+}
+
+// crowdIn adds other keys until the table has been rebuilt.
+func (s *lockstep) crowdIn() {
+	l := s.limiters[0]
+	s.t.Log("other keys arrive")
+	for before := l.Stats().Rebuilds; l.Stats().Rebuilds == before && s.crowd < 500; s.crowd++ {
+		l.Uint64(s.crowd).Allow()
+	}
+}
+
+// restart moves a limiter's keys and reservations to a new one, after some
+// downtime, and perhaps under another limit.
+func (s *lockstep) restart() {
+	l := s.drawKey().owner
+	saved := map[*twinHold][]byte{}
+	for _, h := range s.holds {
+		if h.key.owner == l {
+			data, err := h.MarshalBinary()
+			s.must(err)
+			saved[h] = data
+		}
+	}
+	var snapshot bytes.Buffer
+	s.t.Logf("Save the %v", l.limit.Algorithm)
+	s.must(l.Save(&snapshot))
+	s.must(l.Close())
+
+	limit := l.limit
+	if drawIndex(s.t, "limit edited", 3) == 2 {
+		limit = drawSuccessor(s.t, limit)
+	}
+	l.Limiter = s.newLimiter(limit)
+	l.Charge(l.keys[1].name, 1) // Restore must replace this
+	if drawIndex(s.t, "downtime", 2) == 1 {
+		s.pause()
+	}
+	s.t.Log("Restore")
+	s.must(l.Restore(&snapshot))
+	s.changeLimit(l, limit)
+	if drawIndex(s.t, "holds come late", 4) == 3 {
+		s.pause()
+	}
+	for h, data := range saved {
+		var err error
+		h.Hold, err = l.RestoreHold(data)
+		s.must(err)
+	}
+}
+
+func (s *lockstep) takeBatch() {
+	l := s.drawKey().owner
+	cost := s.drawCost(l.keys[0])
+	// The longest crosses the stride in which TakeBatch works.
+	size, pattern := drawOneOf(s.t, "batch", 2, 0, 1, 3, 3, 5, 5, 5, 66), drawIndex(s.t, "pattern", 128)
+	keys, names, out := make([]*twinKey, size), make([]string, size), make([]engine.Decision, size)
+	for i := range keys {
+		keys[i] = l.keys[pattern>>(i%7)&1]
+		names[i] = keys[i].name
+	}
+	s.t.Logf("TakeBatch of %d:", size)
+	l.TakeBatch(names, cost, out)
+	for i, k := range keys {
+		s.compare(k, model.Take, cost, out[i])
+	}
+}
+
+// drawClaims returns claims, each one's key, and the summed cost on each key.
+// A sum that overflows or has a negative term stands as one that never fits.
+func (s *lockstep) drawClaims() (claims []engine.Claim, keys []*twinKey, sums map[*twinKey]int64) {
+	sums = map[*twinKey]int64{}
+	size := drawOneOf(s.t, "claims", 2, 1, 2, 2, 3, 3, 3, 4, 9, 65)
+	for i := range size {
+		k := drawOneOf(s.t, "claim key", s.limiters[i%2].keys...)
+		cost := int64(i / max(size-2, 1)) // long lists are mostly free, so that some fit
+		if i < 3 {
+			cost = drawOneOf(s.t, "claim cost", 1, s.drawCost(k))
+		}
+		claims, keys = append(claims, engine.Claim{Limiter: k.owner.Limiter, Key: k.name, Cost: cost}), append(keys, k)
+		if cost < 0 || cost > math.MaxInt64-sums[k] {
+			sums[k] = math.MaxInt64
+		} else {
+			sums[k] += cost
+		}
+	}
+	return claims, keys, sums
+}
+
+// takeAll calls TakeAll or ReserveAll.
+func (s *lockstep) takeAll() {
+	claims, keys, sums := s.drawClaims()
+	var holds []engine.Hold
+	var each []engine.Decision
+	var got engine.Decision
+	var binding int
+	if drawIndex(s.t, "reserve", 2) == 1 {
+		holds, each = make([]engine.Hold, len(claims)), make([]engine.Decision, len(claims))
+		got, binding = engine.ReserveAll(claims, holds, each)
+	} else {
+		got, binding = engine.TakeAll(claims...)
+	}
+	s.t.Logf("TakeAll(%v) on %v = %+v, %d", sums, keys, modelDecision(got), binding)
+
+	wants := map[*twinKey]answers{}
+	var leastDelay, mostDelay int64
+	for _, k := range keys {
+		if _, seen := wants[k]; seen {
+			continue
+		}
+		if got.Allowed {
+			wants[k] = s.follow(k, model.Take, sums[k], true)
+			leastDelay, mostDelay = max(leastDelay, wants[k].low.Delay), max(mostDelay, wants[k].high.Delay)
+		} else {
+			wants[k] = s.follow(k, model.Peek, sums[k], k.owner.Peek(k.name, sums[k]).Allowed)
+		}
+		if w := wants[k].low; w.RetryAfter > int64(got.RetryAfter) || got.Allowed && w.Remaining < got.Remaining {
+			s.t.Fatalf("%v binds more, with %+v", k, w)
+		}
+	}
+	want := wants[keys[binding]]
+	want.low.Delay, want.high.Delay = leastDelay, mostDelay
+	s.must(want.check(got))
+	for i, h := range holds {
+		s.must(wants[keys[i]].check(each[i]))
+		if i < 4 { // the rest keep their charge
+			s.keep(keys[i], h, claims[i].Cost, got.Allowed)
+		}
+	}
+}
+
+// retry provokes a denial, and holds the engine to its own advice: the same
+// call is denied 1 ns before RetryAfter, and allowed at it.
+func (s *lockstep) retry() {
+	k := s.drawKey()
+	cost := drawUpTo(s.t, "cost", k.limit.exact.Capacity)
+	take := func(cost int64) engine.Decision {
+		d := k.owner.Take(k.name, cost)
+		s.compare(k, model.Take, cost, d)
+		return d
+	}
+	d := take(cost)
+	if d.Allowed {
+		take(max(d.Remaining-drawUpTo(s.t, "left over", cost)+1, 0))
+		d = take(cost)
+	}
+	if d.Allowed || d.RetryAfter == engine.Never {
+		s.t.Fatal("want a denial that time will lift")
+	}
+	if !s.advance(int64(d.RetryAfter) - 1) {
+		return
+	}
+	if take(cost).RetryAfter != 1 {
+		s.t.Fatal("1 ns before RetryAfter, want a denial for 1 ns")
+	}
+	if s.advance(1) && !take(cost).Allowed {
+		s.t.Fatal("still denied at RetryAfter")
+	}
+}
