@@ -23,6 +23,27 @@ func TestScenarioBurstAtABoundary(t *testing.T) {
 	})
 }
 
+func TestScenarioLeakyBucketSpacesCalls(t *testing.T) {
+	algorithmSet{engine.LeakyBucket}.run(t, engine.Limit{Rate: 10, Per: tSec, Burst: 3}, func(tl *timeline) {
+		for i, want := range []engine.Decision{
+			{Allowed: true, Remaining: 2, ResetAfter: 100 * tMs},
+			{Allowed: true, Remaining: 1, ResetAfter: 200 * tMs, Delay: 100 * tMs},
+			{Allowed: true, ResetAfter: 300 * tMs, Delay: 200 * tMs},
+			{RetryAfter: 100 * tMs, ResetAfter: 300 * tMs},
+		} {
+			if got := tl.Take("key", 1); got != want {
+				tl.Fatalf("call %d: got %+v, want %+v", i, got, want)
+			}
+		}
+		if tl.seek(300*tMs - 1); tl.Allow("key") {
+			tl.Fatal("Allow went ahead of the queue")
+		}
+		if tl.seek(300 * tMs); !tl.Allow("key") {
+			tl.Fatal("Allow was denied by an empty queue")
+		}
+	})
+}
+
 func TestScenarioFractionsAreKept(t *testing.T) {
 	var beats []beat
 	for i, remaining := range []int64{9, 8, 7, 7, 6, 5, 5, 4, 3, 3, 2} {
