@@ -23,8 +23,9 @@ const (
 	idleTimeout    = 5 * time.Minute // above the proxies' own, so that they close first
 )
 
-// NewHTTPServer returns a fasthttp server with the daemon's buffers, limits and
-// timeouts. With an empty handler it is the baseline for the daemon's speed.
+// NewHTTPServer returns a fasthttp server with the daemon's settings. With an
+// empty handler it is the baseline for the daemon's speed. It has no timeouts,
+// which the daemon keeps in its listener.
 func NewHTTPServer(handler fasthttp.RequestHandler) *fasthttp.Server {
 	return &fasthttp.Server{
 		Handler:      handler,
@@ -34,9 +35,6 @@ func NewHTTPServer(handler fasthttp.RequestHandler) *fasthttp.Server {
 		ReadBufferSize:               maxHeaderBytes,
 		WriteBufferSize:              16 << 10, // the answer to a batch of 100 in one write
 		MaxRequestBodySize:           maxBodyBytes,
-		ReadTimeout:                  ioTimeout,
-		WriteTimeout:                 ioTimeout,
-		IdleTimeout:                  idleTimeout,
 		DisablePreParseMultipartForm: true,
 		NoDefaultServerHeader:        true,
 		NoDefaultContentType:         true,
@@ -88,16 +86,16 @@ func (s *Server) listen(name, addr string, table routes) error {
 	writeError(&full, fasthttp.StatusTooManyRequests, fmt.Errorf("the daemon is at its limit of %d connections", s.cfg.MaxConns))
 	full.SetConnectionClose()
 	var logged time.Time
-	e := &endpoint{
-		name: name,
-		addr: listen.Format(ln.Addr()),
-		http: NewHTTPServer(s.handler(table)),
-		listener: &listen.Bounded{Listener: ln, Max: s.cfg.MaxConns, Refusal: []byte(full.String()), OnError: func(err error) {
+	e := &endpoint{name: name, addr: listen.Format(ln.Addr()), http: NewHTTPServer(s.handler(table))}
+	e.listener = &listen.Bounded{
+		Listener: ln, Max: s.cfg.MaxConns, Refusal: []byte(full.String()),
+		Timeouts: listen.Timeouts{IO: ioTimeout, Idle: idleTimeout},
+		OnError: func(err error) {
 			if time.Since(logged) > time.Minute {
 				logged = time.Now()
 				s.log.Error("cannot accept connections", "listener", name, "err", err)
 			}
-		}},
+		},
 	}
 	e.http.Concurrency = max(fasthttp.DefaultConcurrency, 2*s.cfg.MaxConns) // so that ours is the limit met
 	s.endpoints = append(s.endpoints, e)

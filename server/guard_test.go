@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/valyala/fasthttp"
+
+	"github.com/weir/weir/server/internal/listen"
 )
 
 const firefox = "User-Agent: Mozilla/5.0 (X11; Linux x86_64; rv:140.0) Gecko/20100101 Firefox/140.0"
@@ -163,8 +165,8 @@ func TestTheConnectionCap(t *testing.T) {
 func TestASlowClientGets408(t *testing.T) {
 	ln := must(net.Listen("tcp", "127.0.0.1:0"))
 	srv := NewHTTPServer(func(*fasthttp.RequestCtx) {})
-	srv.ReadTimeout = time.Second
-	go func() { _ = srv.Serve(ln) }()
+	timeouts := listen.Timeouts{IO: time.Second, Idle: time.Hour}
+	go func() { _ = srv.Serve(&listen.Bounded{Listener: ln, Max: 1, Timeouts: timeouts}) }()
 	defer func() { _ = srv.Shutdown() }()
 	if _, status := begin(t, ln.Addr().String(), "GET /v1/take HTTP/1.1\r\nHo"); status() != 408 {
 		t.Error("no 408")

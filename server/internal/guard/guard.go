@@ -45,11 +45,18 @@ func NoPage(h *fasthttp.RequestHeader, readOnly bool) error {
 	if name, _ := splitHost(h.Host()); !isLoopback(name) {
 		return ErrHost
 	}
-	site := h.Peek("Sec-Fetch-Site")
-	if readOnly && string(site) == "none" {
-		return nil
+	var browser, typed bool
+	for name, value := range h.All() {
+		switch string(name) {
+		case "Sec-Fetch-Site":
+			browser, typed = true, string(value) == "none"
+		case "Origin":
+			browser = true
+		case "User-Agent":
+			browser = browser || bytes.Contains(value, []byte("Gecko"))
+		}
 	}
-	if len(site) > 0 || len(h.Peek("Origin")) > 0 || bytes.Contains(h.UserAgent(), []byte("Gecko")) {
+	if browser && (!typed || !readOnly) {
 		return ErrBrowser
 	}
 	return nil

@@ -2,9 +2,7 @@ package listen
 
 import (
 	"errors"
-	"io"
 	"net"
-	"net/netip"
 	"sync/atomic"
 	"time"
 )
@@ -17,9 +15,10 @@ const (
 // Bounded is a listener that holds at most Max connections. It yields *Conn.
 type Bounded struct {
 	net.Listener
-	Max     int
-	Refusal []byte      // sent to a connection beyond Max
-	OnError func(error) // told of a failed accept, which is then retried
+	Max      int
+	Timeouts Timeouts
+	Refusal  []byte      // sent to a connection beyond Max
+	OnError  func(error) // told of a failed accept, which is then retried
 
 	open, refusing, refused atomic.Int64
 }
@@ -45,7 +44,9 @@ func (b *Bounded) Accept() (net.Conn, error) {
 			b.refuse(raw)
 		default:
 			b.open.Add(1)
-			return &Conn{Conn: raw, Ends: EndsOf(raw), owner: b}, nil
+			c := &Conn{Conn: raw, Ends: EndsOf(raw), owner: b}
+			c.arm(b.Timeouts.tick())
+			return c, nil
 		}
 	}
 }
@@ -65,52 +66,4 @@ func (b *Bounded) refuse(c net.Conn) {
 			drain(c)
 		}
 	}()
-}
-
-// Ends are a connection's addresses; both are invalid on a Unix socket.
-type Ends struct {
-	Peer  netip.Addr
-	Local netip.AddrPort
-}
-
-// EndsOf returns the addresses of c.
-func EndsOf(c net.Conn) Ends {
-	if own, ok := c.(*Conn); ok {
-		return own.Ends
-	}
-	peer, _ := c.RemoteAddr().(*net.TCPAddr)
-	local, _ := c.LocalAddr().(*net.TCPAddr)
-	at := local.AddrPort()
-	return Ends{peer.AddrPort().Addr().Unmap(), netip.AddrPortFrom(at.Addr().Unmap(), at.Port())}
-}
-
-// Conn is a connection that counts against a Bounded until it is closed.
-type Conn struct {
-	net.Conn
-	Ends
-	owner          *Bounded
-	linger, closed atomic.Bool
-}
-
-// Linger makes Close discard the rest of the request first. Closing with input
-// unread resets the connection, and the client would lose the answer.
-func (c *Conn) Linger() { c.linger.Store(true) }
-
-// Close frees the connection's place.
-func (c *Conn) Close() error {
-	if !c.closed.Swap(true) {
-		defer c.owner.open.Add(-1)
-		if c.linger.Load() {
-			drain(c.Conn)
-		}
-	}
-	return c.Conn.Close()
-}
-
-func drain(c net.Conn) {
-	if half, ok := c.(interface{ CloseWrite() error }); ok {
-		_ = half.CloseWrite()
-	}
-	_ = c.SetReadDeadline(time.Now().Add(lingerTime))
-	_, _ = io.Copy(io.Discard, c)
 }
