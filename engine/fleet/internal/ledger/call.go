@@ -1,0 +1,111 @@
+package ledger
+
+import (
+	"encoding/binary"
+	"fmt"
+	"math"
+	"time"
+)
+
+// A Call is one run of a script on one key. It refunds, then charges, then takes the costs that
+// fit, and then, if all of them did, a lease.
+type Call struct {
+	Key     string
+	Terms   *Terms
+	Refunds []Grant
+	Charge  int64 // counted even beyond the capacity
+	Costs   []int64
+	Peek    bool // judge the costs but take nothing
+	Lease   Ask
+
+	Reply Reply // set by Ledger.Run
+}
+
+// An Ask is a wish for a lease. Of the units that are free it gets at most one in Spread, or
+// Slack if that is more.
+type Ask struct {
+	Units, Spread, Slack int64
+	Runway               time.Duration // a window with less left than this grants less in proportion
+}
+
+// A Grant is some units and the proof of where they came from.
+type Grant struct {
+	Units   int64
+	Receipt Receipt
+}
+
+// A Receipt lets a script tell how much of a grant can be refunded without minting.
+type Receipt struct {
+	Born               int64 // differs once the key has expired, been lost or begun a new window
+	at, used, returned int64
+}
+
+// A Reply is the outcome of a Call.
+type Reply struct {
+	Free    int64         // units that were free before the costs
+	Leased  int64         // units granted beyond the costs
+	Wait    time.Duration // until the least refused cost fits; if none was refused, until 1 does
+	Reset   time.Duration // until the key is fully rested
+	Receipt Receipt
+}
+
+// Admit repeats the script's verdicts: in order, each cost that fits is taken. It returns their
+// sum, and the cost that Wait is for.
+func (r *Reply) Admit(costs []int64) (taken, waitsFor int64) {
+	for _, cost := range costs {
+		if cost <= r.Free-taken {
+			taken += cost
+		} else if waitsFor == 0 || cost < waitsFor {
+			waitsFor = cost
+		}
+	}
+	return taken, max(waitsFor, 1)
+}
+
+const (
+	wordSize    = 8
+	headerWords = 9
+	grantWords  = 5
+	replyWords  = 8
+)
+
+func pack(dst []byte, numbers ...int64) []byte {
+	for _, n := range numbers {
+		dst = binary.LittleEndian.AppendUint64(dst, math.Float64bits(float64(n)))
+	}
+	return dst
+}
+
+// encode returns the three arguments that call.lua reads.
+func (c *Call) encode() (header, refunds, costs []byte) {
+	taking := int64(1)
+	if c.Peek {
+		taking = 0
+	}
+	header = pack(make([]byte, 0, wordSize*(headerWords+grantWords*len(c.Refunds)+len(c.Costs))),
+		c.Terms.capacity, c.Terms.pace, c.Terms.unit, taking, c.Charge,
+		c.Lease.Units, max(c.Lease.Spread, 1), c.Lease.Slack, c.Lease.Runway.Microseconds())
+	refunds = header[len(header):]
+	for _, g := range c.Refunds {
+		refunds = pack(refunds, g.Units, g.Receipt.Born, g.Receipt.at, g.Receipt.used, g.Receipt.returned)
+	}
+	return header, refunds, pack(refunds[len(refunds):], c.Costs...)
+}
+
+func (c *Call) decode(reply string) error {
+	if len(reply) != replyWords*wordSize {
+		return fmt.Errorf("a script's reply has %d bytes, not %d", len(reply), replyWords*wordSize)
+	}
+	var n [replyWords]int64
+	for i := range n {
+		n[i] = int64(math.Float64frombits(binary.LittleEndian.Uint64([]byte(reply[i*wordSize : (i+1)*wordSize]))))
+	}
+	c.Reply = Reply{
+		Free:    n[0],
+		Leased:  n[1],
+		Wait:    time.Duration(n[2]) * time.Microsecond,
+		Reset:   time.Duration(n[3]) * time.Microsecond,
+		Receipt: Receipt{n[4], n[5], n[6], n[7]},
+	}
+	return nil
+}

@@ -1,0 +1,52 @@
+package ledger
+
+import (
+	"crypto/sha256"
+	"encoding/base64"
+	"fmt"
+	"unsafe"
+
+	"github.com/weir/weir/engine"
+)
+
+// A Namespace turns the keys of one limit into Redis keys.
+type Namespace [sha256.Size]byte
+
+// NewNamespace covers all that gives stored state its meaning, so that nodes which disagree on
+// the algorithm or on a window's period never read each other's. The rate is left out: usage
+// outlives a change to it. The leading 1 is the version of the stored layouts.
+func NewNamespace(secret, name string, limit engine.Limit) Namespace {
+	if limit.Algorithm == engine.TokenBucket {
+		limit.Per = 0
+	}
+	return sha256.Sum256(fmt.Appendf(nil, "1 %q %q %v %d", secret, name, limit.Algorithm, limit.Per))
+}
+
+// Key returns "weir:{HASH}", with 192 bits of SHA-256. The braces are a Cluster hash tag, which
+// lets a probe reach the same slot; no text of the client's appears, so it cannot add its own.
+func (n *Namespace) Key(key string) string {
+	name := n.name(key)
+	return string(name[:])
+}
+
+// Names reports whether name is Key(key), without allocating.
+func (n *Namespace) Names(key, name string) bool {
+	own := n.name(key)
+	return string(own[:]) == name
+}
+
+const (
+	prefix   = "weir:{"
+	hashSize = 24
+)
+
+func (n *Namespace) name(key string) (name [len(prefix) + hashSize/3*4 + 1]byte) {
+	h := sha256.New()
+	h.Write(n[:])
+	h.Write(unsafe.Slice(unsafe.StringData(key), len(key))) // a hash only reads its input
+	var sum [sha256.Size]byte
+	h.Sum(sum[:0])
+	base64.RawURLEncoding.Encode(name[copy(name[:], prefix):], sum[:hashSize])
+	name[len(name)-1] = '}'
+	return name
+}

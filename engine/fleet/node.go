@@ -1,0 +1,120 @@
+package fleet
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/puzpuzpuz/xsync/v3"
+	"github.com/redis/go-redis/v9"
+
+	"github.com/weir/weir/engine/fleet/internal/ledger"
+)
+
+// A Node is one process's link to the Redis that holds the shared budgets. Its limiters have
+// one background goroutine between them, and lose and regain Redis together.
+type Node struct {
+	nodeOptions
+	ledger *ledger.Ledger
+	nodes  int64
+	epoch  time.Time
+
+	outage  atomic.Pointer[outage] // nil while Redis answers
+	outages atomic.Int64
+
+	limiters *xsync.MapOf[*Limiter, struct{}]
+	renewals chan *entry // keys whose leases are running low
+	stop     chan struct{}
+	stopped  chan struct{}
+
+	mu     sync.Mutex // orders NewLimiter and Close
+	closed bool
+}
+
+type nodeOptions struct {
+	timeout time.Duration
+	logger  *slog.Logger
+	secret  string
+}
+
+// An Option adjusts a [Node].
+type Option func(*nodeOptions)
+
+// WithTimeout sets the longest that a call waits for Redis, whatever the client's own timeouts.
+// A slower answer begins an outage. The default is 250 ms.
+func WithTimeout(d time.Duration) Option {
+	return func(o *nodeOptions) { o.timeout = d }
+}
+
+// WithLogger sets where the start and the end of an outage are reported, a line for each.
+// The default is [slog.Default].
+func WithLogger(logger *slog.Logger) Option {
+	return func(o *nodeOptions) { o.logger = logger }
+}
+
+// WithSecret mixes a secret into the hashes that name Redis's keys, so that a reader of Redis
+// cannot test guesses at clients' keys. Only nodes with the same secret share budgets.
+func WithSecret(secret string) Option {
+	return func(o *nodeOptions) { o.secret = secret }
+}
+
+// NewNode joins the fleet that shares client's Redis. nodes is the number of processes in it,
+// which sizes leases and each one's share during an outage. NewNode does not wait for Redis, and
+// succeeds while it is down. The client stays the caller's, to close after the node.
+func NewNode(client redis.UniversalClient, nodes int, opts ...Option) (*Node, error) {
+	o := nodeOptions{timeout: 250 * time.Millisecond, logger: slog.Default()}
+	for _, opt := range opts {
+		opt(&o)
+	}
+	switch {
+	case client == nil:
+		return nil, errors.New("fleet: the Redis client is nil")
+	case nodes < 1 || nodes > maxNodes:
+		return nil, fmt.Errorf("fleet: the number of nodes must be from 1 to %d, not %d", maxNodes, nodes)
+	case o.timeout <= 0:
+		return nil, fmt.Errorf("fleet: the timeout must be positive, not %v", o.timeout)
+	case o.logger == nil:
+		return nil, errors.New("fleet: the logger is nil")
+	}
+	n := &Node{
+		nodeOptions: o,
+		ledger:      ledger.New(client, o.timeout),
+		nodes:       int64(nodes),
+		epoch:       time.Now(),
+		limiters:    xsync.NewMapOf[*Limiter, struct{}](),
+		renewals:    make(chan *entry, renewalQueue),
+		stop:        make(chan struct{}),
+		stopped:     make(chan struct{}),
+	}
+	go n.tend()
+	return n, nil
+}
+
+const maxNodes = 1_000_000
+
+// Close closes the node's limiters, which gives back their leases, and ends its goroutine.
+func (n *Node) Close() error {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.closed {
+		return nil
+	}
+	n.closed = true
+	close(n.stop)
+	<-n.stopped
+	var errs []error
+	for l := range n.limiters.Range {
+		errs = append(errs, l.Close())
+	}
+	return errors.Join(errs...)
+}
+
+// now is the node's monotonic time. It is never cached: a stale reading would let a lease
+// outlive its window.
+func (n *Node) now() time.Duration { return time.Since(n.epoch) }
+
+// deadline is when a wait for Redis that began at start must end.
+func (n *Node) deadline(start time.Duration) time.Time { return n.epoch.Add(start).Add(n.timeout) }

@@ -1,0 +1,113 @@
+package fleet
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/weir/weir/engine"
+	"github.com/weir/weir/engine/fleet/internal/ledger"
+)
+
+// Allow reports whether a call that costs 1 may go now, and if so counts it.
+func (l *Limiter) Allow(key string) bool {
+	_, d := l.take(key, 1, false)
+	return d.Allowed
+}
+
+// Take admits and counts the cost if it fits. The decision means what [engine.Limiter.Take]'s
+// does, but one made from a lease or a remembered denial does not show what other nodes have
+// done in the last second, and one made during an outage describes the node's share.
+func (l *Limiter) Take(key string, cost int64) engine.Decision {
+	_, d := l.take(key, cost, false)
+	return d
+}
+
+// TakeWithReceipt is Take for a caller who may have to undo it, as when a second limit denies.
+func (l *Limiter) TakeWithReceipt(key string, cost int64) (Receipt, engine.Decision) {
+	return l.take(key, cost, true)
+}
+
+func (l *Limiter) take(key string, cost int64, refundable bool) (Receipt, engine.Decision) {
+	p := l.policy.Load()
+	if cost <= 0 || cost > p.capacity {
+		return Receipt{}, l.Peek(key, cost)
+	}
+	e := l.find(key)
+	if e == nil {
+		e = l.track(key)
+	}
+	s, now := e.lease.Load(), l.node.now()
+	if s.valid(p, now) {
+		if d, ok := s.decide(cost, now); ok {
+			return s.receipt(d), d
+		}
+	}
+	return e.take(cost, refundable, now)
+}
+
+// Peek returns Take's verdict, with Remaining as it stands, and changes nothing. It costs a round
+// trip unless a lease or a remembered denial has the answer.
+func (l *Limiter) Peek(key string, cost int64) engine.Decision {
+	p := l.policy.Load()
+	if cost > 0 && cost <= p.capacity {
+		return l.peek(p, key, cost)
+	}
+	d := l.peek(p, key, 1)
+	if d.Allowed, d.RetryAfter = cost == 0, 0; !d.Allowed {
+		d.RetryAfter = engine.Never
+	}
+	return d
+}
+
+func (l *Limiter) peek(p *policy, key string, cost int64) engine.Decision {
+	n := l.node
+	start := n.now()
+	var held int64
+	if e := l.find(key); e != nil {
+		if s := e.lease.Load(); s.valid(p, start) {
+			left := s.left.Load()
+			if left >= cost {
+				return s.allowed(left, start)
+			}
+			if d, ok := s.recall(cost, left, start); ok {
+				return d
+			}
+			held = max(0, left)
+		}
+	}
+	name := l.namespace.Key(key)
+	if !n.degraded() {
+		call := &ledger.Call{Key: name, Terms: p.terms, Costs: []int64{cost - held}, Peek: true}
+		l.redisCalls.Add(1)
+		if n.run(start, call) {
+			r := &call.Reply
+			return engine.Decision{
+				Allowed:    r.Wait == 0,
+				Remaining:  min(r.Free+held, p.capacity),
+				RetryAfter: r.Wait,
+				ResetAfter: r.Reset,
+			}
+		}
+	}
+	return notNever(l.share.Peek(name, cost))
+}
+
+// Reset forgets what the key has used. Other nodes may repeat a denial for up to a second more.
+// It fails while Redis is away.
+func (l *Limiter) Reset(key string) error {
+	n, name := l.node, l.namespace.Key(key)
+	if n.degraded() {
+		return l.wrap(errors.New("cannot reset a key while Redis is unavailable"))
+	}
+	if err := n.ledger.Delete(n.deadline(n.now()), name); err != nil {
+		return l.wrap(fmt.Errorf("cannot reset a key: %w", err))
+	}
+	l.share.Reset(name)
+	if e := l.find(key); e != nil {
+		e.owed.Store(0)
+		if s := e.lease.Load(); s != nil {
+			s.close()
+		}
+	}
+	return nil
+}

@@ -1,0 +1,139 @@
+// Package sharedlimit gives a rules.Set its shared limits, kept in Redis by package fleet. It
+// stands apart so that programs without shared limits compile no Redis client.
+//
+//	set, err := rules.New(config, sharedlimit.WithClient(client))
+//
+// The Set owns what is made for it: closing the Set gives back its leases.
+package sharedlimit
+
+import (
+	"errors"
+	"sync"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/weir/weir/engine"
+	"github.com/weir/weir/engine/fleet"
+	"github.com/weir/weir/server/rules"
+)
+
+// WithClient keeps shared limits on the given client, in place of the rules' Redis URL. The
+// client stays the caller's, to close after the Set.
+func WithClient(client redis.UniversalClient, opts ...fleet.Option) rules.Option {
+	return option(opts, func(string) (redis.UniversalClient, func() error, error) {
+		return client, func() error { return nil }, nil
+	})
+}
+
+// Dial keeps shared limits at the rules' Redis URL, and follows it across reloads. It connects
+// only while some limit is shared. A URL with master_name names Sentinels, and any other with
+// addr a Cluster:
+//
+//	redis://user:password@host:6379/0
+//	redis://host1:6379?addr=host2:6379&addr=host3:6379
+//	redis://host1:26379?master_name=main&addr=host2:26379
+func Dial(opts ...fleet.Option) rules.Option {
+	return option(opts, func(address string) (redis.UniversalClient, func() error, error) {
+		client, err := dial(address)
+		if err != nil {
+			return nil, nil, err
+		}
+		return client, client.Close, nil
+	})
+}
+
+// Stats returns the figures of a shared limit; ok is false for a local one.
+func Stats(l *rules.Limiter) (stats fleet.Stats, ok bool) {
+	shared, ok := l.Shared().(*limit)
+	if !ok {
+		return stats, false
+	}
+	return shared.Stats(), true
+}
+
+// A connector returns the client for a URL, and what to call when it is no longer needed.
+type connector func(address string) (client redis.UniversalClient, release func() error, err error)
+
+func option(opts []fleet.Option, connect connector) rules.Option {
+	p := &pool{opts: opts, connect: connect, links: map[place]*link{}}
+	return rules.WithShared(p.newLimit)
+}
+
+// A pool gives all the limits of one place a single node, for as long as any is open. During a
+// reload that changes the place there are two.
+type pool struct {
+	opts    []fleet.Option
+	connect connector
+
+	mu    sync.Mutex
+	links map[place]*link
+}
+
+type place struct {
+	address string
+	nodes   int
+}
+
+type link struct {
+	node    *fleet.Node
+	release func() error
+	users   int
+}
+
+func (p *pool) newLimit(spec rules.SharedSpec) (rules.Shared, error) {
+	at := place{spec.Redis, spec.Nodes}
+	node, err := p.enter(at)
+	if err != nil {
+		return nil, err
+	}
+	limiter, err := node.NewLimiter(spec.Name, spec.Limit, fleet.WithMaxKeys(spec.MaxKeys))
+	if err != nil {
+		return nil, errors.Join(err, p.leave(at))
+	}
+	return &limit{limiter, sync.OnceValue(func() error { return p.leave(at) })}, nil
+}
+
+func (p *pool) enter(at place) (*fleet.Node, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.links[at] == nil {
+		client, release, err := p.connect(at.address)
+		if err != nil {
+			return nil, err
+		}
+		node, err := fleet.NewNode(client, at.nodes, p.opts...)
+		if err != nil {
+			return nil, errors.Join(err, release())
+		}
+		p.links[at] = &link{node: node, release: release}
+	}
+	p.links[at].users++
+	return p.links[at].node, nil
+}
+
+func (p *pool) leave(at place) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	k := p.links[at]
+	if k.users--; k.users > 0 {
+		return nil
+	}
+	delete(p.links, at)
+	return errors.Join(k.node.Close(), k.release())
+}
+
+// limit is a fleet.Limiter as a rules.Shared.
+type limit struct {
+	*fleet.Limiter
+	leave func() error
+}
+
+func (l *limit) Take(key string, cost int64) (engine.Decision, rules.Refunder) {
+	receipt, d := l.TakeWithReceipt(key, cost)
+	if !d.Allowed {
+		return d, nil
+	}
+	return d, receipt
+}
+
+func (l *limit) Close() error { return errors.Join(l.Limiter.Close(), l.leave()) }
