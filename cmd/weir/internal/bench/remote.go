@@ -1,0 +1,169 @@
+package bench
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/valyala/fasthttp"
+
+	"github.com/weir/weir/engine"
+)
+
+const requestTimeout = 10 * time.Second
+
+// remote is a daemon. One of its limits serves both the open and the spent keys.
+type remote struct {
+	client      *fasthttp.HostClient
+	addr, token string
+	name        string
+	known       limit
+}
+
+// newRemote learns the limit by peeking at the key probe.
+func newRemote(c Config, probe string) (*remote, error) {
+	network, address, host, err := splitAddr(c.Addr)
+	if err != nil {
+		return nil, err
+	}
+	r := &remote{addr: c.Addr, token: c.Token, name: cmp.Or(c.Limit, "default"), client: &fasthttp.HostClient{
+		Addr:                      host,
+		Dial:                      func(string) (net.Conn, error) { return net.DialTimeout(network, address, requestTimeout) },
+		MaxConns:                  c.Goroutines,
+		MaxIdemponentCallAttempts: 1, // a retry could be charged twice
+		MaxResponseBodySize:       1 << 20,
+		ReadTimeout:               requestTimeout,
+		WriteTimeout:              requestTimeout,
+		NoDefaultUserAgentHeader:  true,
+	}}
+	if err := r.learnLimit(probe); err != nil {
+		r.close()
+		return nil, err
+	}
+	r.known.algorithms = engine.Algorithms()
+	if c.Algorithm != "" {
+		a, _ := c.algorithm() // Validate has passed
+		r.known.algorithms = []engine.Algorithm{a}
+	}
+	return r, nil
+}
+
+// splitAddr returns what to dial, and the Host header for it.
+func splitAddr(addr string) (network, address, host string, err error) {
+	if path, ok := strings.CutPrefix(addr, "unix:"); ok && path != "" {
+		return "unix", path, "localhost", nil
+	}
+	address = strings.TrimSuffix(strings.TrimPrefix(addr, "http://"), "/")
+	name, port, err := net.SplitHostPort(address)
+	if _, bad := strconv.ParseUint(port, 10, 16); err != nil || bad != nil {
+		return "", "", "", fmt.Errorf("the address %q is neither HOST:PORT nor unix:PATH", addr)
+	}
+	address = net.JoinHostPort(cmp.Or(name, "127.0.0.1"), port)
+	return "tcp", address, address, nil
+}
+
+// policyWindow finds the period, which the header has only if it is whole seconds.
+var policyWindow = regexp.MustCompile(`;w=(\d{1,9})`)
+
+func (r *remote) learnLimit(probe string) error {
+	var (
+		req  fasthttp.Request
+		resp fasthttp.Response
+	)
+	r.prepare(&req)
+	req.Header.SetMethod(fasthttp.MethodGet)
+	req.Header.SetRequestURI("/v1/peek?" + url.Values{"limit": {r.name}, "key": {probe}}.Encode())
+	if _, err := r.send(&req, &resp, 1); err != nil {
+		return err
+	}
+	var answer struct{ Capacity int64 }
+	rate, err := strconv.ParseInt(string(resp.Header.Peek("X-RateLimit-Limit")), 10, 64)
+	if err != nil || json.Unmarshal(resp.Body(), &answer) != nil || rate < 1 || answer.Capacity < 1 {
+		return fmt.Errorf("%s does not describe its limit as a Weir daemon does", r.addr)
+	}
+	r.known = limit{rate: rate, capacity: answer.Capacity}
+	if m := policyWindow.FindSubmatch(resp.Header.Peek("RateLimit-Policy")); m != nil {
+		seconds, _ := strconv.Atoi(string(m[1])) // at most nine digits
+		r.known.per = time.Duration(seconds) * time.Second
+	}
+	return nil
+}
+
+func (r *remote) prepare(req *fasthttp.Request) {
+	req.Header.SetMethod(fasthttp.MethodPost)
+	req.Header.SetHost(r.client.Addr)
+	if r.token != "" {
+		req.Header.Set("Authorization", "Bearer "+r.token)
+	}
+}
+
+// send makes a request that must be answered with so many decisions.
+func (r *remote) send(req *fasthttp.Request, resp *fasthttp.Response, decisions int) (admitted int, err error) {
+	if err := r.client.Do(req, resp); err != nil {
+		return 0, fmt.Errorf("no answer from the daemon at %s: %.200q", r.addr, err.Error())
+	}
+	body, status := resp.Body(), resp.StatusCode()
+	admitted = bytes.Count(body, []byte(`"allowed":true`))
+	decided := admitted + bytes.Count(body, []byte(`"allowed":false`))
+	if decided == decisions && (status == fasthttp.StatusOK || status == fasthttp.StatusTooManyRequests) {
+		return admitted, nil
+	}
+	refusal := struct{ Message string }{"no decision"}
+	_ = json.Unmarshal(body, &refusal) // any other body leaves the message as it is
+	err = fmt.Errorf("%s answered %d: %.200q", r.addr, status, refusal.Message)
+	if status == fasthttp.StatusUnauthorized {
+		err = errors.Join(err, errors.New("give the daemon's token in WEIR_TOKEN or with --token-file"))
+	}
+	return 0, err
+}
+
+func (r *remote) cost(spent bool) int64 {
+	if spent {
+		return r.known.capacity
+	}
+	return 1
+}
+
+// caller sends all its keys in one request. They need no escaping.
+func (r *remote) caller(batch int) caller {
+	var (
+		req  fasthttp.Request
+		resp fasthttp.Response
+		text []byte
+	)
+	r.prepare(&req)
+	if batch == 1 {
+		route := "/v1/take?limit=" + url.QueryEscape(r.name) + "&cost="
+		return func(keys block, spent bool) (int, error) {
+			text = strconv.AppendInt(append(text[:0], route...), r.cost(spent), 10)
+			text = append(append(text, "&key="...), keys.key(0)...)
+			req.SetRequestURIBytes(text)
+			return r.send(&req, &resp, 1)
+		}
+	}
+	req.SetRequestURI("/v1/batch")
+	req.Header.SetContentType("application/json")
+	name, _ := json.Marshal(r.name) // a string always encodes
+	return func(keys block, spent bool) (int, error) {
+		entry := fmt.Sprintf(`{"limit":%s,"cost":%d,"key":"`, name, r.cost(spent))
+		text = append(text[:0], `{"requests":[`...)
+		for i := range keys.len() {
+			text = append(append(append(text, entry...), keys.key(i)...), `"},`...)
+		}
+		text = append(text[:len(text)-1], "]}"...)
+		req.SetBodyRaw(text)
+		return r.send(&req, &resp, keys.len())
+	}
+}
+
+func (r *remote) limit(bool) limit     { return r.known }
+func (r *remote) bytesPerKey() float64 { return 0 }
+func (r *remote) close()               { r.client.CloseIdleConnections() }
