@@ -32,6 +32,12 @@ func RemoteAddr(dst []byte, id uint32) []byte {
 	return append(IPv4(dst, id), ":50000"...)
 }
 
+// RawIPv4 keys are the four bytes of an address.
+func RawIPv4(dst []byte, id uint32) []byte {
+	b := scatter(id)
+	return append(dst, b[:]...)
+}
+
 // Sized keys have the given length, at least 8. They differ only at the end,
 // so a comparison of two has to read all of both.
 func Sized(length int) Form {

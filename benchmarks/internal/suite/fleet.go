@@ -1,0 +1,111 @@
+package suite
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/weir/weir/benchmarks/internal/contestant"
+	"github.com/weir/weir/benchmarks/internal/keys"
+	"github.com/weir/weir/benchmarks/internal/measure"
+	"github.com/weir/weir/benchmarks/internal/result"
+	"github.com/weir/weir/benchmarks/internal/wire"
+)
+
+// fleetTurns is a turn on busy keys, in slices: long enough for leases to be renewed.
+const fleetTurns = 50
+
+// sharedLoad is traffic on a shared limit.
+type sharedLoad struct {
+	busy             bool // whether the keys come again and again, or once each
+	keys, goroutines int
+}
+
+// sharedSample is a turn, and the commands that Redis ran for it.
+type sharedSample struct {
+	measure.Tally
+	commands int64
+}
+
+func sharedLimits(c Config) ([]*result.Table, error) {
+	table := &result.Table{ID: "fleet", Title: "A limit shared through Redis", Unit: "thousands of decisions a second", Better: result.Higher,
+		Note: "One node of three with a token bucket, beside go-redis/redis_rate, which calls a script for every decision. Redis is on loopback, pinned to one core, " +
+			"and the callers are not pinned. Every call is admitted. Commands are Weir's for 100 decisions, with those inside its scripts."}
+	lab, err := wire.NewLab(c.Root)
+	if err != nil {
+		return nil, err
+	}
+	defer lab.Close()
+	var redis *wire.Redis
+	for _, l := range []sharedLoad{{true, 100, 1}, {true, 100, 64}, {false, c.size(5000), 1}, {false, c.size(20_000), 64}} {
+		shape, lead, commands := counted(l.keys, "key")+" seen once", atLeast(0.8), noTarget
+		if l.busy {
+			shape, lead, commands = counted(l.keys, "busy key"), atLeast(100), atMost(1)
+		}
+		if shape += ", " + counted(l.goroutines, "goroutine"); !c.wants(table, shape) {
+			continue
+		}
+		if redis == nil {
+			if redis, err = lab.Redis(); err != nil {
+				return nil, err
+			}
+		}
+		contestants := c.chosen([]contestant.Contestant{contestant.Fleet(daemon, redis.Addr), contestant.RedisRate(redis.Addr)})
+		var entrants []measure.Entrant[sharedSample]
+		for _, x := range contestants {
+			entrants = append(entrants, measure.Entrant[sharedSample]{Name: x.Name, Round: func() (sharedSample, error) {
+				return l.turn(x, redis, fleetTurns*c.Slice)
+			}})
+		}
+		samples, err := measure.Interleave(c.longRounds(), entrants)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", shape, err)
+		}
+		if len(samples) == 0 {
+			continue
+		}
+		row := table.Add(shape, columns(contestants), cells(samples, func(s sharedSample) float64 { return 1e3 * s.Millions() }))
+		row.Ratio("Weir / redis_rate", daemon, "redis_rate", lead)
+		if sent := cells(samples, func(s sharedSample) float64 { return 100 * float64(s.commands) / float64(s.Calls) })[daemon]; sent != nil {
+			row.Checks = append(row.Checks, result.Check{Name: "commands", Value: sent.Median(), Target: commands})
+		}
+	}
+	return []*result.Table{table}, nil
+}
+
+// turn starts from an empty Redis and a new client, so that nothing of one
+// contestant's goes on in the background of another's turn.
+func (l sharedLoad) turn(x contestant.Contestant, redis *wire.Redis, d time.Duration) (s sharedSample, err error) {
+	if err := redis.Flush(); err != nil {
+		return s, err
+	}
+	setup := contestant.Setup{Rate: 1000, Per: time.Minute}
+	if l.busy {
+		setup.Rate = 1e8
+	}
+	limiter, err := x.Open(setup)
+	if err != nil {
+		return s, err
+	}
+	defer limiter.Close()
+	// The warm-up opens connections, loads scripts and lets leases grow.
+	var timed func() measure.Tally
+	if l.busy {
+		step, warm := stride, d
+		if x.Role != result.Weir {
+			step, warm, d = 1, d/10, d/2 // a round trip a call, and nothing to grow
+		}
+		walk := measure.NewWalk(keys.Uniform(keys.IPv4, l.keys).Keys, l.goroutines, step)
+		walk.For(warm, limiter.Loop)
+		timed = func() measure.Tally { return walk.For(d, limiter.Loop) }
+	} else {
+		measure.Once(keys.Range(keys.IPv4, l.keys, 10*l.goroutines), l.goroutines, limiter.Loop)
+		fresh := keys.Range(keys.IPv4, 0, l.keys)
+		timed = func() measure.Tally { return measure.Once(fresh, l.goroutines, limiter.Loop) }
+	}
+	before, errBefore := redis.Commands()
+	s.Tally = timed()
+	after, errAfter := redis.Commands()
+	s.commands = after - before
+	return s, errors.Join(errBefore, errAfter, s.Expect(1, 0))
+}
