@@ -138,7 +138,7 @@ func tryAll(parts []part, trusted int64) bool {
 	}
 	for i := range parts {
 		p := &parts[i]
-		if p.same != i || p.key.store.commit(&p.at, p.key.fp, p.next) {
+		if p.same != i || p.next != algorithms.Again && p.key.store.commit(&p.at, p.key.fp, p.next) {
 			continue
 		}
 		if p.verdict = p.key.store.resolve(&p.at, p.key.fp, p.cost, 0); p.verdict.RetryAfter != 0 {
@@ -162,7 +162,7 @@ func peekAll(parts []part) bool {
 	fits := true
 	for i := range parts {
 		if p := &parts[i]; p.same == i {
-			p.verdict = p.key.store.decide(p.key.fp, p.cost, algorithms.Peek)
+			p.verdict = p.key.store.resolve(&p.at, p.key.fp, p.cost, algorithms.Peek)
 			fits = fits && p.verdict.RetryAfter == 0
 		}
 	}

@@ -15,14 +15,15 @@ const (
 	trustedWait = int64(time.Second)
 	// patience is how many times a caller looks at a word that another writer
 	// is about to replace, before it stops waiting for that writer.
-	patience = 64
+	patience = 16
 )
 
-// decide answers one call. It is resolve cut down to the common case, a
-// tracked key in one word and no contention, with everything in registers.
-func (s *store) decide(fp uint64, cost int64, mode algorithms.Mode) algorithms.Verdict {
+// decide answers one call, in d unless that is nil, and reports whether it was
+// allowed. It is resolve cut down to the common case, a tracked key and no
+// contention, with everything in registers.
+func (s *store) decide(d *Decision, fp uint64, cost int64, mode algorithms.Mode) bool {
 	t := s.shards.For(fp).Table()
-	if state, f := t.Find(fp), &t.Frame; state != nil && uint64(cost-1) < f.quickCost {
+	if state, f := t.Find(fp), &t.Frame; state != nil && uint64(cost-1) < f.capacity {
 		word, now := atomic.LoadUint64(state), s.cache.Load()
 		for trusted := trustedWait; ; now = 0 {
 			if now <= 0 {
@@ -35,24 +36,34 @@ func (s *store) decide(fp uint64, cost int64, mode algorithms.Mode) algorithms.V
 				break
 			}
 			next, v := f.meter.Step(word, now, cost, mode)
+			// Stores made after the CAS would stall a caller that copies d.
+			d.set(v)
 			if next == word {
 				if stands(v, trusted) {
-					return v
+					return v.RetryAfter == 0
 				}
 				continue
 			}
+			if f.heap != nil {
+				if s.commit(&place{t, state, word, now, 0}, fp, next) {
+					return true
+				}
+				break
+			}
 			if !atomic.CompareAndSwapUint64(state, word, next) {
-				backOff()
+				s.lose()
 				break
 			}
 			if refreshes(next ^ fp) {
 				s.clock.Refresh()
 			}
-			return v
+			return true
 		}
 	}
 	var at place
-	return s.resolve(&at, fp, cost, mode)
+	v := s.resolve(&at, fp, cost, mode)
+	d.set(v)
+	return v.RetryAfter == 0
 }
 
 // stands reports whether v needs no second look at a fresher time.
@@ -64,10 +75,12 @@ func stands(v algorithms.Verdict, trusted int64) bool {
 // cache. The cache's own timer is late just when every core is busy here.
 func refreshes(bits uint64) bool { return bits*0x9e3779b97f4a7c15>>56 == 0 }
 
-// backOff lets the winner of a CAS keep the cache line for about a
-// microsecond. Cores that take turns on one key do less than one core alone.
-func backOff() {
-	for range 4000 {
+// lose follows a lost race for a word. It lets the winner keep the cache line
+// for about a microsecond: cores that take turns on one key do less than one
+// core alone.
+func (s *store) lose() {
+	s.reach(stepLost)
+	for range 4000 { //nolint:revive // the loop is the pause
 	}
 }
 
@@ -164,6 +177,7 @@ func (s *store) commit(at *place, fp, next uint64) bool {
 	case at.word:
 		return true
 	case algorithms.Again:
+		s.lose()
 		return false
 	case algorithms.Full:
 		s.rebuild(s.shards.For(fp), at.table)
@@ -185,7 +199,7 @@ func (s *store) commit(at *place, fp, next uint64) bool {
 		won = atomic.CompareAndSwapUint64(at.state, at.word, next)
 	}
 	if !won {
-		s.reach(stepLost)
+		s.lose()
 		return false
 	}
 	s.reach(stepStored)

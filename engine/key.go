@@ -16,19 +16,23 @@ type Key struct {
 }
 
 // Allow is [Limiter.Allow] for this key.
-func (k Key) Allow() bool { return k.store.decide(k.fp, 1, allowMode).RetryAfter == 0 }
+func (k Key) Allow() bool { return k.store.decide(nil, k.fp, 1, allowMode) }
 
 // Take is [Limiter.Take] for this key.
-func (k Key) Take(cost int64) Decision { return k.decide(cost, 0) }
+func (k Key) Take(cost int64) (d Decision) {
+	k.store.decide(&d, k.fp, cost, 0)
+	return
+}
 
 // Peek is [Limiter.Peek] for this key.
-func (k Key) Peek(cost int64) Decision { return k.decide(cost, algorithms.Peek) }
+func (k Key) Peek(cost int64) (d Decision) {
+	k.store.decide(&d, k.fp, cost, algorithms.Peek)
+	return
+}
 
 // Charge is [Limiter.Charge] for this key.
-func (k Key) Charge(cost int64) Decision { return k.decide(cost, algorithms.Charge) }
-
-func (k Key) decide(cost int64, mode algorithms.Mode) (d Decision) {
-	d.set(k.store.decide(k.fp, cost, mode))
+func (k Key) Charge(cost int64) (d Decision) {
+	k.store.decide(&d, k.fp, cost, algorithms.Charge)
 	return
 }
 

@@ -112,9 +112,11 @@ type Decision struct {
 	Delay time.Duration
 }
 
-// set fills d in place. A Decision is too large for the compiler to keep in
-// registers, and copying one that was just built stalls the processor.
+// set fills d, unless it is nil. A Decision is too large for the compiler to
+// keep in registers, so it is written once, in place.
 func (d *Decision) set(v algorithms.Verdict) {
-	d.Allowed, d.Remaining = v.RetryAfter == 0, v.Remaining
-	d.RetryAfter, d.ResetAfter, d.Delay = time.Duration(v.RetryAfter), time.Duration(v.ResetAfter), time.Duration(v.Delay)
+	if d != nil {
+		d.Allowed, d.Remaining = v.RetryAfter == 0, v.Remaining
+		d.RetryAfter, d.ResetAfter, d.Delay = time.Duration(v.RetryAfter), time.Duration(v.ResetAfter), time.Duration(v.Delay)
+	}
 }

@@ -64,25 +64,37 @@ func New(limit Limit, opts ...Option) (*Limiter, error) {
 // Allow takes one unit from key if the call may go now, and reports whether it did.
 func (l *Limiter) Allow(key string) bool {
 	s := l.store.Load()
-	return s.decide(s.hasher.String(key), 1, allowMode).RetryAfter == 0
+	return s.decide(nil, s.hasher.String(key), 1, allowMode)
 }
 
 // Take takes cost units from key if they fit. A cost of 0 is allowed and free.
 func (l *Limiter) Take(key string, cost int64) (d Decision) {
-	s := l.store.Load()
-	d.set(s.decide(s.hasher.String(key), cost, 0))
+	l.decide(&d, key, cost, 0)
 	return
+}
+
+// decide leaves its callers small enough to be inlined, so that their Decision
+// is filled where the program reads it.
+func (l *Limiter) decide(d *Decision, key string, cost int64, mode algorithms.Mode) {
+	s := l.store.Load()
+	s.decide(d, s.hasher.String(key), cost, mode)
 }
 
 // Peek gives the verdict that Take would, with Remaining and ResetAfter as
 // they stand. It changes nothing.
-func (l *Limiter) Peek(key string, cost int64) Decision { return l.Key(key).Peek(cost) }
+func (l *Limiter) Peek(key string, cost int64) (d Decision) {
+	l.decide(&d, key, cost, algorithms.Peek)
+	return
+}
 
 // Charge takes cost units from key whether or not they fit; only a negative
 // cost is denied. The excess is debt, which a bucket repays by refill and a
 // window forgets with its window. Debt saturates, at no less than one further
 // capacity.
-func (l *Limiter) Charge(key string, cost int64) Decision { return l.Key(key).Charge(cost) }
+func (l *Limiter) Charge(key string, cost int64) (d Decision) {
+	l.decide(&d, key, cost, algorithms.Charge)
+	return
+}
 
 // Reserve is Take, and returns a Hold by which to correct the cost once it is
 // known. If the call is denied the Hold is inert.
@@ -123,7 +135,7 @@ func (l *Limiter) TakeBatch(keys []string, cost int64, out []Decision) {
 			s.shards.For(fp).Table().Touch(fp)
 		}
 		for i, fp := range fps {
-			out[i].set(s.decide(fp, cost, 0))
+			s.decide(&out[i], fp, cost, 0)
 		}
 		keys, out = keys[len(fps):], out[len(fps):]
 	}

@@ -98,9 +98,8 @@ func (r *regime) newTable(keys int, now int64) *table {
 	t := shard.NewTable[frame](keys)
 	f := &t.Frame
 	f.meter, f.regime, f.base, f.span = r.rule.Meter(now, t.Room()), r, now, uint64(r.Span)
-	if f.heap, _ = f.meter.(algorithms.Heap); f.heap == nil {
-		f.quickCost = uint64(r.Capacity)
-	}
+	f.capacity = uint64(r.Capacity)
+	f.heap, _ = f.meter.(algorithms.Heap)
 	return t
 }
 

@@ -16,11 +16,10 @@ type frame struct {
 	regime *regime
 	// The table serves instants from base to span after it. Keys that were
 	// rested at base may be missing, so an older reading must not be used.
-	base int64
-	span uint64
-	// quickCost is the highest cost that a plain CAS on the word can decide.
-	quickCost uint64
-	heap      algorithms.Heap // meter, if it is one
+	base     int64
+	span     uint64
+	capacity uint64          // the regime's, one load nearer
+	heap     algorithms.Heap // meter, if it is one
 	// purge is set before the table is frozen to drop keys, so that whoever
 	// helps with the rebuild drops the same ones.
 	purge atomic.Pointer[purge]
@@ -80,7 +79,7 @@ const (
 	stepComputed  step = iota // has the next word, and has written nothing to the table
 	stepClaimed               // has a slot for a new key, whose word is still 0
 	stepStored                // has stored the word, and not yet counted a new key
-	stepLost                  // lost the CAS on a word
+	stepLost                  // lost a race for a word
 	stepFreezing              // has frozen half of a table
 	stepFrozen                // has frozen all of it
 	stepCopied                // has a private copy

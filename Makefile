@@ -1,0 +1,44 @@
+VERSION   ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
+FUZZTIME  ?= 1m
+LINT      := $(CURDIR)/bin/golangci-lint-v2.15.0
+BUILD     := CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)'
+
+.PHONY: build test integration soak fuzz lint bench bench-docs dist
+
+build: ## the daemon, as bin/weir
+	$(BUILD) -o bin/weir ./cmd/weir
+
+test: ## every test that needs no other program, with the race detector
+	go test -race ./...
+	cd benchmarks && go test ./...
+
+integration: ## against real nginx, Caddy and Redis; and Traefik, if WEIR_TRAEFIK names it
+	go test -count=1 -p 1 -timeout 30m -tags integration -run Integration ./...
+
+soak: ## five minutes of mixed load on the daemon
+	go test -count=1 -v -timeout 15m -tags soak -run Soak ./server/internal/integration
+
+fuzz: ## each fuzz target for FUZZTIME
+	set -e; for target in $$(go test -list '^Fuzz' ./fuzz | grep '^Fuzz'); do \
+		go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 1s ./fuzz; \
+	done
+
+lint: $(LINT) ## gofmt, go build, go vet and golangci-lint, on both modules
+	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "needs gofmt: $$unformatted"; exit 1; }
+	set -e; for module in . benchmarks; do \
+		(cd $$module && go mod tidy -diff && go build ./... && go vet -tags integration,soak ./... && $(LINT) run); \
+	done
+
+$(LINT):
+	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(patsubst golangci-lint-%,%,$(@F))
+	mv $(@D)/golangci-lint $@
+
+bench: ## Weir beside its peers; BENCH names suites and flags, as in BENCH=core
+	cd benchmarks && go run . $(BENCH)
+
+dist: ## static binaries for every platform, in dist/
+	set -e; for platform in $(PLATFORMS); do \
+		export GOOS=$${platform%/*} GOARCH=$${platform#*/}; \
+		$(BUILD) -o dist/weir-$$GOOS-$$GOARCH$$(go env GOEXE) ./cmd/weir; \
+	done

@@ -1,0 +1,92 @@
+package algorithms
+
+import (
+	"math/rand/v2"
+	"testing"
+	"time"
+)
+
+// The algorithms are held to an exact model, through the engine, in package
+// fuzz. These tests cover what that cannot reach.
+
+func TestDivisorIsExact(t *testing.T) {
+	rng := rand.New(rand.NewPCG(1, 2))
+	for range 100_000 {
+		d := max(1, rng.Uint64()>>(2+rng.IntN(62)))
+		if rng.IntN(4) == 0 {
+			d = 1<<rng.IntN(62) + rng.Uint64N(2)
+		}
+		by, top := newDivisor(d), uint64(1<<63-1)
+		for _, n := range []uint64{0, d - 1, d, top, top / d * d, top/d*d - 1, rng.Uint64() >> 1} {
+			if got := by.divide(n); got != n/d {
+				t.Fatalf("%d/%d gave %d", n, d, got)
+			}
+		}
+	}
+}
+
+func newLog(t *testing.T, rate int64, maxEntries int) *slidingLog {
+	t.Helper()
+	rule, err := NewSlidingLog(Limit{Rate: rate, Per: int64(time.Second), MaxEntries: maxEntries})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return rule.Meter(0, 10_000).(*slidingLog)
+}
+
+func (l *slidingLog) take(word *uint64, now int64) bool {
+	next, v := l.Step(*word, now, 1, 0)
+	l.Swap(word, *word, next)
+	return v.RetryAfter == 0
+}
+
+func TestLogSequenceWraps(t *testing.T) {
+	l := newLog(t, 3, 1000)
+	r := newRing(nil)
+	r.cursor.Store(seqMask - 4)
+	word := l.adopt(r, seqMask-4)
+	for i := range int64(50) {
+		if got, want := l.take(&word, i*int64(time.Second)/5), i%5 < 3; got != want {
+			t.Fatalf("call %d: admitted is %v", i, got)
+		}
+	}
+	if l.rings[word>>seqBits].Load() != r || word&seqMask != 25 {
+		t.Fatalf("the ring was not reused across the wrap: word %#x", word)
+	}
+}
+
+func TestAnOverfullLogMergesTowardsDenying(t *testing.T) {
+	const rate, maxEntries, step = 500, 128, int64(time.Millisecond)
+	l := newLog(t, rate, maxEntries)
+	var word uint64
+	var admitted []int64
+	for now := int64(0); now < int64(10*time.Second); now += step {
+		if l.take(&word, now) {
+			admitted = append(admitted, now)
+		}
+		if size := l.Size(word); size > maxEntries/2 {
+			t.Fatalf("one key holds room for %d entries", size)
+		}
+	}
+	for i := rate; i < len(admitted); i++ {
+		gap := admitted[i] - admitted[i-rate]
+		if grid := int64(time.Second) / (maxEntries / 4); gap < int64(time.Second) || gap > int64(time.Second)+grid+step {
+			t.Fatalf("admission %d came %v after the one that it replaces", i, time.Duration(gap))
+		}
+	}
+	if len(admitted) < 9*rate {
+		t.Fatalf("admitted only %d", len(admitted))
+	}
+}
+
+func TestALogShrinksWithItsUse(t *testing.T) {
+	l := newLog(t, 1000, 1<<20)
+	var word uint64
+	for range 1000 {
+		l.take(&word, 0)
+	}
+	full := l.Size(word)
+	if l.take(&word, int64(time.Second)); full != 1024 || l.Size(word) != minCells {
+		t.Fatalf("room went from %d entries to %d", full, l.Size(word))
+	}
+}
