@@ -110,7 +110,7 @@ func (s *Server) top(q adminQuery) (rows []admin.Denials, _ error) {
 		return nil, errors.New("shadow must be true or false")
 	}
 	for _, e := range s.summary(shadow).Top(q.args["limit"], q.rows) {
-		rows = append(rows, admin.Denials{Limit: e.Group, Key: rules.Key(e.Key).String(), Denied: e.Count})
+		rows = append(rows, admin.Denials{Limit: e.Group, Key: s.show(rules.Key(e.Key)), Denied: e.Count})
 	}
 	return rows, nil
 }

@@ -1,10 +1,12 @@
 package server
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"math"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/valyala/fasthttp"
@@ -19,10 +21,18 @@ type target struct {
 	key rules.Key
 }
 
-func (t target) row() admin.Key {
+// show returns a key as operators see it, in a form that they can give back.
+func (s *Server) show(key rules.Key) string {
+	if s.cfg.ShowKeys && bytes.Equal(key, rules.PlainKey(key)) { // a caller's own text
+		return "key=" + strconv.QuoteToASCII(string(key))
+	}
+	return key.String()
+}
+
+func (s *Server) row(t target) admin.Key {
 	res := t.lim.Peek(t.key, 1)
 	return admin.Key{
-		Limit: t.lim.Name(), Key: t.key.String(),
+		Limit: t.lim.Name(), Key: s.show(t.key),
 		Capacity: t.lim.Limit().Capacity(), Remaining: res.Remaining,
 		RetryAfterMs: ceilMs(res.RetryAfter), ResetAfterMs: ceilMs(res.ResetAfter), BannedForMs: ceilMs(t.lim.Banned(t.key)),
 	}
@@ -73,8 +83,8 @@ func (s *Server) apply(q adminQuery, done string, action func(target) (changed b
 			// The other limits still get their turn.
 			err = withStatus(fasthttp.StatusConflict, fmt.Errorf("limit %q: %w", t.lim.Name(), failure))
 		} else if changed {
-			s.log.Info(done, "limit", t.lim.Name(), "key", t.key.String())
-			rows = append(rows, t.row())
+			s.log.Info(done, "limit", t.lim.Name(), "key", s.show(t.key))
+			rows = append(rows, s.row(t))
 		}
 	}
 	return rows, err
@@ -83,7 +93,7 @@ func (s *Server) apply(q adminQuery, done string, action func(target) (changed b
 func (s *Server) inspect(q adminQuery) (rows []admin.Key, _ error) {
 	targets, err := s.targets(q)
 	for _, t := range targets {
-		rows = append(rows, t.row())
+		rows = append(rows, s.row(t))
 	}
 	return rows, err
 }
@@ -118,7 +128,7 @@ func (s *Server) listBans(q adminQuery) (rows []admin.Key, _ error) {
 	}
 	slices.SortFunc(bans, func(a, b ban) int { return b.until.Compare(a.until) })
 	for _, b := range bans[:min(q.rows, len(bans))] {
-		rows = append(rows, b.row())
+		rows = append(rows, s.row(b.target))
 	}
 	return rows, nil
 }

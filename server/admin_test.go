@@ -2,6 +2,7 @@ package server
 
 import (
 	"fmt"
+	"net"
 	"net/url"
 	"strings"
 	"testing"
@@ -106,5 +107,37 @@ func TestMetricsAndSilence(t *testing.T) {
 		`weir_snapshots_total{result="error"} 0`, "go_goroutines")
 	if lines := strings.Count(d.logs.String(), "\n"); lines != 1 {
 		t.Errorf("requests were logged:\n%s", d.logs)
+	}
+}
+
+func TestShowKeysUnmasksOnlyCallersOwnKeys(t *testing.T) {
+	cfg := configFor(t, testRules)
+	cfg.ShowKeys = true
+	d, ctx := start(t, cfg), t.Context()
+	for range 4 {
+		d.do("GET /v1/take?key=alice%1b")
+		d.auth("caddy", "/api/x", "203.0.113.7", "X-API-Key: k-paid-1")
+	}
+	top := must(d.admin.Top(ctx, "", 9, false))
+	if len(top) != 2 || strings.Contains(top[0].Key, "k-paid-1") || top[1].Key != `key="alice\x1b"` {
+		t.Fatalf("top: %+v", top)
+	}
+	must(d.admin.Reset(ctx, "", top[1].Key))
+	d.do("GET /v1/take?key=alice%1b").want(200)
+}
+
+func TestASharedLimitWithoutItsRedis(t *testing.T) {
+	gone := must(net.Listen("tcp", "127.0.0.1:0"))
+	defer gone.Close() // accepts, and never answers
+	cfg := configFor(t, fmt.Sprintf("redis: redis://%s\nnodes: 2\nlimits: {default: {rate: 4/min, shared: true}}", gone.Addr()))
+	d := start(t, cfg)
+	for _, status := range []int{200, 200, 429} {
+		d.do("GET /v1/take?key=k").want(status)
+	}
+	d.do("POST /v1/reserve?key=k").want(422, "shared")
+	d.do(`POST /v1/batch {"requests":[{"key":"k","reserve":true}]}`).want(422, "shared")
+	d.doAdmin("GET /metrics").want(200, `weir_shared_degraded{limit="default"} 1`, "weir_reservations 0")
+	if err := d.stop(); err != nil {
+		t.Error(err)
 	}
 }

@@ -60,6 +60,10 @@ type Config struct {
 	// MaxReservations caps the reservations that await settling.
 	MaxReservations int
 
+	// ShowKeys declares that the keys given to the decision routes are no
+	// secrets, so that the admin routes and the log need not mask them.
+	ShowKeys bool
+
 	Clock  clock.Clock
 	Logger *slog.Logger
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/weir/weir/server/rules"
+	"github.com/weir/weir/server/sharedlimit"
 )
 
 // attempts counts the outcomes of a recurring job.
@@ -90,6 +91,13 @@ func (out samples) limit(lim *rules.Limiter) {
 		out.gauge("weir_tracked_keys", "Keys in memory.", float64(stats.Keys), "limit", name)
 		out.gauge("weir_tracked_bytes", "Memory that the keys take.", float64(stats.Bytes), "limit", name)
 		out.counter("weir_evictions_total", "Keys dropped at the cap with usage outstanding.", stats.Evicted, "limit", name)
+	}
+	if stats, ok := sharedlimit.Stats(lim); ok {
+		out.flag("weir_shared_degraded", "1 while Redis is unreachable and the node limits at its share.", stats.Degraded, "limit", name)
+		out.counter("weir_shared_outages_total", "Times that Redis became unreachable.", stats.Outages, "limit", name)
+		out.counter("weir_shared_redis_calls_total", "Calls to Redis.", stats.RedisCalls, "limit", name)
+		out.counter("weir_shared_local_decisions_total", "Decisions made at the node's share in an outage.", stats.LocalDecisions, "limit", name)
+		out.gauge("weir_shared_keys", "Keys for which the node holds a lease or a denial.", float64(stats.Keys), "limit", name)
 	}
 }
 

@@ -21,11 +21,13 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/weir/weir/engine/fleet"
 	"github.com/weir/weir/server/internal/reservation"
 	"github.com/weir/weir/server/internal/topk"
 	"github.com/weir/weir/server/internal/watch"
 	"github.com/weir/weir/server/internal/wire"
 	"github.com/weir/weir/server/rules"
+	"github.com/weir/weir/server/sharedlimit"
 )
 
 const (
@@ -101,7 +103,7 @@ func (s *Server) open(rc *rules.Config) error {
 func (s *Server) startEmpty(rc *rules.Config) error {
 	options := []rules.Option{
 		rules.WithClock(s.cfg.Clock), rules.WithLogger(s.log), rules.WithCounting(),
-		rules.BehindProxy(), rules.OnDenial(s.noteDenial),
+		rules.BehindProxy(), rules.OnDenial(s.noteDenial), sharedlimit.Dial(fleet.WithLogger(s.log)),
 	}
 	if s.cfg.MaxKeys > 0 {
 		options = append(options, rules.WithMaxKeys(s.cfg.MaxKeys))

@@ -120,7 +120,7 @@ func TestADamagedFileIsSetAsideWhole(t *testing.T) {
 	good := must(os.ReadFile(cfg.StateFile))
 	// A sound container whose last section is not: the usage before it loads.
 	var sources []statefile.Source
-	for _, section := range must(statefile.Decode(good)) {
+	for _, section := range must(statefile.Decode(slices.Clone(good))) {
 		if section.Name == reservationsSection {
 			section.Data = strings.NewReader("junk")
 		}

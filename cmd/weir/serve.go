@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/alecthomas/kong"
+	"github.com/redis/go-redis/v9/logging"
 
 	"github.com/weir/weir/server"
 	"github.com/weir/weir/server/rules"
@@ -33,6 +34,7 @@ type serveCmd struct {
 	MaxConns        int `default:"${max_conns}" help:"Most connections on each listener."`
 	MaxReservations int `default:"${max_reservations}" help:"Most reservations that await settling."`
 
+	ShowKeys  bool       `help:"Show keys given to /v1/take whole in top and the log. Only if none is a secret."`
 	LogFormat string     `default:"text" enum:"text,json" help:"text or json."`
 	LogLevel  slog.Level `default:"info" help:"debug, info, warn or error."`
 }
@@ -47,6 +49,7 @@ func (c *serveCmd) Run(k *kong.Context) error {
 	if c.LogFormat == "json" {
 		log = slog.New(slog.NewJSONHandler(k.Stderr, options))
 	}
+	logging.Disable() // go-redis would print every failed dial; an outage is logged once
 
 	// Signals are caught before the state loads, so that none kills a daemon
 	// that is starting. Windows never delivers SIGHUP.
@@ -61,7 +64,7 @@ func (c *serveCmd) Run(k *kong.Context) error {
 		Listen: c.Listen, Admin: c.Admin, SocketMode: fs.FileMode(c.SocketMode), Token: token,
 		StateFile: c.State, SnapshotInterval: time.Duration(c.SnapshotInterval),
 		MaxKeys: c.MaxKeys, MaxConns: c.MaxConns, MaxReservations: c.MaxReservations,
-		Logger: log,
+		ShowKeys: c.ShowKeys, Logger: log,
 	})
 	if err != nil {
 		return err

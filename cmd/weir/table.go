@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"slices"
 	"text/tabwriter"
 	"time"
 
@@ -39,8 +40,12 @@ var limitTable = table[admin.Limit]{
 		if l.Shared {
 			keys = "shared"
 		}
+		period := shortTime(l.PeriodMs)
+		if unit := period[1:]; period[0] == '1' && slices.Contains([]string{"s", "min", "h", "day"}, unit) {
+			period = unit
+		}
 		return fmt.Sprintf("%s\t%d/%s\t%s\t%d\t%s\t%d\t%d\t%d\t%d",
-			l.Limit, l.Rate, shortTime(l.PeriodMs), l.Algorithm, l.Capacity, keys, l.Banned, l.Allowed, l.Denied, l.Shadowed)
+			l.Limit, l.Rate, period, l.Algorithm, l.Capacity, keys, l.Banned, l.Allowed, l.Denied, l.Shadowed)
 	},
 }
 
@@ -65,6 +70,8 @@ func shortTime(ms int64) string {
 	switch {
 	case d == 0:
 		return "-"
+	case d == 24*time.Hour:
+		return "1day"
 	case d%time.Hour == 0:
 		return fmt.Sprintf("%dh", d/time.Hour)
 	case d%time.Minute == 0:

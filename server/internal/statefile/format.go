@@ -87,7 +87,8 @@ func (c chunker) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// Decode checks a whole file and returns its sections, which point into it.
+// Decode checks a whole file and returns its sections. It joins their chunks in
+// place, so it overwrites file.
 func Decode(file []byte) ([]Section, error) {
 	if len(file) < headerSize || string(file[:len(magic)]) != magic {
 		return nil, fmt.Errorf("%w: it lacks the header", ErrDamaged)
@@ -103,7 +104,7 @@ func Decode(file []byte) ([]Section, error) {
 	var (
 		sections []Section
 		name     string
-		parts    []io.Reader
+		data     []byte
 	)
 	rest := file[headerSize:end]
 	for len(rest) >= 4 && uint64(le.Uint32(rest)) <= uint64(len(rest)-4) {
@@ -111,12 +112,12 @@ func Decode(file []byte) ([]Section, error) {
 		rest = rest[4+len(chunk):]
 		switch {
 		case name == "":
-			name = string(chunk)
+			name, data = string(chunk), rest[:0]
 		case len(chunk) > 0:
-			parts = append(parts, bytes.NewReader(chunk))
+			data = append(data, chunk...)
 		default:
-			sections = append(sections, Section{name, io.MultiReader(parts...)})
-			name, parts = "", parts[:0]
+			sections = append(sections, Section{name, bytes.NewReader(data)})
+			name = ""
 		}
 	}
 	if len(rest) > 0 || name != "" {

@@ -24,7 +24,7 @@ func TestEveryFlipAndTruncationIsRefused(t *testing.T) {
 		t.Fatal(err)
 	}
 	good := buf.Bytes()
-	if sections, err := Decode(good); err != nil || len(sections) != 2 {
+	if sections, err := Decode(slices.Clone(good)); err != nil || len(sections) != 2 {
 		t.Fatal(sections, err)
 	}
 	for i := range good {
