@@ -98,7 +98,9 @@ func gather(claims []Claim, parts []part) {
 		c, p := &claims[i], &parts[i]
 		p.key, p.same = c.Limiter.Key(c.Key), i
 		if seen == nil {
-			for p.same = 0; parts[p.same].key != p.key; p.same++ {
+			p.same = 0
+			for parts[p.same].key != p.key {
+				p.same++
 			}
 		} else if first, ok := seen[p.key]; ok {
 			p.same = first

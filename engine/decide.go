@@ -80,7 +80,7 @@ func refreshes(bits uint64) bool { return bits*0x9e3779b97f4a7c15>>56 == 0 }
 // core alone.
 func (s *store) lose() {
 	s.reach(stepLost)
-	for range 4000 { //nolint:revive // the loop is the pause
+	for range 4000 {
 	}
 }
 

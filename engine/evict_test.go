@@ -10,6 +10,13 @@ import (
 
 const room = 10_000
 
+func floodSize() int64 {
+	if raceDetector {
+		return 150_000
+	}
+	return 1_000_000
+}
+
 // flood takes cost from each of n keys from the given one on.
 func flood(t *testing.T, lim *engine.Limiter, from, n, cost int64) {
 	t.Helper()
@@ -22,10 +29,7 @@ func flood(t *testing.T, lim *engine.Limiter, from, n, cost int64) {
 
 func TestAFloodDoesNotPardonAnOffender(t *testing.T) {
 	eachHourly(t, func(t *testing.T, lim *engine.Limiter, _ *clock.Manual) {
-		keys := int64(1_000_000)
-		if raceDetector {
-			keys = 100_000
-		}
+		keys := floodSize()
 		lim.Take("offender", 5)
 		for from := int64(0); from < keys; from += room {
 			flood(t, lim, from, room, 1)

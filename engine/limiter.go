@@ -111,7 +111,7 @@ func (l *Limiter) Wait(ctx context.Context, key string, cost int64) error {
 	return l.Key(key).Wait(ctx, cost)
 }
 
-// Reset forgets key's usage and debt.
+// Reset forgets key's usage and debt. A Hold from before can still be settled.
 func (l *Limiter) Reset(key string) { l.Key(key).Reset() }
 
 // batchStride is how many cache misses TakeBatch has in flight at once.

@@ -89,7 +89,8 @@ func (y *tally) take(key int) bool {
 func (y *tally) wantExactly(t *testing.T, n int, want int64) {
 	t.Helper()
 	for key := range n {
-		for y.won[key].Load() <= want && y.take(key) {
+		for range want + 1 - y.won[key].Load() {
+			y.take(key)
 		}
 		if got := y.won[key].Load(); got != want {
 			t.Fatalf("key %d was granted %d, want %d", key, got, want)
@@ -134,7 +135,7 @@ func TestASuspendedWriterBlocksNobody(t *testing.T) {
 					}
 				}, func() {
 					for key := range crowd {
-						if !y.take(key) || !y.take(key) {
+						if first, second := y.take(key), y.take(key); !first || !second {
 							t.Errorf("key %d was denied", key)
 						}
 					}

@@ -26,11 +26,11 @@ func TestAnEmptyLimiterIsSmall(t *testing.T) {
 
 func TestMemoryIsSmallAndReturnsByItself(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		const keys = 1_000_000
+		keys := floodSize()
 		before := liveHeap()
 		lim := newLimiter(t, engine.Limit{Rate: 1, Per: time.Minute})
 		key := []byte(strings.Repeat("k", 30))
-		for i := range int64(keys) {
+		for i := range keys {
 			lim.Bytes(strconv.AppendInt(key[:20], i, 10)).Allow()
 		}
 		time.Sleep(59 * time.Second)

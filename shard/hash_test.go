@@ -127,7 +127,7 @@ func TestFingerprintsNeverChange(t *testing.T) {
 	if !slices.Equal(got, want) {
 		t.Fatalf("got %#v", got)
 	}
-	if NewHasher().Secret() == NewHasher().Secret() {
+	if a, b := NewHasher(), NewHasher(); a.Secret() == b.Secret() {
 		t.Fatal("two new hashers share a secret")
 	}
 }
