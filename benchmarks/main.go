@@ -77,7 +77,10 @@ func (o *options) run() error {
 	if err != nil || !o.Docs {
 		return err
 	}
-	return nil
+	if err := kept.Arrange(suiteNames()); err != nil {
+		return err
+	}
+	return report.WriteDocs(o.Root, kept)
 }
 
 // measure runs the chosen suites. One that fails does not stop the others.

@@ -20,18 +20,11 @@ import (
 type grid [][]string
 
 // widest is the most columns that read well in one grid.
-const widest = 8
+const widest = 9
 
 // grids lays out a table's figures and its checks, side by side if they fit.
 func grids(t *result.Table) []grid {
-	var names []string
-	for _, row := range t.Rows {
-		for _, c := range row.Checks {
-			if !slices.Contains(names, c.Name) {
-				names = append(names, c.Name)
-			}
-		}
-	}
+	names := t.CheckNames()
 	figures, checks := grid{{"Shape"}}, grid{append([]string{"Shape"}, names...)}
 	for _, c := range t.Columns {
 		figures[0] = append(figures[0], c.Name)
@@ -50,11 +43,9 @@ func grids(t *result.Table) []grid {
 		}
 		figures, checks = append(figures, left), append(checks, right)
 	}
-	switch {
-	case len(t.Columns) == 0:
-		return []grid{checks}
-	case len(names) > 0 && len(t.Columns)+len(names) > widest:
-		return []grid{figures, checks}
+	blank := func(line []string) bool { return strings.Join(line[1:], "") == "" }
+	if len(names) > 0 && len(t.Columns)+len(names) > widest {
+		return []grid{slices.DeleteFunc(figures, blank), slices.DeleteFunc(checks, blank)}
 	}
 	for i := range figures {
 		figures[i] = append(figures[i], checks[i][1:]...)
@@ -108,12 +99,13 @@ func checkText(c result.Check) string {
 	return text
 }
 
-func (g grid) markdown() string {
+// markdown aligns all columns but the first as align says, such as "--:".
+func (g grid) markdown(align string) string {
 	var b strings.Builder
 	for i, line := range g {
 		fmt.Fprintf(&b, "| %s |\n", strings.Join(line, " | "))
 		if i == 0 {
-			fmt.Fprintf(&b, "|---|%s\n", strings.Repeat("--:|", len(line)-1))
+			fmt.Fprintf(&b, "|---|%s\n", strings.Repeat(align+"|", len(line)-1))
 		}
 	}
 	return b.String()

@@ -3,7 +3,9 @@
 package result
 
 import (
+	"fmt"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -116,16 +118,34 @@ func (t *Table) Beats(a, b float64) bool {
 	return t.Better == Higher && a > b || t.Better == Lower && a < b
 }
 
-// Best names the row's best contestant among the roles, or returns "" if none ran.
-func (t *Table) Best(r *Row, roles ...Role) string {
-	best := ""
+// Best names the row's best contestant of a role, or returns "" if none ran.
+func (t *Table) Best(r *Row, role Role) string { return t.first(r, role, t.Beats) }
+
+// Worst names the row's worst contestant of a role, or returns "" if none ran.
+func (t *Table) Worst(r *Row, role Role) string {
+	return t.first(r, role, func(a, b float64) bool { return t.Beats(b, a) })
+}
+
+func (t *Table) first(r *Row, role Role, before func(a, b float64) bool) (name string) {
 	for _, c := range t.Columns {
 		cell, ran := r.Cells[c.Name]
-		if ran && slices.Contains(roles, c.Role) && (best == "" || t.Beats(cell.Median(), r.Cells[best].Median())) {
-			best = c.Name
+		if ran && c.Role == role && (name == "" || before(cell.Median(), r.Cells[name].Median())) {
+			name = c.Name
 		}
 	}
-	return best
+	return name
+}
+
+// CheckNames returns the name of every check in the table, once.
+func (t *Table) CheckNames() (names []string) {
+	for _, row := range t.Rows {
+		for _, c := range row.Checks {
+			if !slices.Contains(names, c.Name) {
+				names = append(names, c.Name)
+			}
+		}
+	}
+	return names
 }
 
 // Ratio records the median of cell a over that of cell b, if both ran.
@@ -151,14 +171,31 @@ func (r *Row) Check(name string) (Check, bool) {
 	return r.Checks[i], true
 }
 
-// Table returns the table with this ID, or nil.
-func (r *Run) Table(id string) *Table {
+// Tables returns the tables of all suites.
+func (r *Run) Tables() (tables []*Table) {
 	for _, s := range r.Suites {
-		for _, t := range s.Tables {
-			if t.ID == id {
-				return t
-			}
+		tables = append(tables, s.Tables...)
+	}
+	return tables
+}
+
+// Arrange puts the suites in the order of names, and drops any other. It fails
+// if one has not been measured.
+func (r *Run) Arrange(names []string) error {
+	var (
+		suites  []Suite
+		missing []string
+	)
+	for _, name := range names {
+		if i := slices.IndexFunc(r.Suites, func(s Suite) bool { return s.Name == name }); i >= 0 {
+			suites = append(suites, r.Suites[i])
+		} else {
+			missing = append(missing, name)
 		}
 	}
+	if missing != nil {
+		return fmt.Errorf("no results are kept for these suites, so run them first: %s", strings.Join(missing, " "))
+	}
+	r.Suites = suites
 	return nil
 }

@@ -16,7 +16,7 @@ import (
 func memory(c Config) ([]*result.Table, error) {
 	perKey := &result.Table{ID: "memory", Title: "Memory for a key", Unit: "bytes a key", Better: result.Lower,
 		Note: "Live heap after one call on each key, with the key's own bytes wherever a limiter keeps them. The peers are weighed at a million keys only."}
-	empty := &result.Table{ID: "empty", Title: "An empty limiter", Unit: "KiB", Note: "With default options; the mean of 100."}
+	empty := &result.Table{ID: "empty", Title: "An empty limiter", Unit: "KiB", Better: result.Lower, Note: "With default options; the mean of 100."}
 
 	ours := []contestant.Contestant{
 		contestant.Weir(bucket, engine.TokenBucket, contestant.Allow),
@@ -50,13 +50,7 @@ func memory(c Config) ([]*result.Table, error) {
 	if err != nil {
 		return nil, err
 	}
-	largest := five[0].Name
-	for name, cell := range row.Cells {
-		if row.Cells[largest] == nil || cell.Median() > row.Cells[largest].Median() {
-			largest = name
-		}
-	}
-	row.Bound("largest", largest, atMost(128))
+	row.Bound("largest", empty.Worst(row, result.Weir), atMost(128))
 	return []*result.Table{perKey, empty}, nil
 }
 

@@ -75,7 +75,7 @@ func overTheWire(c Config) ([]*result.Table, error) {
 	socket := &result.Table{ID: "socket", Title: "A Unix socket beside TCP", Unit: thousands, Better: result.Higher,
 		Note: "The generator is `weir bench`, since wrk cannot use a Unix socket. It is slower than wrk, so compare these two only with each other."}
 	cost := &result.Table{ID: "wire-cpu", Title: "The servers' processor time", Unit: "microseconds a decision", Better: result.Lower,
-		Note: "User and system time of the server in the runs above, which tells the servers apart even where the generator is the bound."}
+		Note: "User and system time of the server in the first table, which tells the servers apart even where the generator is the bound."}
 
 	take, admitting, denying := takeRequests(n), authRequests(n, false, "", "k-free-1", "", "k-paid-1"), authRequests(n, true, "k-free-1", "k-paid-1")
 	lab, err := wire.NewLab(c.Root)
@@ -111,7 +111,12 @@ func overTheWire(c Config) ([]*result.Table, error) {
 		row.Ratio("Weir / empty", daemon, emptyServer, shape.ofEmpty)
 		row.Ratio("Weir / Redis", daemon, redisScript, shape.lead)
 		row.Ratio("Unix / TCP", "Weir, Unix", "Weir, TCP", noTarget)
-		cost.Add(shape.name, names, cells(samples, func(s wire.Sample) float64 { return 1e6 * s.ServerBusy / s.PerSecond() }))
+		cpu := cells(samples, func(s wire.Sample) float64 { return 1e6 * s.ServerBusy / s.PerSecond() })
+		if shape.table == http {
+			cost.Add(shape.name, names, cpu).Ratio("empty / Weir", emptyServer, daemon, noTarget)
+		} else if unix, tcp := cpu["Weir, Unix"], cpu["Weir, TCP"]; unix != nil && tcp != nil {
+			row.Checks = append(row.Checks, result.Check{Name: "the daemon's processor time, Unix / TCP", Value: unix.Median() / tcp.Median(), Unit: "x"})
+		}
 		shape.table.Note += generatorBound(shape.name, names, samples)
 	}
 	if len(http.Rows) > 0 {

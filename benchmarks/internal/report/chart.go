@@ -1,0 +1,161 @@
+package report
+
+import (
+	"bytes"
+	"image/color"
+	"slices"
+	"strings"
+
+	"gonum.org/v1/plot"
+	"gonum.org/v1/plot/font"
+	"gonum.org/v1/plot/plotter"
+	"gonum.org/v1/plot/text"
+	"gonum.org/v1/plot/vg"
+	"gonum.org/v1/plot/vg/draw"
+	"gonum.org/v1/plot/vg/vgimg"
+
+	"github.com/weir/weir/benchmarks/internal/result"
+)
+
+const (
+	chartWidth = 620 * vg.Length(1)
+	barPitch   = 14 * vg.Length(1)
+	// panelTrim is the height of a panel's title and margins.
+	panelTrim = 34 * vg.Length(1)
+)
+
+var roleColors = map[result.Role]color.Color{
+	result.Weir:     color.RGBA{0x0b, 0x63, 0xc5, 0xff},
+	result.Peer:     color.RGBA{0xe6, 0x8a, 0x2e, 0xff},
+	result.Baseline: color.Gray{0xb8},
+	result.Floor:    color.Gray{0xb8},
+}
+
+// chart is panels of horizontal bars, each on a scale of its own from zero.
+type chart struct {
+	title  string
+	panels [][]panel // by row
+}
+
+type panel struct {
+	title string
+	bars  []bar
+}
+
+type bar struct {
+	result.Column
+	value float64
+	unit  string
+}
+
+// chartOf returns the chart of a table, if it has one.
+func chartOf(t *result.Table) (chart, bool) {
+	c := chart{title: t.Title + ": " + t.Unit}
+	switch t.ID {
+	case "admit":
+		c.panels = [][]panel{contests(t, "1 goroutine"), contests(t, "2 goroutines")}
+	case "wire":
+		c.panels = [][]panel{contests(t, "/v1/take", "/v1/batch")}
+	case "memory":
+		c.panels = [][]panel{contests(t, " 8 B", " 200 B")}
+	case "net-http":
+		c.panels = [][]panel{contests(t, "admitting")}
+	case "matrix":
+		c = chart{"Weir's speed over the best peer's, by shape", [][]panel{{leads(t, "mean / best peer", "The geometric mean of the four one-word algorithms")}}}
+	}
+	if t.Better == result.Lower {
+		c.title += " (less is better)"
+	}
+	return c, c.panels != nil
+}
+
+// contests returns a panel for each row whose shape contains one of the parts.
+func contests(t *result.Table, parts ...string) (panels []panel) {
+	for _, row := range t.Rows {
+		if !slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(row.Shape, part) }) {
+			continue
+		}
+		p := panel{title: row.Shape}
+		for _, column := range t.Columns {
+			if cell := row.Cells[column.Name]; cell != nil {
+				p.bars = append(p.bars, bar{Column: column, value: cell.Median()})
+			}
+		}
+		panels = append(panels, p)
+	}
+	return panels
+}
+
+// leads returns a panel with one check of every row.
+func leads(t *result.Table, check, title string) panel {
+	p := panel{title: title}
+	for _, row := range t.Rows {
+		if c, ok := row.Check(check); ok {
+			p.bars = append(p.bars, bar{result.Column{Name: row.Shape, Role: result.Weir}, c.Value, c.Unit})
+		}
+	}
+	return p
+}
+
+func sans(size vg.Length) font.Font {
+	return font.Font{Typeface: "Liberation", Variant: "Sans", Size: size}
+}
+
+func (p panel) plot() (*plot.Plot, error) {
+	out := plot.New()
+	out.Title.Text, out.Title.TextStyle.Font, out.Title.Padding = p.title, sans(10), 4
+	var (
+		names  []string
+		values plotter.XYLabels
+	)
+	for _, b := range slices.Backward(p.bars) {
+		drawn, err := plotter.NewBarChart(plotter.Values{b.value}, barPitch*0.72)
+		if err != nil {
+			return nil, err
+		}
+		drawn.Horizontal, drawn.XMin, drawn.Color, drawn.LineStyle.Width = true, float64(len(names)), roleColors[b.Role], 0
+		out.Add(drawn)
+		values.XYs = append(values.XYs, plotter.XY{X: b.value, Y: drawn.XMin})
+		values.Labels = append(values.Labels, " "+number(b.value)+b.unit)
+		names = append(names, b.Name)
+	}
+	labels, err := plotter.NewLabels(values)
+	if err != nil {
+		return nil, err
+	}
+	for i := range labels.TextStyle {
+		labels.TextStyle[i].Font, labels.TextStyle[i].YAlign = sans(9), -0.35
+	}
+	out.Add(labels)
+	out.NominalY(names...)
+	out.Y.Tick.Label.Font, out.Y.Tick.Label.YAlign = sans(9), -0.35
+	out.HideX()
+	out.X.Min = 0
+	return out, nil
+}
+
+func (c chart) png() ([]byte, error) {
+	tallest := 0
+	for _, p := range slices.Concat(c.panels...) {
+		tallest = max(tallest, len(p.bars))
+	}
+	const heading = 24
+	height := heading + vg.Length(len(c.panels))*(vg.Length(tallest)*barPitch+panelTrim)
+	image := vgimg.NewWith(vgimg.UseWH(chartWidth, height), vgimg.UseDPI(120))
+	canvas := draw.New(image)
+	canvas.FillText(text.Style{Color: color.Black, Font: sans(12), XAlign: text.XCenter, Handler: plot.DefaultTextHandler},
+		vg.Point{X: chartWidth / 2, Y: height - 17}, c.title)
+	for y, row := range c.panels {
+		tiles := draw.Tiles{Rows: len(c.panels), Cols: len(row), PadTop: heading + 4, PadBottom: 6, PadLeft: 8, PadRight: 8, PadX: 16, PadY: 12}
+		for x, p := range row {
+			drawn, err := p.plot()
+			if err != nil {
+				return nil, err
+			}
+			drawn.Draw(tiles.At(canvas, x, y))
+		}
+	}
+	var file bytes.Buffer
+	_, err := vgimg.PngCanvas{Canvas: image}.WriteTo(&file)
+	return file.Bytes(), err
+}
