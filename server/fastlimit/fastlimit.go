@@ -121,14 +121,25 @@ func (m *middleware) setHeaders(ctx *fasthttp.RequestCtx, r *rules.Result) {
 		return
 	}
 	header := &ctx.Response.Header
-	if r.Allowed && fastwire.HasHeaders(header) {
+	if r.Allowed && m.described(header) {
 		return
 	}
+	var buf [128]byte
 	for h := range r.Headers() {
 		if !m.omitted.Has(h) {
-			fastwire.SetHeader(header, r, h)
+			header.SetCanonical(fastwire.Bytes(adapter.HeaderNames[h]), r.AppendHeader(buf[:0], h))
 		}
 	}
+}
+
+// described reports whether something further in has set the rate-limit headers.
+func (m *middleware) described(header *fasthttp.ResponseHeader) bool {
+	for h := range rules.HeaderRetryAfter {
+		if !m.omitted.Has(h) {
+			return header.Peek(adapter.HeaderNames[h]) != nil
+		}
+	}
+	return false
 }
 
 type holdsKey struct{}

@@ -8,18 +8,10 @@ import (
 	"github.com/weir/weir/server/rules"
 )
 
-// canonicalNames lets headers go straight into the map, where Header.Get finds them.
-var canonicalNames = func() (names [rules.HeaderRetryAfter + 1]string) {
-	for h := range names {
-		names[h] = http.CanonicalHeaderKey(rules.Header(h).String())
-	}
-	return names
-}()
-
 // headerBlock is the one allocation behind all of a response's header values.
 // Each byte of text is written once, so strings may point into it.
 type headerBlock struct {
-	values [len(canonicalNames)]string
+	values [len(adapter.HeaderNames)]string
 	text   [96]byte // append moves on to a larger array if this is too small
 }
 
@@ -39,7 +31,7 @@ func setHeaders(header http.Header, r *rules.Result, omitted adapter.Omitted) {
 		start := len(text)
 		text = r.AppendHeader(text, h)
 		block.values[h] = unsafe.String(&text[start], len(text)-start)
-		header[canonicalNames[h]] = block.values[h : h+1 : h+1]
+		header[adapter.HeaderNames[h]] = block.values[h : h+1 : h+1]
 	}
 }
 

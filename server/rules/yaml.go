@@ -2,6 +2,7 @@ package rules
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -63,18 +64,29 @@ func (r *reader) document(data []byte) value {
 
 var syntaxError = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)`)
 
+// strays are the usual reasons for a syntax error that are hard to see in an editor.
+var strays = []struct {
+	pattern *regexp.Regexp
+	fix     string
+}{
+	{regexp.MustCompile(`(?m)^ *\t[ \t]*[^\s#]`), "indent with spaces, not tabs"},
+	{regexp.MustCompile(`(?m)^[^#\n]*\x{A0}`), "replace the no-break space on this line with a plain one"},
+	{regexp.MustCompile("(?m)^```"), "remove the ``` lines"},
+	{regexp.MustCompile(`[\x00-\x08\x0B\x0C\x0E-\x1F\x7F\x{FFFD}]`), "save the file as UTF-8 text"},
+}
+
 func (r *reader) failSyntax(err error, data []byte) {
-	line, cause := 0, err.Error()
+	line, cause := 1, err.Error()
 	if m := syntaxError.FindStringSubmatch(cause); m != nil {
-		line, _ = strconv.Atoi(m[1])
+		line, _ = strconv.Atoi(cmp.Or(m[1], "1"))
 		cause = m[2]
 	}
-	fix := "check the indentation (spaces, not tabs), brackets and quotes around here; quote a value that starts with * or holds { or ["
-	if strings.Contains(cause, "UTF-") || strings.Contains(cause, "control characters") {
-		fix = "save the file as UTF-8 text"
-		line = 1 + slices.IndexFunc(bytes.Split(data, []byte("\n")), func(text []byte) bool {
-			return bytes.ContainsFunc(text, func(c rune) bool { return c == '\uFFFD' || (c < ' ' && c != '\t' && c != '\r') })
-		})
+	fix := "check the indentation, brackets and quotes around here, and quote a value that starts with * or holds { or ["
+	for _, stray := range strays {
+		if at := stray.pattern.FindIndex(data); at != nil {
+			line, fix = 1+bytes.Count(data[:at[0]], []byte("\n")), stray.fix
+			break
+		}
 	}
 	r.fail(line, "", "not valid YAML: "+cause, fix)
 }
@@ -158,7 +170,7 @@ func (r *reader) fields(section value, known []string) iter.Seq2[string, value] 
 				continue
 			}
 			fix := suggest(name, known)
-			if home := homeOf(name); home != "" && nearest(name, known) == "" {
+			if home := homeOf(name); home != "" && distance(strings.ToLower(name), nearest(name, known)) > 1 {
 				fix = "it belongs " + home
 			} else if v.empty() && section.Style == yaml.FlowStyle {
 				fix = "put a space after each colon and several values in brackets, as in method: [GET, POST]"

@@ -4,26 +4,36 @@ package adapter
 import (
 	"errors"
 	"fmt"
+	"net/textproto"
 	"time"
 
 	"github.com/weir/weir/server/rules"
 )
 
-// DefaultLimit names the one limit of a PerIP middleware.
-const DefaultLimit = "default"
+// defaultLimit names the one limit of a PerIP middleware.
+const defaultLimit = "default"
 
 // PerIP returns rules that hold each address to a token bucket. It panics if
 // the limit is out of range, which is a mistake in the program.
 func PerIP(rate int64, per time.Duration) *rules.Set {
 	set, err := rules.New(&rules.Config{
-		Limits: map[string]rules.Limit{DefaultLimit: {Rate: fmt.Sprintf("%d/%dns", rate, per), Algorithm: "token-bucket"}},
-		Rules:  []rules.Rule{{Name: DefaultLimit, Limit: DefaultLimit, Key: []string{"ip"}}},
+		Limits: map[string]rules.Limit{defaultLimit: {Rate: fmt.Sprintf("%d/%dns", rate, per), Algorithm: "token-bucket"}},
+		Rules:  []rules.Rule{{Name: defaultLimit, Limit: defaultLimit, Key: []string{"ip"}}},
 	})
 	if err != nil {
 		panic(fmt.Sprintf("PerIP(%d, %v): %v", rate, per, err))
 	}
 	return set
 }
+
+// HeaderNames are the headers' names in the canonical form under which net/http
+// and fasthttp look them up. Setting them so saves converting them each time.
+var HeaderNames = func() (names [rules.HeaderRetryAfter + 1]string) {
+	for h := range names {
+		names[h] = textproto.CanonicalMIMEHeaderKey(rules.Header(h).String())
+	}
+	return names
+}()
 
 // Omitted is a set of headers to leave out. The zero value omits none.
 type Omitted uint8

@@ -3,9 +3,9 @@
 package fastwire
 
 import (
-	"bytes"
 	"net"
 	"net/netip"
+	"strings"
 	"unsafe"
 
 	"github.com/valyala/fasthttp"
@@ -16,7 +16,8 @@ import (
 // String returns a view of b, which is valid for as long as b is unchanged.
 func String(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
 
-func bytesOf(s string) []byte { return unsafe.Slice(unsafe.StringData(s), len(s)) }
+// Bytes returns a view of s, which must not be written to.
+func Bytes(s string) []byte { return unsafe.Slice(unsafe.StringData(s), len(s)) }
 
 type headerSource fasthttp.RequestHeader
 
@@ -25,11 +26,18 @@ func Header(h *fasthttp.RequestHeader) rules.HeaderSource { return (*headerSourc
 
 func (h *headerSource) Lines(scratch []string, name string) []string {
 	header := (*fasthttp.RequestHeader)(h)
-	if name == fasthttp.HeaderCookie { // rebuilt in a buffer that the next look-up reuses
-		return append(scratch, string(header.Peek(name)))
+	if !header.NormalizingDisabled() && len(header.PeekTrailerKeys()) == 0 {
+		for _, line := range header.PeekAll(name) {
+			scratch = append(scratch, String(line))
+		}
+		return scratch
 	}
-	for _, line := range header.PeekAll(name) {
-		scratch = append(scratch, String(line))
+	// PeekAll would miss other spellings of the name, and would take in trailers,
+	// which a client can send past a proxy that cleans its headers.
+	for key, line := range header.All() {
+		if strings.EqualFold(String(key), name) {
+			scratch = append(scratch, String(line))
+		}
 	}
 	return scratch
 }
@@ -44,17 +52,12 @@ func Peer(ctx *fasthttp.RequestCtx) netip.Addr {
 	return addr
 }
 
-// SetHeaders sets all of the result's headers.
+// SetHeaders sets all of the result's headers, in their usual spelling.
 func SetHeaders(header *fasthttp.ResponseHeader, r *rules.Result) {
-	for h := range r.Headers() {
-		SetHeader(header, r, h)
-	}
-}
-
-// SetHeader sets one of the result's headers, in its usual spelling.
-func SetHeader(header *fasthttp.ResponseHeader, r *rules.Result, h rules.Header) {
 	var buf [128]byte
-	header.SetCanonical(bytesOf(h.String()), r.AppendHeader(buf[:0], h))
+	for h := range r.Headers() {
+		header.SetCanonical(Bytes(h.String()), r.AppendHeader(buf[:0], h))
+	}
 }
 
 // Deny answers 429 with the result's JSON. It sets none of the result's headers.
@@ -63,14 +66,4 @@ func Deny(ctx *fasthttp.RequestCtx, r *rules.Result) {
 	ctx.SetStatusCode(fasthttp.StatusTooManyRequests)
 	ctx.SetContentType("application/json")
 	ctx.SetBody(append(r.AppendJSON(buf[:0]), '\n'))
-}
-
-// HasHeaders reports whether SetHeader has described some result already.
-func HasHeaders(header *fasthttp.ResponseHeader) bool {
-	for name := range header.All() {
-		if bytes.Contains(name, []byte("RateLimit")) {
-			return true
-		}
-	}
-	return false
 }

@@ -1,0 +1,80 @@
+package fuzz_test
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/weir/weir/server/rules"
+)
+
+// A rate that is accepted is positive, ignores letter case, and is the same
+// when written back as `weir check` shows it.
+func FuzzRate(f *testing.F) {
+	for _, seed := range []string{"100/min", "100 per minute", "5/15m", "10_000/day", "1,000/min", "100/month", "1/1h30.5m", "9 rps", "0/0s", "1/99999999999w", "/"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		count, per, err := rules.ParseRate(text)
+		if err != nil {
+			return
+		}
+		spellings := []string{strings.ToLower(text), " " + text + "\r\n", fmt.Sprintf("%d/%v", count, per)}
+		if report, err := (&rules.Config{Limits: map[string]rules.Limit{"a": {Rate: text}}}).Check(); err == nil {
+			spellings = append(spellings, report.Limits[0].Rate)
+		}
+		for _, again := range spellings {
+			if c, p, err := rules.ParseRate(again); err != nil || c != count || p != per || c <= 0 || p <= 0 {
+				t.Errorf("%q is %d per %v, but %q is %d per %v (%v)", text, count, per, again, c, p, err)
+			}
+		}
+	})
+}
+
+// A file is refused with a place, a cause and a fix, or else it can be put in force.
+func FuzzRulesFile(f *testing.F) {
+	api, err := os.ReadFile("../server/rules/testdata/api.yaml")
+	if err != nil {
+		f.Fatal(err)
+	}
+	f.Add(api)
+	for _, seed := range []string{
+		"", "limits: {a: {rate: 1,000/min}}", "limits: &l {<<: [*l]}", "\uFEFFlimits:\r\n  a: 1/s\r\n---\r\n", "? [a]\n: b",
+		"limits: {a: {rate: 5/s, max_keys: 1}}\nrules: [{host: '*.a', ip: '::/0', limit: a, key: [path, 'header:X', 'value:v']}]",
+	} {
+		f.Add([]byte(seed))
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		if strings.Contains(string(data), "file") {
+			t.Skip("the input could name any file on this machine")
+		}
+		config, err := rules.Parse("rules.yaml", data)
+		if err != nil {
+			e, ok := errors.AsType[*rules.Error](err)
+			if !ok || e.File == "" || e.Line < 1 || e.Cause == "" || e.Fix == "" {
+				t.Fatalf("an incomplete error: %#v", err)
+			}
+			return
+		}
+		report, err := config.Check()
+		if err != nil {
+			t.Fatal(err)
+		}
+		set, err := rules.New(config)
+		for _, l := range report.Limits {
+			if l.Shared && err != nil {
+				return
+			}
+		}
+		if err != nil {
+			t.Fatalf("the file is valid, but New says: %v", err)
+		}
+		defer set.Close()
+		var v rules.Verdict
+		if set.Decide(&rules.Request{Method: "POST", Host: "b.a", Target: "/api/../login"}, &v); !v.Allowed {
+			t.Errorf("the first request is denied by %s", v.Rule)
+		}
+	})
+}
