@@ -1,0 +1,87 @@
+package sharedlimit
+
+import (
+	"fmt"
+	"log/slog"
+	"strings"
+	"testing"
+
+	"github.com/redis/go-redis/v9"
+	"go.uber.org/goleak"
+
+	"github.com/weir/weir/engine/fleet"
+	"github.com/weir/weir/server/rules"
+)
+
+func TestURLPicksTheClient(t *testing.T) {
+	socket := "unix://" + t.TempDir() + "/redis.sock"
+	for address, want := range map[string]string{
+		socket:                                 "*redis.Client",
+		"rediss://user:hunter2@127.0.0.1:1/2":  "*redis.Client",
+		"redis://127.0.0.1:1?addr=127.0.0.1:2": "*redis.ClusterClient",
+		"redis://127.0.0.1:1?master_name=main": "*redis.Client",
+	} {
+		client, err := dial(address) // which connects to nothing until a command is sent
+		if err != nil {
+			t.Fatalf("%s: %v", address, err)
+		}
+		if got := fmt.Sprintf("%T", client); got != want {
+			t.Errorf("%s gives a %s, want a %s", address, got, want)
+		}
+		_ = client.Close()
+	}
+}
+
+func TestBadURLIsNamedWithoutItsPassword(t *testing.T) {
+	for address, cause := range map[string]string{
+		"":                                   "needs a server",
+		"redis://u:hunter2@host:port":        "not a URL",
+		"redis://u:hunter2@host/zero":        "database number",
+		"redis://u:hunter2@host?poolsize=1":  "poolsize",
+		"redis://u:hunter2@host?addr=noport": "Cluster",
+	} {
+		if _, err := dial(address); err == nil || !strings.Contains(err.Error(), cause) || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%q: got %v, want an error about %q", address, err, cause)
+		}
+	}
+}
+
+func TestReloadsLeaveNothingRunning(t *testing.T) {
+	defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
+	quiet := slog.New(slog.DiscardHandler)
+	config := func(nodes int) *rules.Config {
+		return &rules.Config{Redis: "unix://" + t.TempDir() + "/absent", Nodes: nodes, Limits: map[string]rules.Limit{
+			"a": {Rate: "12/365days", Shared: true}, "b": {Rate: "1/s", Shared: true}, "local": {Rate: "1/s"},
+		}}
+	}
+	set, err := rules.New(config(1), Dial(fleet.WithLogger(quiet)), rules.WithLogger(quiet))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer set.Close()
+	for _, nodes := range []int{2, 3, 4} {
+		if err := set.Reload(config(nodes)); err != nil {
+			t.Fatal(err)
+		}
+		if got := set.Limiter("a").Take(rules.Key("key"), 1); got.Remaining != int64(12/nodes-1) {
+			t.Errorf("one of %d nodes without Redis: %+v", nodes, got.Decision)
+		}
+	}
+	if stats, ok := Stats(set.Limiter("b")); !ok || !stats.Degraded {
+		t.Errorf("the limits do not have one node between them: %+v", stats)
+	}
+	if _, ok := Stats(set.Limiter("local")); ok {
+		t.Error("a local limit has a shared one's figures")
+	}
+}
+
+func TestLimitOutOfRangeIsRefused(t *testing.T) {
+	client := redis.NewClient(&redis.Options{Addr: t.TempDir() + "/absent"})
+	defer client.Close()
+	_, err := rules.New(&rules.Config{Nodes: 3, Limits: map[string]rules.Limit{
+		"huge": {Rate: "999999999989/h", Algorithm: "token-bucket", Shared: true},
+	}}, WithClient(client))
+	if err == nil || !strings.Contains(err.Error(), "10^9") {
+		t.Errorf("got %v, want the bound", err)
+	}
+}
