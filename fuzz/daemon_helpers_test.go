@@ -67,10 +67,10 @@ type daemonAnswer struct {
 }
 
 // askDaemon requires of any answer that it is JSON, is no 5xx, and explains a refusal.
-func askDaemon(t *testing.T, c *fasthttp.HostClient, method, path, query string, body []byte) daemonAnswer {
+func askDaemon(t *testing.T, c *fasthttp.HostClient, path, query string, body []byte) daemonAnswer {
 	var req fasthttp.Request
 	var resp fasthttp.Response
-	req.Header.SetMethod(method)
+	req.Header.SetMethod(fasthttp.MethodPost)
 	req.SetRequestURI("http://localhost" + path)
 	req.URI().SetQueryString(query)
 	req.Header.SetContentType("application/x-www-form-urlencoded")
@@ -80,7 +80,7 @@ func askDaemon(t *testing.T, c *fasthttp.HostClient, method, path, query string,
 	}
 	a := daemonAnswer{status: resp.StatusCode()}
 	if err := json.Unmarshal(resp.Body(), &a); err != nil || a.status >= 500 || a.status != 200 && a.Message == "" {
-		t.Fatalf("%s %s: %v\n%s", method, path, err, &resp)
+		t.Fatalf("%s: %v\n%s", path, err, &resp)
 	}
 	return a
 }

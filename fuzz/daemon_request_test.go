@@ -19,7 +19,7 @@ func FuzzDaemonBatchBody(f *testing.F) {
 	}
 	decisions, _ := startDaemon(f)
 	f.Fuzz(func(t *testing.T, body []byte) {
-		a := askDaemon(t, decisions, "POST", "/v1/batch", "", body)
+		a := askDaemon(t, decisions, "/v1/batch", "", body)
 		if a.status != 200 && a.Results == nil {
 			return
 		}
@@ -53,7 +53,7 @@ func FuzzDaemonQuery(f *testing.F) {
 		if asForm || strings.ContainsFunc(params, func(r rune) bool { return r <= ' ' || r == 0x7f }) {
 			query, body = "", []byte(params)
 		}
-		a := askDaemon(t, decisions, "POST", "/v1/"+name, query, body)
+		a := askDaemon(t, decisions, "/v1/"+name, query, body)
 		if a.Allowed != (a.status == 200) && name != "settle" {
 			t.Fatalf("status %d, allowed %t", a.status, a.Allowed)
 		}
@@ -72,13 +72,13 @@ func FuzzDaemonAdminKey(f *testing.F) {
 	_, admin := startDaemon(f)
 	f.Fuzz(func(t *testing.T, key string) {
 		query := url.Values{"limit": {"login"}, "key": {key}}.Encode()
-		banned := askDaemon(t, admin, "POST", "/v1/ban", query, nil)
+		banned := askDaemon(t, admin, "/v1/ban", query, nil)
 		for _, row := range banned.Results {
 			if strings.ContainsFunc(row.Key, func(r rune) bool { return r < ' ' || r > '~' }) {
 				t.Fatalf("shown as %q", row.Key)
 			}
 		}
-		if lifted := askDaemon(t, admin, "POST", "/v1/unban", query, nil); len(lifted.Results) != len(banned.Results) {
+		if lifted := askDaemon(t, admin, "/v1/unban", query, nil); len(lifted.Results) != len(banned.Results) {
 			t.Fatalf("banned %v, unbanned %v", banned.Results, lifted.Results)
 		}
 	})

@@ -27,7 +27,7 @@ const (
 	DefaultSocketMode       = fs.FileMode(0o660)
 )
 
-// Off, as Config.Admin or Config.StateFile, turns that part off.
+// Off turns a part off, as the value of Config.Admin or Config.StateFile.
 const Off = "off"
 
 // Config describes a daemon. The zero value serves the built-in limit on loopback.

@@ -102,11 +102,14 @@ func (s *Server) listen(name, addr string, table routes) error {
 	return nil
 }
 
-func (e *endpoint) shutdown(log *slog.Logger) {
-	ctx, cancel := context.WithTimeout(context.Background(), shutdownGrace)
+// serve accepts connections until ctx is done, then waits for requests in flight.
+func (e *endpoint) serve(ctx context.Context, log *slog.Logger) error {
+	defer context.AfterFunc(ctx, func() { _ = e.listener.Close() })()
+	err := e.http.Serve(e.listener)
+	grace, cancel := context.WithTimeout(context.Background(), shutdownGrace)
 	defer cancel()
-	if err := e.http.ShutdownWithContext(ctx); errors.Is(err, context.DeadlineExceeded) {
+	if errors.Is(e.http.ShutdownWithContext(grace), context.DeadlineExceeded) {
 		log.Warn("gave up waiting for slow clients", "listener", e.name, "connections", e.listener.Open())
 	}
-	_ = e.listener.Close() // in case Serve had not begun
+	return err
 }

@@ -170,11 +170,7 @@ func (s *Server) Run(ctx context.Context) error {
 	}
 	failures := make([]error, len(s.endpoints))
 	for i, e := range s.endpoints {
-		tasks.Go(func() { failures[i] = e.http.Serve(e.listener) })
-		tasks.Go(func() {
-			<-ctx.Done()
-			e.shutdown(s.log)
-		})
+		tasks.Go(func() { failures[i] = e.serve(ctx, s.log) })
 	}
 	s.log.Info("listening", "listen", s.Addr(), "admin", s.AdminAddr(), "state", s.cfg.StateFile)
 	tasks.Wait()

@@ -182,8 +182,10 @@ func TestFailingSnapshotsStopNothingAndRecover(t *testing.T) {
 	}
 	d := start(t, cfg)
 	d.do("GET /v1/take?key=new&limit=login").want(200)
-	if d.snapshot() == nil || d.snapshot() == nil || !slices.Equal(must(os.ReadFile(cfg.StateFile)), good) {
-		t.Error("a snapshot went through")
+	for range 2 {
+		if d.snapshot() == nil || !slices.Equal(must(os.ReadFile(cfg.StateFile)), good) {
+			t.Error("a snapshot went through")
+		}
 	}
 	d.do("GET /v1/take?key=new&limit=login").want(429)
 	d.doAdmin("GET /metrics").want(200, `weir_snapshots_total{result="error"} 2`)

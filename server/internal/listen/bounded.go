@@ -61,6 +61,9 @@ func (b *Bounded) refuse(c net.Conn) {
 	go func() {
 		defer b.refusing.Add(-1)
 		defer c.Close()
+		// Clients discard an answer that comes before their request.
+		_ = c.SetReadDeadline(time.Now().Add(lingerTime))
+		_, _ = c.Read(make([]byte, 1))
 		_ = c.SetWriteDeadline(time.Now().Add(lingerTime))
 		if _, err := c.Write(b.Refusal); err == nil {
 			drain(c)

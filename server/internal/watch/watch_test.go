@@ -30,8 +30,10 @@ func TestEveryWayOfChangingAFile(t *testing.T) {
 		{"deleted", func() error { return os.Remove("v2/rules") }},
 		{"created", func() error { return write("v2/rules", "ee") }},
 	} {
-		if w.Changed(paths) || w.Changed(paths) {
-			t.Fatalf("before %s: reported a change", step.name)
+		for range 2 {
+			if w.Changed(paths) {
+				t.Fatalf("before %s: reported a change", step.name)
+			}
 		}
 		if err := step.change(); err != nil {
 			t.Fatal(err)
