@@ -190,13 +190,14 @@ func (l *slidingLog) Export(dst []Entry, word uint64, now int64) ([]Entry, bool)
 	if !ok {
 		return dst, false
 	}
-	all := v.appendTo(dst)
-	// A busy key's cursor moves during any long copy. The copy is whole all the
-	// same if the claims since then stopped short of the first cell read.
-	if v.ring != nil && (v.ring.cursor.Load()-v.head)&seqMask >= uint64(len(v.ring.cells)) && !v.valid() {
-		return dst, false
+	if v.len() == 0 {
+		return dst, true
 	}
-	return all, true
+	// A busy key's oldest cells are reused during any long copy, so trying again
+	// might never end. Those entries have expired, and the cursor says which.
+	all, cursor := v.appendTo(dst), v.ring.cursor.Load()
+	live := sub(cursor>>seqBits, (cursor-v.tail)&seqMask)
+	return slices.Delete(all, len(dst), len(dst)+int(sub(v.len(), live))), true
 }
 
 func (l *slidingLog) Import(entries []Entry) uint64 {

@@ -150,8 +150,9 @@ func (s *store) update(fp uint64, change func(at *place) uint64) {
 }
 
 // locate finds a key's word, rebuilding its table if that is frozen or out of
-// date. The order matters: the word is loaded before the clock, so that it was
-// not written at a later time, and the clock before the regime; see regime.since.
+// date. The order matters: the word is loaded before the clock, so that a
+// precise reading is never older than the word, and the clock before the regime;
+// see regime.since.
 func (s *store) locate(at *place, fp uint64) {
 	sh := s.shards.For(fp)
 	for {

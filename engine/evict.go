@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"math"
 	"math/rand/v2"
 	"slices"
 	"sync/atomic"
@@ -9,14 +10,20 @@ import (
 const (
 	// sampleSize keys stand for all when the bar for eviction is set.
 	sampleSize = 512
-	// One eviction takes from 1/leastShare to 1/mostShare of a shard's keys.
-	// Taking fewer would make every insert rebuild, and let new keys push each
-	// other out before their limit could bite.
-	leastShare = 64
+	// An eviction takes at most 1/mostShare of a shard's keys. Keys as light as
+	// a newcomer are left at least 1/leastShare of the room: with less, every
+	// insert would rebuild, and new keys would push each other out unlimited.
 	mostShare  = 3
+	leastShare = 64
+	leastKeys  = 4 // the same for a small cap
 	// While one caller evicts, others pass the cap by up to 1/overshootShare
 	// before they evict too, so that a stalled evictor stops nobody.
 	overshootShare = 64
+	// Within that margin a caller leaves off after this many evictions, or a
+	// flood from other callers could keep it at work for ever.
+	maxRounds = 4
+	// anyShare makes overCap true for the least excess.
+	anyShare = math.MaxInt
 )
 
 type evictor struct {
@@ -34,20 +41,23 @@ func (s *store) overCap(share int) bool {
 // evict brings the store back under its caps, after the write at the given
 // place took it over. That key is spared. With no place, none is.
 func (s *store) evict(spare uint64, at *place) {
-	const byAny = 1<<31 - 1
-	var newcomer uint64
+	newcomer, rounds := uint64(0), math.MaxInt
 	if at != nil {
-		newcomer = at.table.Frame.meter.Weigh(at.word, at.now)
+		newcomer, rounds = at.table.Frame.meter.Weigh(at.word, at.now), maxRounds
 	}
-	for more := true; more && s.overCap(byAny); {
-		first := s.evictor.busy.CompareAndSwap(false, true)
+	for more := true; more && s.overCap(anyShare); {
+		first := rounds > 0 && s.evictor.busy.CompareAndSwap(false, true)
 		if !first && !s.overCap(overshootShare) {
-			return // the evictor looks again when it has finished
+			return // the evictor looks again when it has finished, as does the next insert
 		}
 		s.reach(stepEvicting)
+		evicted := s.evicted.Load()
 		more = s.evictOnce(spare, newcomer)
 		if first {
 			s.evictor.busy.Store(false)
+			if s.evicted.Load() != evicted {
+				rounds--
+			}
 		}
 	}
 }
@@ -76,7 +86,10 @@ func (s *store) evictOnce(spare, newcomer uint64) bool {
 	if len(weights) == 0 {
 		return false
 	}
-	s.evictor.turn.Store(end)
+	// If another caller has evicted meanwhile, the sample may lack the light keys.
+	if !s.overCap(anyShare) || !s.evictor.turn.CompareAndSwap(first, end) {
+		return true
+	}
 	p := &purge{regime: r, salt: rand.Uint64() | 1, spare: spare}
 	p.weight, p.share = bar(weights, newcomer)
 	for i := first; i < end; i++ {
@@ -98,7 +111,13 @@ func bar(weights []uint64, newcomer uint64) (weight, share uint64) {
 	if below(1) >= least {
 		return 0, 0
 	}
-	victims := max(min(below(newcomer+1), len(weights)/mostShare), least)
+	// Half of the light keys stay, so that a few new keys called in turn last
+	// long enough to grow heavier.
+	light := below(newcomer + 1)
+	victims := max(min(light/2, len(weights)/mostShare), 1)
+	if least = max(least, min(leastKeys, len(weights)/16)); light < least {
+		victims = min(2*least, (len(weights)+1)/2)
+	}
 	weight = weights[victims-1]
 	lighter := below(weight)
 	return weight, uint64(victims-lighter) << 32 / uint64(below(weight+1)-lighter)

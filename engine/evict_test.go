@@ -79,11 +79,27 @@ func TestANewKeyIsLimitedAmongHeavierOnes(t *testing.T) {
 			flood(t, lim, 0, maxKeys, 5)
 			lim.Take("new", 1)
 			wantRemaining(t, lim.Key("new"), 4)
-			if s := lim.Stats(); s.Keys > maxKeys || s.Evicted > max(2, maxKeys/8) {
+			if s := lim.Stats(); s.Keys > maxKeys || s.Evicted > max(2, maxKeys/3) {
 				t.Fatalf("%+v", s)
 			}
 		}, engine.WithMaxKeys(int(maxKeys)))
 	}
+}
+
+func TestAFewNewKeysInTurnAreLimitedAmongHeavierOnes(t *testing.T) {
+	const keys, turns = 40, 500
+	eachHourly(t, func(t *testing.T, lim *engine.Limiter, _ *clock.Manual) {
+		flood(t, lim, keys, 1000, 2)
+		admitted := 0
+		for i := range uint64(keys * turns) {
+			if lim.Uint64(i % keys).Take(1).Allowed {
+				admitted++
+			}
+		}
+		if admitted > keys*turns/10 {
+			t.Fatalf("admitted %d", admitted)
+		}
+	}, engine.WithMaxKeys(1000))
 }
 
 func TestTheLogIsBoundedAsAWhole(t *testing.T) {

@@ -12,6 +12,7 @@ const holdFormat = 1
 
 // MarshalBinary saves the Hold, for [Limiter.RestoreHold]. Save holds before
 // their Limiter, so that its snapshot has every charge that they can refund.
+// The bytes have no checksum of their own.
 func (h Hold) MarshalBinary() ([]byte, error) {
 	b := appendNumbers(nil, holdFormat)
 	if h.ticket == nil || h.ticket.Load() != h.serial {

@@ -198,7 +198,7 @@ type Stats struct {
 // Stats returns the current figures.
 func (l *Limiter) Stats() Stats {
 	s := l.store.Load()
-	stats := Stats{Keys: s.keys.Load(), Entries: s.entries.Load(), Evicted: s.evicted.Load(), Rebuilds: s.rebuilds.Load()}
+	stats := Stats{Keys: max(s.keys.Load(), 0), Entries: max(s.entries.Load(), 0), Evicted: s.evicted.Load(), Rebuilds: s.rebuilds.Load()}
 	stats.Bytes = stats.Entries * algorithms.EntryBytes
 	for i := range s.shards {
 		if t := s.shards[i].Table(); t != empty {

@@ -121,7 +121,7 @@ func eachAlgorithm(t *testing.T, name string, test func(t *testing.T, a Algorith
 }
 
 func TestASuspendedWriterBlocksNobody(t *testing.T) {
-	for _, at := range []step{stepComputed, stepClaimed, stepStored, stepFreezing, stepFrozen, stepCopied, stepPublished} {
+	for _, at := range []step{stepComputed, stepClaimed, stepStored, stepFreezing, stepFrozen, stepCopied, stepDiscounted, stepPublished} {
 		// With few others the victim resumes in the same table; with many, in a stale one.
 		for _, crowd := range []int{2, 500} {
 			eachAlgorithm(t, fmt.Sprintf("step %d/%d keys/", at, crowd), func(t *testing.T, a Algorithm) {
@@ -160,7 +160,7 @@ func TestALogWriterSuspendedWithAClaimBlocksNobody(t *testing.T) {
 }
 
 func TestASuspendedSetLimitBlocksNobody(t *testing.T) {
-	for _, at := range []step{stepAnnounced, stepFreezing, stepFrozen, stepCopied, stepPublished} {
+	for _, at := range []step{stepAnnounced, stepFreezing, stepFrozen, stepCopied, stepDiscounted, stepPublished} {
 		eachAlgorithm(t, fmt.Sprintf("step %d/", at), func(t *testing.T, a Algorithm) {
 			tr := newTrap(at)
 			l, _ := traced(t, a, 4096, tr.trace)
@@ -221,11 +221,55 @@ func TestASuspendedEvictorBlocksNobody(t *testing.T) {
 	})
 }
 
+func TestALateEvictorDropsNothingBelowTheCap(t *testing.T) {
+	eachAlgorithm(t, "", func(t *testing.T, a Algorithm) {
+		const maxKeys, heavy = 1000, 750
+		tr := newTrap(stepEvicting)
+		l, _ := traced(t, a, maxKeys, tr.trace)
+		y := &tally{Limiter: l}
+		y.wantExactly(t, heavy, raceCapacity)
+		for key := heavy; key < maxKeys; key++ {
+			y.take(key)
+		}
+		var evicted int64
+		tr.suspend(t, func() { y.take(maxKeys) }, func() {
+			for key := maxKeys + 1; evicted == 0; key++ {
+				y.take(key)
+				evicted = l.Stats().Evicted
+			}
+		})
+		if y.wantExactly(t, heavy, raceCapacity); l.Stats().Evicted != evicted {
+			t.Fatalf("evictions went from %d to %+v", evicted, l.Stats())
+		}
+	})
+}
+
+func TestAFloodDoesNotTrapTheEvictor(t *testing.T) {
+	const maxKeys = 4000
+	var y tally
+	var rounds, next int
+	// After each of the evictor's rebuilds, others fill the room that it made.
+	y.Limiter, _ = traced(t, FixedWindow, maxKeys, func(at step) {
+		if at == stepPublished && y.store.Load().evictor.busy.Load() && rounds < 100 {
+			for rounds++; y.Stats().Keys <= maxKeys; next++ {
+				y.Uint64(uint64(next)).Allow()
+			}
+		}
+	})
+	for ; next <= maxKeys; next++ {
+		y.Uint64(uint64(next)).Allow()
+	}
+	if rounds == 0 || rounds == 100 {
+		t.Fatalf("one call rebuilt %d times", rounds)
+	}
+}
+
 func TestASweepKeepsAKeySpentWhileItRuns(t *testing.T) {
-	for _, at := range []step{stepFreezing, stepFrozen, stepCopied, stepPublished} {
+	for _, at := range []step{stepFreezing, stepFrozen, stepCopied, stepDiscounted, stepPublished} {
 		eachAlgorithm(t, fmt.Sprintf("step %d/", at), func(t *testing.T, a Algorithm) {
 			tr := newTrap(at)
-			l, c := traced(t, a, 4096, tr.trace)
+			// The sweep starts at the cap, so a count that lagged would cause evictions.
+			l, c := traced(t, a, 100, tr.trace)
 			l.Close() // the test does the sweeping
 			for key := range 100 {
 				l.Uint64(uint64(key)).Allow()

@@ -69,6 +69,35 @@ func TestEveryAlgorithmIsSweptAgainAndAgain(t *testing.T) {
 	}
 }
 
+func TestATableThatIsRebasedOftenIsSwept(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		lim := newLimiter(t, engine.Limit{Algorithm: engine.SlidingCounter, Rate: 10, Per: time.Millisecond}, engine.WithMaxKeys(4096))
+		flood(t, lim, 0, 2000, 1)
+		for range 150 {
+			time.Sleep(20 * time.Millisecond)
+			flood(t, lim, 0, 10, 1)
+		}
+		if s := lim.Stats(); s.Keys > 10 {
+			t.Fatalf("%+v", s)
+		}
+	})
+}
+
+func TestOneLargeRestedLogIsSwept(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		lim := newLimiter(t, engine.Limit{Algorithm: engine.SlidingLog, Rate: 1e6, Per: time.Minute}, engine.WithMaxKeys(4096))
+		for range 10_000 {
+			lim.Allow("large")
+		}
+		time.Sleep(50 * time.Second)
+		flood(t, lim, 0, 2000, 1)
+		time.Sleep(30 * time.Second)
+		if s := lim.Stats(); s.Keys != 2000 || s.Entries != 4*2000 {
+			t.Fatalf("%+v", s)
+		}
+	})
+}
+
 func TestKeysInSteadyUseKeepTheirSlots(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		lim := newLimiter(t, engine.Limit{Rate: 1e9, Per: time.Second})

@@ -81,12 +81,17 @@ func (s *store) rebuild(sh *shard.Shard[frame], old *table) {
 		next.Fill(slots)
 	}
 	s.reach(stepCopied)
+	// The counts fall first. If they were too high while this goroutine stalled,
+	// others would evict keys from a store that has room.
+	s.keys.Add(-dropped)
+	s.entries.Add(-freed)
+	s.reach(stepDiscounted)
 	if !sh.Replace(old, next) {
+		s.keys.Add(dropped)
+		s.entries.Add(freed)
 		return
 	}
 	s.reach(stepPublished)
-	s.keys.Add(-dropped)
-	s.entries.Add(-freed)
 	s.evicted.Add(evicted)
 	s.rebuilds.Add(1)
 	if old == empty {

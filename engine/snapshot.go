@@ -28,8 +28,8 @@ const (
 )
 
 var (
-	// ErrDamaged means that a snapshot or a saved Hold is cut short or altered,
-	// or is not one at all.
+	// ErrDamaged means that a snapshot is cut short, altered or not one at all,
+	// or that a saved Hold is malformed.
 	ErrDamaged = errors.New("the saved state is damaged")
 	// ErrNewerFormat means that a later release wrote a snapshot or a saved Hold.
 	ErrNewerFormat = errors.New("the saved state is in a newer format")
@@ -179,13 +179,15 @@ func (s *store) load(d *decoder, saved int64) error {
 			}
 		}
 		if counts[i]--; counts[i] == 0 {
-			tables[i].Fill(slots[i])
+			if !tables[i].Fill(slots[i]) {
+				d.fail("a key comes twice")
+			}
 			s.shards[i].Replace(empty, tables[i])
 			s.keys.Add(int64(len(slots[i])))
 			slots[i] = nil
 		}
 	})
-	return nil
+	return d.err
 }
 
 // keys calls visit for each key of a snapshot, with entries that it may change.

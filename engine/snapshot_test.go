@@ -7,6 +7,7 @@ import (
 	"hash/crc32"
 	"os"
 	"slices"
+	"sync"
 	"testing"
 	"testing/iotest"
 	"time"
@@ -31,6 +32,10 @@ func restored(t *testing.T, file []byte, limit engine.Limit, at time.Time, opts 
 		t.Fatal(err)
 	}
 	return lim
+}
+
+func checksummed(b []byte) []byte {
+	return binary.LittleEndian.AppendUint32(b, crc32.Checksum(b, crc32.MakeTable(crc32.Castagnoli)))
 }
 
 // The fixtures were saved at minute 10, after alice took 2 at minute 0 and 2
@@ -73,7 +78,10 @@ func TestABadSnapshotChangesNothing(t *testing.T) {
 		}
 		newer := slices.Clone(file[:len(file)-4])
 		newer[len("WEIRSNAP")]++
-		refuse(binary.LittleEndian.AppendUint32(newer, crc32.Checksum(newer, crc32.MakeTable(crc32.Castagnoli))), engine.ErrNewerFormat)
+		refuse(checksummed(newer), engine.ErrNewerFormat)
+		// A snapshot with no keys shows where the keys begin; 12 bytes follow them.
+		keys := len(saved(t, newLimiter(t, lim.Limit()))) - 12
+		refuse(checksummed(slices.Concat(file[:len(file)-12], file[keys:len(file)-4])), engine.ErrDamaged)
 		refuse(saved(t, newLimiter(t, engine.Limit{Algorithm: engine.FixedWindow, Rate: 5, Per: time.Minute})), engine.ErrIncompatible)
 		if err := lim.Restore(iotest.ErrReader(os.ErrClosed)); !errors.Is(err, os.ErrClosed) {
 			t.Fatal(err)
@@ -128,6 +136,34 @@ func TestSaveAndRestoreWhileDecisionsGoOn(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestSavingABusyFullLog(t *testing.T) {
+	// The ring has one spare cell, so every admission reuses one that is being copied.
+	const rate = 1<<13 - 2
+	c := clock.NewManual(testStart)
+	lim := newLimiter(t, engine.Limit{Algorithm: engine.SlidingLog, Rate: 3 * rate, Per: rate * time.Microsecond}, engine.WithClock(c))
+	var mu sync.Mutex
+	call := func() {
+		mu.Lock()
+		defer mu.Unlock()
+		c.Advance(time.Microsecond)
+		lim.Take("k", 3)
+	}
+	for range rate {
+		call()
+	}
+	defer hammer(call)()
+	for range 5 {
+		before := c.NowNano()
+		file := saved(t, lim)
+		after := c.NowNano()
+		// At most the calls made during the Save are missing, and nothing is garbled.
+		left := restored(t, file, lim.Limit(), time.Unix(0, after)).Peek("k", 0)
+		if left.Remaining%3 != 0 || left.Remaining/3 > (after-before)/1000+1 || left.ResetAfter > lim.Limit().Per {
+			t.Fatalf("after %d calls during the Save: %+v", (after-before)/1000, left)
+		}
+	}
 }
 
 func TestAHoldNeedsItsOwnSnapshot(t *testing.T) {

@@ -46,7 +46,8 @@ type store struct {
 
 	_ [64]byte
 	// keys counts the words that are not 0 in the current tables, and entries
-	// their Size. Each is adjusted just after the CAS that changed it.
+	// their Size. They rise after the CAS that adds to them and fall before a
+	// rebuild drops keys, so while calls are under way they can only be low.
 	keys, entries     atomic.Int64
 	evicted, rebuilds atomic.Int64
 	_                 [64]byte
@@ -76,16 +77,17 @@ func newStore(limit Limit, o options, hasher *shard.Hasher, closed <-chan struct
 type step uint8
 
 const (
-	stepComputed  step = iota // has the next word, and has written nothing to the table
-	stepClaimed               // has a slot for a new key, whose word is still 0
-	stepStored                // has stored the word, and not yet counted a new key
-	stepLost                  // lost a race for a word
-	stepFreezing              // has frozen half of a table
-	stepFrozen                // has frozen all of it
-	stepCopied                // has a private copy
-	stepPublished             // has replaced the table, and not yet adjusted the counts
-	stepEvicting              // has become the evictor
-	stepAnnounced             // has published a new limit, and not yet its instant
+	stepComputed   step = iota // has the next word, and has written nothing to the table
+	stepClaimed                // has a slot for a new key, whose word is still 0
+	stepStored                 // has stored the word, and not yet counted a new key
+	stepLost                   // lost a race for a word
+	stepFreezing               // has frozen half of a table
+	stepFrozen                 // has frozen all of it
+	stepCopied                 // has a private copy
+	stepDiscounted             // has lowered the counts by what the copy lacks
+	stepPublished              // has replaced the table
+	stepEvicting               // has become the evictor
+	stepAnnounced              // has published a new limit, and not yet its instant
 )
 
 func (s *store) reach(at step) {

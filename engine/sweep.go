@@ -81,18 +81,24 @@ func (s *store) hasTables() bool {
 	return false
 }
 
-// isStale reports whether enough of t's keys have been rested since cutoff to
-// pay for a rebuild. A table that is younger cannot tell, and waits its turn.
+// isStale reports whether enough of t's memory belongs to keys that were rested
+// at cutoff, or when t was made if that is later, to pay for a rebuild.
 func isStale(t *table, cutoff int64) bool {
-	if t == empty || t.Frame.base > cutoff {
+	if t == empty {
 		return false
 	}
-	seen, stale := 0, 0
+	f := &t.Frame
+	var seen, stale int64
 	for _, word := range t.All() {
-		if t.Frame.meter.Weigh(word, cutoff) == 0 {
-			stale++
+		size := int64(1)
+		if f.heap != nil {
+			size += f.heap.Size(word)
 		}
-		if seen++; seen == sweepSample {
+		if f.meter.Weigh(word, max(cutoff, f.base)) == 0 {
+			stale += size
+		}
+		// A sample would miss the few keys that can hold most of a heap.
+		if seen += size; seen == sweepSample && f.heap == nil {
 			break
 		}
 	}

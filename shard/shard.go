@@ -34,8 +34,9 @@ func (s *Shard[F]) Replace(old, next *Table[F]) bool { return s.table.CompareAnd
 // Set is the shards of one limiter.
 type Set[F any] []Shard[F]
 
-// NewSet returns shards enough for maxKeys keys. All start with empty, a table
-// that must be frozen, so memory is taken only as keys arrive.
+// NewSet returns shards enough for maxKeys keys. All start with empty, which
+// the caller must replace rather than write to, so memory is taken only as keys
+// arrive.
 //
 // More shards make a rebuild shorter, and fewer keep their headers in the
 // processor's cache, so the count follows the square root of maxKeys: 128 for

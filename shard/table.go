@@ -110,19 +110,23 @@ func (t *Table[F]) Claim(fp uint64) *uint64 {
 	}
 }
 
-// Fill stores the given keys, which must be distinct and fit, in a table that
-// is new and not yet shared.
-func (t *Table[F]) Fill(keys []Slot) {
+// Fill stores the given keys, which must fit, in a table that is new and not
+// yet shared. It stops and reports false if a fingerprint comes twice.
+func (t *Table[F]) Fill(keys []Slot) bool {
 	t.taken.Store(int64(len(keys)))
 	for _, key := range keys {
 		i := home(key.Fingerprint, len(t.slots))
 		for t.slots[i].Fingerprint != 0 {
+			if t.slots[i].Fingerprint == key.Fingerprint {
+				return false
+			}
 			if i++; i == len(t.slots) {
 				i = 0
 			}
 		}
 		t.slots[i] = key
 	}
+	return true
 }
 
 // Freeze sets Frozen in every word, so that no CAS on one can succeed again,
