@@ -7,9 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -93,14 +95,19 @@ func newAPI(t testing.TB, d *testproc.Daemon) api {
 	return api{d.Addr, transport}
 }
 
-// call posts to /v1/route. net/http never repeats a POST that it has sent, so
+// post posts to /v1/route. net/http never repeats a POST that it has sent, so
 // no retry hides a failure or doubles a charge.
-func (c api) call(route, body string) (answer, error) {
+func (c api) post(route, body string, header http.Header) (response, error) {
 	req, err := http.NewRequest(http.MethodPost, "http://"+c.addr+"/v1/"+route, strings.NewReader(body))
 	if err != nil {
-		return answer{}, err
+		return response{}, err
 	}
-	resp, err := roundTrip(c.transport, req)
+	maps.Copy(req.Header, header)
+	return roundTrip(c.transport, req)
+}
+
+func (c api) call(route, body string) (answer, error) {
+	resp, err := c.post(route, body, nil)
 	if err != nil {
 		return answer{}, err
 	}
@@ -124,6 +131,11 @@ func (c api) expect(t testing.TB, status int, route string) answer {
 		t.Fatalf("%s: got %+v, want status %d", route, a, status)
 	}
 	return a
+}
+
+// auth asks about a request as a proxy would.
+func (c api) auth(target, client string) (response, error) {
+	return c.post("auth/caddy", "", http.Header{"X-Forwarded-Method": {"GET"}, "X-Forwarded-Uri": {target}, "X-Forwarded-For": {client}})
 }
 
 // batchOf is a batch that takes 1 from each of n numbered keys.
@@ -164,4 +176,19 @@ func (l *load) stop() error {
 	l.stopped.Store(true)
 	l.workers.Wait()
 	return errors.Join(l.errs...)
+}
+
+// wantLevel checks that samples stop rising: the peak of their second half is
+// within a quarter, and slack, of the peak of the first.
+func wantLevel(t *testing.T, what string, samples []float64, slack float64) {
+	t.Helper()
+	early, late := slices.Max(samples[:len(samples)/2]), slices.Max(samples[len(samples)/2:])
+	t.Logf("%s: peak %.0f in the first half, %.0f in the second", what, early, late)
+	if late > 1.25*early+slack {
+		t.Errorf("%s went on rising: %.0f", what, samples)
+	}
+}
+
+func residentMiB(d *testproc.Daemon) float64 {
+	return d.Metric("process_resident_memory_bytes") / (1 << 20)
 }

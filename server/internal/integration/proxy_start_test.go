@@ -61,8 +61,12 @@ func (r *rig) write(t *testing.T, name, text string) string {
 func nginxCommand(t *testing.T, r *rig) *exec.Cmd {
 	r.write(t, "site.conf", r.edit(shipped(t, "nginx.conf",
 		"listen 80;", "listen "+r.addr+";", shippedWeir, r.weir.Addr, shippedApp, r.app.addr)))
+	account := ""
+	if os.Geteuid() == 0 { // nginx would otherwise hand its folders to an account that may not exist
+		account = "user root;"
+	}
 	// One process, so that killing it leaves no worker behind.
-	main := r.write(t, "main.conf", `
+	main := r.write(t, "main.conf", account+`
 		daemon off; master_process off; pid nginx.pid; error_log stderr warn;
 		events {}
 		http {
