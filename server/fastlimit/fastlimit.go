@@ -136,7 +136,7 @@ func (m *middleware) setHeaders(ctx *fasthttp.RequestCtx, r *rules.Result) {
 func (m *middleware) described(header *fasthttp.ResponseHeader) bool {
 	for h := range rules.HeaderRetryAfter {
 		if !m.omitted.Has(h) {
-			return header.Peek(adapter.HeaderNames[h]) != nil
+			return header.PeekCanonical(fastwire.Bytes(adapter.HeaderNames[h])) != nil
 		}
 	}
 	return false

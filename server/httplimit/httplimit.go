@@ -79,7 +79,13 @@ func New(set *rules.Set, opts ...Option) func(http.Handler) http.Handler {
 	}
 }
 
-var verdicts = sync.Pool{New: func() any { return new(rules.Verdict) }}
+// call is what one request borrows.
+type call struct {
+	verdict rules.Verdict
+	slab    slab
+}
+
+var calls = sync.Pool{New: func() any { return new(call) }}
 
 func (m *middleware) serve(w http.ResponseWriter, r *http.Request, next http.Handler) {
 	req := rules.Request{Method: r.Method, Host: r.Host, Target: r.RequestURI, Header: rules.HeaderMap(r.Header), Hold: m.settle}
@@ -90,17 +96,16 @@ func (m *middleware) serve(w http.ResponseWriter, r *http.Request, next http.Han
 	if m.identify != nil {
 		req.Identity = m.identify(r)
 	}
-	v := verdicts.Get().(*rules.Verdict)
+	c := calls.Get().(*call)
+	v := &c.verdict
 	m.set.Decide(&req, v)
 	result := v.Result
 	if len(v.Holds) > 0 {
 		r = r.WithContext(context.WithValue(r.Context(), holdsKey{}, &adapter.Holds{Own: slices.Clone(v.Holds), Outer: holdsOf(r)}))
 	}
-	verdicts.Put(v)
+	c.slab.setHeaders(w.Header(), &result, m.omitted)
+	calls.Put(c)
 
-	if result.Limiter != nil {
-		setHeaders(w.Header(), &result, m.omitted)
-	}
 	switch {
 	case !result.Allowed:
 		m.deny(w, r, result)

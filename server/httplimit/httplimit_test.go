@@ -79,10 +79,12 @@ func TestCustomDenialKeepsTheHeaders(t *testing.T) {
 }
 
 func TestHeaderValuesAreNotShared(t *testing.T) {
-	name := strings.Repeat("n", 64) // too long for the block's own array
+	name := strings.Repeat("n", 64)
 	h := httplimit.New(newSet(t, fmt.Sprintf("limits: {%s: 5/day}\nrules: [{limit: %[1]s}]", name)))(nothing)
 	first := get(h, "/").Header()
-	get(h, "/")
+	for range 100 {
+		get(h, "/")
+	}
 	first.Add("X-RateLimit-Limit", "added")
 	if first.Get("X-RateLimit-Remaining") != "4" || first.Get("RateLimit-Policy") != `"`+name+`";q=5;w=86400` {
 		t.Errorf("got %v", first)

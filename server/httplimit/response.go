@@ -8,31 +8,37 @@ import (
 	"github.com/weir/weir/server/rules"
 )
 
-// headerBlock is the one allocation behind all of a response's header values.
-// Each byte of text is written once, so strings may point into it.
-type headerBlock struct {
-	values [len(adapter.HeaderNames)]string
-	text   [96]byte // append moves on to a larger array if this is too small
+// slab is unused room for header values, allocated for many responses at once.
+// What is handed out is never written again, so a response may keep it for ever.
+type slab struct {
+	values []string
+	text   []byte
 }
 
-func setHeaders(header http.Header, r *rules.Result, omitted adapter.Omitted) {
-	var (
-		block *headerBlock
-		text  []byte
-	)
+const (
+	slabValues = 63   // with the allocator's header, 1 KiB
+	slabText   = 1024 // bytes
+	maxValue   = 128  // a name of 64 bytes and two numbers
+)
+
+func (s *slab) setHeaders(header http.Header, r *rules.Result, omitted adapter.Omitted) {
+	values, text := s.values, s.text
 	for h := range r.Headers() {
 		if omitted.Has(h) {
 			continue
 		}
-		if block == nil {
-			block = new(headerBlock)
-			text = block.text[:0]
+		if len(values) == 0 {
+			values = make([]string, slabValues)
 		}
-		start := len(text)
+		if cap(text) < maxValue {
+			text = make([]byte, 0, slabText)
+		}
 		text = r.AppendHeader(text, h)
-		block.values[h] = unsafe.String(&text[start], len(text)-start)
-		header[adapter.HeaderNames[h]] = block.values[h : h+1 : h+1]
+		values[0] = unsafe.String(&text[0], len(text))
+		header[adapter.HeaderNames[h]] = values[:1:1]
+		values, text = values[1:], text[len(text):]
 	}
+	s.values, s.text = values, text
 }
 
 func deny(w http.ResponseWriter, _ *http.Request, r rules.Result) {

@@ -98,7 +98,7 @@ func (j *joint) takeAll(claims []Claim, each []Result, holds []engine.Hold) (bin
 	return binding
 }
 
-// peekLocal checks every ban and every local limit.
+// peekLocal checks every ban, every local limit, and the denials that shared ones remember.
 func peekLocal(claims []Claim, each []Result) (fits bool) {
 	fits = true
 	for i, c := range claims {
@@ -107,6 +107,8 @@ func peekLocal(claims []Claim, each []Result) (fits bool) {
 			each[i] = l.Peek(c.Key, c.Cost)
 		} else if left := l.Banned(c.Key); left > 0 {
 			each[i] = l.refuse(c.Key, c.Cost, left)
+		} else if d, denied := l.shared.Recall(keys.View(c.Key), c.Cost); denied {
+			each[i] = Result{Decision: d, Limiter: l}
 		} else {
 			each[i] = Result{Decision: engine.Decision{Allowed: true}, Limiter: l}
 		}

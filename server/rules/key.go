@@ -34,9 +34,10 @@ func (k Key) String() string { return keys.Display(k) }
 // "client=acme", "global", "key=user:42", "header:X-Org=7 path=/export". The
 // masked form will do for a key that is banned.
 //
-// Any other text is a plain key, and also whichever of an address, a client id,
-// a listed API key, a path, a header's value or a named value the limit's rules
-// could make of it alone.
+// Any other text is a plain key, and also whichever of an address, a listed
+// client id or API key, a path, a header's value or a named value the limit's
+// rules could make of it alone. An id that is not listed needs "client=": ids
+// are shown whole, so text that may be a secret is never taken for one.
 func (l *Limiter) Resolve(text string) ([]Key, error) {
 	p := l.set.current.Load().plan
 	if strings.Contains(text, "...") {
@@ -72,7 +73,7 @@ func (l *Limiter) Resolve(text string) ([]Key, error) {
 			if len(r.parts) == 1 && r.parts[0].Kind != keys.Client {
 				add(r.parts[0])
 			}
-		case len(r.parts) == 1:
+		case len(r.parts) == 1 && (!r.keyedBy(keys.Client) || p.clients.lists(text)):
 			add(r.parts[0])
 		}
 	}

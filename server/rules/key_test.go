@@ -96,6 +96,9 @@ func TestDisplayHidesSecretsAndEscapesText(t *testing.T) {
 	for _, text := range []string{"global", "ip=203.0.113.7", "ip=2001:db8::/64", "client=acme path=/a", `client="a\n\x1b[2J"`, "key=203.0.113.7"} {
 		equal(t, "display", f.key("a", text).String(), text)
 	}
+	if found, _ := f.Limiter("a").Resolve("sk_not_listed"); strings.Contains(fmt.Sprint(found), "sk_not_listed") {
+		t.Errorf("bare text is shown whole: %v", found)
+	}
 	for _, secret := range []string{"zq", "k-free-1", "sk_live_0123456789", "\x1b[2J\r\nforged line", strings.Repeat("token", 100)} {
 		for _, kind := range []string{"key", "header:X-Org", "value:account"} {
 			shown := f.key("a", fmt.Sprintf("%s=%q", kind, secret)).String()
@@ -104,4 +107,16 @@ func TestDisplayHidesSecretsAndEscapesText(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestRespellingEarnsNoNewPathKey(t *testing.T) {
+	f := start(t, "limits: {a: 1/min}\nrules: [{path: /api/login, limit: a, key: path}, {path: /repos/*, limit: a, key: path}]")
+	f.expect("A", "/api/login")
+	for _, target := range []string{"//api/login", "/API/x/../login/", "/api/login;1", "//h1/api/login", "/api/1%2F2/../login", "/1#/../api/login", "x:/api/login"} {
+		f.expect("D", "GET "+target)
+	}
+	f.expect("AD", "/repos/a%2Fb")
+	f.expect("AD", "/repos/a%2Fc")
+	f.expect("A", "/repos/1%2F2/../a")
+	f.expect("D", "/repos/3%2F4/../a")
 }

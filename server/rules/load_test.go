@@ -158,8 +158,8 @@ func TestMistakesNameLineCauseAndFix(t *testing.T) {
 
 func TestAliasesCannotMultiplyWithoutBound(t *testing.T) {
 	text := "limits: {a: 1/s}\nrules:\n  - &r {limit: a, path: [" + strings.Repeat("/a,", 1000) + "]}\n" + strings.Repeat("  - *r\n", 1000)
-	for _, text := range []string{text, "limits: &l {<<: *l}"} {
-		if _, err := rules.Parse("rules.yaml", []byte(text)); err == nil || !strings.Contains(err.Error(), "aliases") {
+	for text, want := range map[string]string{text: "aliases", "limits: &l {<<: [*l]}": "no limit"} {
+		if _, err := rules.Parse("rules.yaml", []byte(text)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v", err)
 		}
 	}

@@ -19,6 +19,7 @@ rules:
   - {name: login, path: /api/login, limit: a}
   - {name: posts, path: /users/*/posts, limit: a}
   - {name: café, path: /Café, limit: a}
+  - {name: crowd, path: [/1, /2, /3, /4, /5, /6, /7], limit: a}
   - {name: root, path: /, limit: a}
 `)
 	for want, targets := range map[string][]string{
@@ -39,7 +40,7 @@ rules:
 			"/healthz/", "/Healthz", "/%68ealthz", "/./healthz", "/healthz;x", "/static//x", "/static/a/../b", "/static/%252e%252e/x",
 		},
 		// Where no reading can be ruled out, every limit applies.
-		"api login posts café root": {"http:/api/login", "api/login", `http://host\api/login`, "/static/" + strings.Repeat("a/../", 10_000)},
+		"api login posts café crowd root": {"http:/api/login", "api/login", `http://host\api/login`, "/static/" + strings.Repeat("a/../", 10_000)},
 	} {
 		for _, target := range targets {
 			equal(t, fmt.Sprintf("%.50s", target), met(t, config, request("GET "+target)), want)

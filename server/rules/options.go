@@ -75,6 +75,9 @@ type Shared interface {
 	Take(key string, cost int64) (engine.Decision, Refunder)
 	// Peek gives Take's verdict and spends nothing.
 	Peek(key string, cost int64) engine.Decision
+	// Recall returns the denial that Take would repeat without asking another
+	// node, if there is one. It never waits.
+	Recall(key string, cost int64) (d engine.Decision, denied bool)
 	// Reset forgets the key's usage.
 	Reset(key string) error
 	// SetLimit changes the limit; never its algorithm, or a window's period.

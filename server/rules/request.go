@@ -147,7 +147,7 @@ func (m *match) identify(d *directory, req *Request, trustedPeer bool) client {
 	if req.Identity.Client != "" {
 		return client{req.Identity.Client, d.tiers[req.Identity.Tier]}
 	}
-	if trustedPeer {
+	if trustedPeer && d.idHeader != "" {
 		if id := m.last(req, d.idHeader); id != "" {
 			return client{id, d.tiers[m.last(req, d.tierHeader)]}
 		}
@@ -186,7 +186,7 @@ func (m *match) appendKey(key []byte, p *plan, r *rule, req *Request) []byte {
 		case keys.Client:
 			value = m.client.id
 		case keys.Path:
-			value = m.path.Canonical()
+			value = m.path.Key(r.patterns())
 		case keys.Header:
 			value = m.first(req, part.Name)
 		case keys.Value:

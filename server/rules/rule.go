@@ -16,18 +16,29 @@ import (
 
 // rule is a checked Rule.
 type rule struct {
-	index   int // in the file
-	name    string
-	paths   []route.Pattern
+	tiers   []tier
 	methods []string // in upper case
 	hosts   []string // in lower case; ".example.com" is every subdomain
-	tiers   []tier
 	ips     address.Ranges
+	paths   []route.Pattern
 
 	exempt, shadow bool
+	index          int // in the file
+	name           string
 	limit          int         // in plan.limits
 	parts          []keys.Part // in key order
 	cost           int64
+}
+
+// share makes r use an earlier rule's equal lists. Few distinct lists stay in
+// the cache however many rules there are.
+func (r *rule) share(earlier map[string]*rule) {
+	lists := fmt.Sprint(r.tiers, r.methods, r.parts)
+	if first, ok := earlier[lists]; ok {
+		r.tiers, r.methods, r.parts = first.tiers, first.methods, first.parts
+	} else {
+		earlier[lists] = r
+	}
 }
 
 func (r *rule) keyedBy(kind keys.Kind) bool {
@@ -37,13 +48,13 @@ func (r *rule) keyedBy(kind keys.Kind) bool {
 // patterns returns the rule's paths; a rule without any has them all.
 func (r *rule) patterns() []route.Pattern {
 	if len(r.paths) == 0 {
-		return []route.Pattern{route.Everything}
+		return route.Everything
 	}
 	return r.paths
 }
 
 func (c *compiler) compileRules() {
-	p, taken := c.plan, map[string]int{}
+	p, taken, earlier := c.plan, map[string]int{}, map[string]*rule{}
 	for i := range c.Rules {
 		in, field := &c.Rules[i], item("rules", i)
 		r := &rule{index: i, name: cmp.Or(in.Name, describe(in)), exempt: in.Exempt, shadow: in.Shadow}
@@ -65,6 +76,7 @@ func (c *compiler) compileRules() {
 		if c.err != nil {
 			return
 		}
+		r.share(earlier)
 		p.rules = append(p.rules, r)
 		p.usesPath = p.usesPath || len(r.paths) > 0 || r.keyedBy(keys.Path)
 		p.usesHost = p.usesHost || len(r.hosts) > 0

@@ -15,6 +15,7 @@ type remote struct {
 	*engine.Limiter
 	takes  int
 	closed bool
+	denial engine.Decision // the last one; the tests give each limit one key
 }
 
 type refund struct{ engine.Hold }
@@ -25,9 +26,14 @@ func (r *remote) Take(key string, cost int64) (engine.Decision, rules.Refunder) 
 	r.takes++
 	hold, d := r.Reserve(key, cost)
 	if !d.Allowed {
+		r.denial = d
 		return d, nil
 	}
 	return d, refund{hold}
+}
+
+func (r *remote) Recall(string, int64) (engine.Decision, bool) {
+	return r.denial, r.denial.RetryAfter > 0
 }
 
 func (r *remote) Reset(key string) error { r.Limiter.Reset(key); return nil }
@@ -60,6 +66,7 @@ func TestSharedLimitsJoinAllOrNone(t *testing.T) {
 	f.expect("ADD", "/narrow")
 	equal(t, "wide, after refunds", wide.Peek(f.key("wide", "global"), 1).Remaining, 9)
 	takes := wide.Shared().(*remote).takes
+	equal(t, "takes, with the second denial recalled", takes, 2)
 	f.expect("ADD", "/local")
 	equal(t, "takes, when a local limit denies", wide.Shared().(*remote).takes, takes+1)
 }

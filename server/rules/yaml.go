@@ -109,9 +109,13 @@ func (r *reader) note(v value, field string, line int) value {
 // entries yields the keys and values of a mapping, and then what "<<" merges into it.
 func (r *reader) entries(section value, fix string) iter.Seq2[*yaml.Node, value] {
 	return func(yield func(*yaml.Node, value) bool) {
-		seen := map[string]int{}
+		seen, merged := map[string]int{}, map[*yaml.Node]bool{}
 		for queue := []value{section}; len(queue) > 0 && r.err == nil; queue = queue[1:] {
-			m, own := queue[0], map[string]bool{}
+			m, own := value{queue[0].Node, section.field}, map[string]bool{}
+			if merged[m.Node] { // a mapping can merge itself
+				continue
+			}
+			merged[m.Node] = true
 			if m.Kind != yaml.MappingNode && !m.empty() {
 				r.fail(m.Line, m.field, "expected names with values here", fix)
 			}

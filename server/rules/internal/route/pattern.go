@@ -16,10 +16,11 @@ type Pattern struct {
 	plain    []string // as written, without a final wildcard
 	escaped  []string // plain, as a client would send it
 	below    bool
+	text     string // canonical and whole
 }
 
-// Everything is the pattern that every path meets.
-var Everything = Pattern{below: true}
+// Everything holds the one pattern that every path meets.
+var Everything = []Pattern{{below: true, text: "/*"}}
 
 // ParsePattern reads a pattern. The error says what to write instead.
 func ParsePattern(text string) (Pattern, error) {
@@ -50,7 +51,39 @@ func ParsePattern(text string) (Pattern, error) {
 	var path Path
 	path.Set(text)
 	p.segments = strings.FieldsFunc(strings.Clone(path.Canonical()), func(r rune) bool { return r == '/' })
+	if p.text = "/" + strings.Join(p.segments, "/"); p.below {
+		p.text = strings.TrimSuffix(p.text, "/") + "/*"
+	}
 	return p, nil
+}
+
+// Key returns the text that identifies path among those that met the patterns.
+// That is its canonical form, unless routers would resolve it to different
+// places: a client could spell one place in endless such ways, so they all
+// count as the first pattern.
+func (p *Path) Key(patterns []Pattern) string {
+	form := p.Canonical()
+	if p.open == 0 && !p.unknown {
+		return form
+	}
+	tangled := p.unknown || (p.open&resolveDots != 0 && p.open&^(resolveDots|resolveEncoded) != 0)
+	for i := 0; i < len(patterns) && !tangled; i++ {
+		if patterns[i].meets(form) {
+			return form
+		}
+	}
+	return patterns[0].text
+}
+
+func (p *Pattern) meets(form string) bool {
+	rest := form[1:]
+	for _, want := range p.segments {
+		var got string
+		if got, rest, _ = strings.Cut(rest, "/"); got == "" || (got != want && want != wildcard) {
+			return false
+		}
+	}
+	return p.below || rest == ""
 }
 
 // MatchesPlainly reports whether path is spelt just as the pattern is, with

@@ -13,10 +13,31 @@ type Tree[T any] struct {
 }
 
 type node[T any] struct {
-	children map[string]*node[T]
-	wild     *node[T]
-	exact    *T
-	below    *T
+	few   []edge[T]           // the children, while there are at most scanUpTo
+	many  map[string]*node[T] // the children, once there are more
+	wild  *node[T]
+	exact *T
+	below *T
+}
+
+type edge[T any] struct {
+	segment string
+	to      *node[T]
+}
+
+// scanUpTo is how many segments are quicker to compare than one is to hash.
+const scanUpTo = 6
+
+func (n *node[T]) find(segment string) *node[T] {
+	if n.many != nil {
+		return n.many[segment]
+	}
+	for _, e := range n.few {
+		if e.segment == segment {
+			return e.to
+		}
+	}
+	return nil
 }
 
 // At returns the pattern's value, adding a zero one if there is none.
@@ -43,13 +64,20 @@ func (n *node[T]) child(segment string) *node[T] {
 		}
 		return n.wild
 	}
-	if n.children == nil {
-		n.children = map[string]*node[T]{}
+	if found := n.find(segment); found != nil {
+		return found
 	}
-	if n.children[segment] == nil {
-		n.children[segment] = new(node[T])
+	child := new(node[T])
+	if n.few = append(n.few, edge[T]{segment, child}); n.many == nil && len(n.few) > scanUpTo {
+		n.many = map[string]*node[T]{}
 	}
-	return n.children[segment]
+	if n.many != nil {
+		for _, e := range n.few {
+			n.many[e.segment] = e.to
+		}
+		n.few = nil
+	}
+	return child
 }
 
 // All returns every value. The caller must not change the slice.
@@ -92,7 +120,7 @@ func (n *node[T]) walk(found []*T, rest string) []*T {
 		if rest == "" {
 			return include(found, n.exact)
 		}
-		if n.children == nil && n.wild == nil {
+		if n.few == nil && n.many == nil && n.wild == nil {
 			break
 		}
 		end := 1
@@ -102,7 +130,7 @@ func (n *node[T]) walk(found []*T, rest string) []*T {
 		if n.wild != nil {
 			found = n.wild.walk(found, rest[end:])
 		}
-		n, rest = n.children[rest[:end]], rest[end:]
+		n, rest = n.find(rest[:end]), rest[end:]
 	}
 	return found
 }
