@@ -63,7 +63,7 @@ func (s *lease) decide(cost int64, now time.Duration) (d engine.Decision, ok boo
 	}
 }
 
-// recall returns the remembered denial, if there is one, for a cost above the units left.
+// recall returns the remembered denial of the cost, if there is one.
 func (s *lease) recall(cost, left int64, now time.Duration) (d engine.Decision, ok bool) {
 	if left == closed || now >= s.quietUntil || cost-left < s.short {
 		return d, false

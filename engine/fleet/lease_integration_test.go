@@ -138,6 +138,14 @@ func receiptsAndResets(t *testing.T, nodes trio) {
 	if inert.Refund(1); d.Allowed {
 		t.Fatal("a sixth unit was admitted")
 	}
+	if _, denied := nodes[2].Recall("key", 1); denied {
+		t.Error("a node recalls a key that it has not seen")
+	}
+	eventually(t, "the denial is recalled", func() bool {
+		nodes[0].Allow("key")
+		d, denied := nodes[0].Recall("key", 1)
+		return denied && d.RetryAfter > 0
+	})
 	receipt.Refund(3)
 	receipt.Refund(3)
 	if got := race(10, "key", nodes[0], nodes[2]); got != 3 {

@@ -103,9 +103,11 @@ type lossyConn struct {
 func (c lossyConn) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
 	if n > 0 && c.lose.Swap(false) {
-		return 0, io.EOF
+		_ = c.Close()
+	} else if !errors.Is(err, net.ErrClosed) {
+		return n, err
 	}
-	return n, err
+	return 0, io.EOF
 }
 
 func TestIntegrationLostReplyIsNotRetried(t *testing.T) {

@@ -92,6 +92,18 @@ func (l *Limiter) peek(p *policy, key string, cost int64) engine.Decision {
 	return notNever(l.share.Peek(name, cost))
 }
 
+// Recall returns the denial that Take would repeat without asking Redis, if there is one. It never
+// waits. Ask it of several limits before taking from any, and a client that one of them is
+// refusing does not cost the others a take and a refund for every call.
+func (l *Limiter) Recall(key string, cost int64) (d engine.Decision, denied bool) {
+	if e, p := l.find(key), l.policy.Load(); e != nil && cost > 0 && cost <= p.capacity {
+		if s, now := e.lease.Load(), l.node.now(); s.valid(p, now) {
+			return s.recall(cost, s.left.Load(), now)
+		}
+	}
+	return d, false
+}
+
 // Reset forgets what the key has used. Other nodes may repeat a denial for up to a second more.
 // It fails while Redis is away.
 func (l *Limiter) Reset(key string) error {

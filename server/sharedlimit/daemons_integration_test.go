@@ -164,6 +164,7 @@ rules:
 	if err != nil {
 		t.Fatal(err)
 	}
+	var sets []*rules.Set
 	var handlers []http.Handler
 	for range 2 {
 		set, err := rules.New(config, WithClient(server.Client(), fleet.WithTimeout(30*time.Second)))
@@ -171,7 +172,7 @@ rules:
 			t.Fatal(err)
 		}
 		defer set.Close()
-		handlers = append(handlers, httplimit.New(set)(http.NotFoundHandler()))
+		sets, handlers = append(sets, set), append(handlers, httplimit.New(set)(http.NotFoundHandler()))
 	}
 	admitted := func(path string, calls int) (n int) {
 		for i := range calls {
@@ -182,7 +183,10 @@ rules:
 		}
 		return n
 	}
-	if logins, others := admitted("/login", 8), admitted("/other", 12); logins != 2 || others != 8 {
+	if logins, others := admitted("/login", 2000), admitted("/other", 12); logins != 2 || others != 8 {
 		t.Errorf("admitted %d logins and %d other requests, want 2 and 8", logins, others)
+	}
+	if stats, _ := Stats(sets[0].Limiter("all")); stats.RedisCalls > 100 {
+		t.Errorf("refused logins cost the other limit %d calls to Redis", stats.RedisCalls)
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -38,7 +39,7 @@ func Start(t testing.TB, args ...string) *Server {
 	t.Helper()
 	port := freePort(t)
 	s := &Server{Addr: net.JoinHostPort("127.0.0.1", port), t: t, dir: t.TempDir()}
-	s.args = append(args[:len(args):len(args)], "--bind", "127.0.0.1", "--port", port, "--save", "", "--dir", s.dir, "--logfile", "log")
+	s.args = slices.Concat(args, []string{"--bind", "127.0.0.1", "--port", port, "--save", "", "--dir", s.dir, "--logfile", "log"})
 	t.Cleanup(s.Kill)
 	s.Restart()
 	return s
