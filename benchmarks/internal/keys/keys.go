@@ -95,7 +95,7 @@ func consecutive(first, n int) []uint32 {
 }
 
 func layOut(form Form, ids []uint32) []string {
-	var bytes []byte
+	bytes := make([]byte, 0, len(ids)*(len(form(nil, 0))+2)) // addresses vary a little in length
 	ends := make([]int, len(ids))
 	for i, id := range ids {
 		bytes = form(bytes, id)

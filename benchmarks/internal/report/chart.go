@@ -101,7 +101,8 @@ func sans(size vg.Length) font.Font {
 	return font.Font{Typeface: "Liberation", Variant: "Sans", Size: size}
 }
 
-func (p panel) plot() (*plot.Plot, error) {
+// plot draws the bars from the top, with room for so many.
+func (p panel) plot(room int) (*plot.Plot, error) {
 	out := plot.New()
 	out.Title.Text, out.Title.TextStyle.Font, out.Title.Padding = p.title, sans(10), 4
 	var (
@@ -128,9 +129,9 @@ func (p panel) plot() (*plot.Plot, error) {
 	}
 	out.Add(labels)
 	out.NominalY(names...)
-	out.Y.Tick.Label.Font, out.Y.Tick.Label.YAlign = sans(9), -0.35
+	out.Y.Tick.Label.Font = sans(9)
 	out.HideX()
-	out.X.Min = 0
+	out.X.Min, out.Y.Min = 0, float64(len(p.bars)-room)
 	return out, nil
 }
 
@@ -148,7 +149,7 @@ func (c chart) png() ([]byte, error) {
 	for y, row := range c.panels {
 		tiles := draw.Tiles{Rows: len(c.panels), Cols: len(row), PadTop: heading + 4, PadBottom: 6, PadLeft: 8, PadRight: 8, PadX: 16, PadY: 12}
 		for x, p := range row {
-			drawn, err := p.plot()
+			drawn, err := p.plot(tallest)
 			if err != nil {
 				return nil, err
 			}

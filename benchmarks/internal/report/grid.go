@@ -53,13 +53,13 @@ func grids(t *result.Table) []grid {
 	return []grid{figures}
 }
 
-// number writes three significant digits, or a whole number from 100 up.
+// number writes three significant digits; two below 1, and a whole number from 100 up.
 func number(x float64) string {
 	switch size := math.Abs(x); {
 	case size == 0 || size >= 99.95:
 		return humanize.Comma(int64(math.Round(x)))
-	case size >= 0.1 && size < 1:
-		return strconv.FormatFloat(x, 'f', 2, 64)
+	case size < 1:
+		return strconv.FormatFloat(x, 'f', 1-int(math.Floor(math.Log10(size))), 64)
 	default:
 		return strconv.FormatFloat(x, 'f', 2-int(math.Floor(math.Log10(size))), 64)
 	}
@@ -116,6 +116,10 @@ func Print(w io.Writer, s result.Suite) error {
 	out := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	for _, t := range s.Tables {
 		fmt.Fprintf(out, "%s: %s (%s)\n", t.ID, t.Title, t.Unit)
+		// The lines after a note's first are remarks on this run.
+		if _, remarks, ok := strings.Cut(t.Note, "\n"); ok {
+			fmt.Fprintln(out, remarks)
+		}
 		for _, g := range grids(t) {
 			for _, line := range g {
 				fmt.Fprintln(out, "  "+strings.Join(line, "\t"))

@@ -37,11 +37,12 @@ func withHeadline(readme string, run *result.Run) ([]byte, error) {
 	g := grid{{"", "Weir", "Best peer", "Weir's lead"}}
 	for _, h := range headlines {
 		t, row := find(run, h.table, h.shape)
-		if row == nil || t.Best(row, result.Peer) == "" {
-			return nil, fmt.Errorf("the results have no peer in %s: %s", h.table, h.shape)
+		if row == nil || t.Best(row, result.Weir) == "" || t.Best(row, result.Peer) == "" {
+			return nil, fmt.Errorf("the results lack Weir or a peer in %s: %s", h.table, h.shape)
 		}
 		peer := t.Best(row, result.Peer)
-		ours, theirs := row.Cells[t.Columns[0].Name].Median(), row.Cells[peer].Median()
+		weir := t.Columns[slices.IndexFunc(t.Columns, func(c result.Column) bool { return c.Role == result.Weir })]
+		ours, theirs := row.Cells[weir.Name].Median(), row.Cells[peer].Median()
 		lead := ours / theirs
 		if t.Better == result.Lower {
 			lead = 1 / lead
@@ -49,7 +50,8 @@ func withHeadline(readme string, run *result.Run) ([]byte, error) {
 		g = append(g, []string{h.label, number(ours) + h.unit, peer + ", " + number(theirs) + h.unit, number(lead) + "x"})
 	}
 	return fmt.Appendf(nil, "%s%s\n![Decisions a second, Weir beside its peers](docs/%s)\n\n%s\n"+
-		"Token bucket, on %d cores of %s; scaling past them is unmeasured. The grey bars are baselines, not complete limiters.\n"+
+		"The token bucket, in millions (M/s) or thousands (k/s) of decisions a second, on %d cores of %s; scaling past them is unmeasured.\n"+
+		"The grey bars are baselines, not complete limiters.\n"+
 		"[Performance](docs/performance.md) has the method, every table, and [where Weir loses](docs/performance.md#where-weir-loses).\n%s%s",
 		before, headlineStart, chartPath("admit"), g.markdown("--:"), run.Machine.Cores, run.Machine.CPU, headlineEnd, after), nil
 }

@@ -13,34 +13,29 @@ func link(t *result.Table) string {
 	return fmt.Sprintf("[%s](#%s)", t.Title, anchor)
 }
 
-// losses has a line for each contestant of the role that beats one of Weir's
-// columns in a table, with its widest lead there.
+// losses has a line for each table in which a contestant of the role beats one
+// of Weir's columns, with the widest such lead.
 func losses(tables []*result.Table, role result.Role) grid {
-	g := grid{{"Table", "Ahead of Weir", "In shapes", "By up to", "Where"}}
+	g := grid{{"Table", "In shapes", "By up to", "Where"}}
 	for _, t := range tables {
-		for _, rival := range t.Columns {
-			if rival.Role != role {
+		ran, lost, widest, where := 0, 0, 0.0, ""
+		for _, row := range t.Rows {
+			rival, weir := t.Best(row, role), t.Worst(row, result.Weir)
+			if rival == "" || weir == "" {
 				continue
 			}
-			ran, lost, widest, where := 0, 0, 0.0, ""
-			for _, row := range t.Rows {
-				ours := t.Worst(row, result.Weir)
-				if row.Cells[rival.Name] == nil || ours == "" {
-					continue
-				}
-				ran++
-				theirs, weir := row.Cells[rival.Name].Median(), row.Cells[ours].Median()
-				if !t.Beats(theirs, weir) {
-					continue
-				}
-				lost++
-				if lead := max(theirs/weir, weir/theirs); lead > widest {
-					widest, where = lead, ours+"; "+row.Shape
-				}
+			ran++
+			theirs, ours := row.Cells[rival].Median(), row.Cells[weir].Median()
+			if !t.Beats(theirs, ours) {
+				continue
 			}
-			if lost > 0 {
-				g = append(g, []string{link(t), rival.Name, fmt.Sprintf("%d of %d", lost, ran), number(widest) + "x", where})
+			lost++
+			if lead := max(theirs/ours, ours/theirs); lead > widest {
+				widest, where = lead, fmt.Sprintf("%s over %s; %s", rival, weir, row.Shape)
 			}
+		}
+		if lost > 0 {
+			g = append(g, []string{link(t), fmt.Sprintf("%d of %d", lost, ran), number(widest) + "x", where})
 		}
 	}
 	return g

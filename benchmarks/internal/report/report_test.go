@@ -13,7 +13,7 @@ import (
 // madeUp has a row for each headline, in which Weir's median is 30.
 func madeUp(peer float64) *result.Run {
 	var suite result.Suite
-	columns := []result.Column{{Name: "Weir", Role: result.Weir}, {Name: "rival", Role: result.Peer}, {Name: "floor", Role: result.Floor}}
+	columns := []result.Column{{Name: "floor", Role: result.Floor}, {Name: "Weir", Role: result.Weir}, {Name: "rival", Role: result.Peer}}
 	for _, h := range headlines {
 		if len(suite.Tables) == 0 || suite.Tables[len(suite.Tables)-1].ID != h.table {
 			suite.Tables = append(suite.Tables, &result.Table{ID: h.table, Title: "On " + h.table, Better: result.Higher})
@@ -35,7 +35,7 @@ func TestTheDocsFollowTheFigures(t *testing.T) {
 		page, readme []string
 		absent       string
 	}{
-		{60, []string{"| [On admit](#on-admit) | rival | 4 of 4 | 2.00x |", "9 of the 9 targets", "0.50x (≥ 2) SHORT"}, []string{"| 0.50x |"}, "No other limiter"},
+		{60, []string{"| [On admit](#on-admit) | 4 of 4 | 2.00x | rival over Weir;", "9 of the 9 targets", "0.50x (≥ 2) SHORT"}, []string{"| 0.50x |"}, "No other limiter"},
 		{10, []string{"No other limiter is ahead", "All 9 targets", "| 30.0 ±10% |", "past 2 cores"}, []string{"above\n", "| 3.00x |", "\nbelow\n"}, "0.50x"},
 	} {
 		if err := WriteDocs(root, madeUp(c.peer)); err != nil {
@@ -70,7 +70,7 @@ func TestAReadmeWithoutMarkersIsRefused(t *testing.T) {
 }
 
 func TestNumber(t *testing.T) {
-	for x, want := range map[float64]string{0: "0", 0.00701: "0.00701", 0.456: "0.46", 3: "3.00", 57.34: "57.3", 99.96: "100", 17139.4: "17,139"} {
+	for x, want := range map[float64]string{0: "0", 0.00701: "0.0070", 0.456: "0.46", 3: "3.00", 57.34: "57.3", 99.96: "100", 17139.4: "17,139"} {
 		if got := number(x); got != want {
 			t.Errorf("%v: got %s, want %s", x, got, want)
 		}

@@ -49,7 +49,7 @@ func chiApp(use ...limiter) http.Handler {
 	app.Use(use...)
 	app.Get("/healthz", func(http.ResponseWriter, *http.Request) {})
 	app.Post("/login", login)
-	api.Get("/items/{id}", func(w http.ResponseWriter, r *http.Request) { io.WriteString(w, chi.URLParam(r, "id")) })
+	api.Get("/items/{id}", func(w http.ResponseWriter, r *http.Request) { _, _ = io.WriteString(w, chi.URLParam(r, "id")) })
 	app.Mount("/api", api)
 	return app
 }

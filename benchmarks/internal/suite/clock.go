@@ -17,28 +17,35 @@ import (
 // to preempt many times.
 const clockTurns = 25
 
+// clockLoad is goroutines that each do other work, look at the cache, make some
+// calls, and start again.
+type clockLoad struct {
+	label      string
+	goroutines int
+	load
+	calls int
+	work  time.Duration
+}
+
 func coarseClock(c Config) ([]*result.Table, error) {
 	stale := &result.Table{ID: "staleness", Title: "How far the cached time lags", Unit: "microseconds",
 		Note: "The precise time less the cached time, sampled between calls by the goroutines that make them, over all rounds. " +
-			"Sparse calls leave every core busy with other work, so that the ticker runs late and callers seldom refresh the cache."}
+			"The lag is 0 while the cache is empty, since callers then read the precise clock. The denials have a long wait, which no fresher time could overturn, so they " +
+			"leave the cache to its timer. Between bursts every core is busy with other work, which makes that timer late."}
 	cores := runtime.GOMAXPROCS(0)
-	for _, shape := range []struct {
-		label      string
-		goroutines int
-		load       load
-		work       time.Duration
-	}{
-		{"admitting", 1, inUse, 0},
-		{"admitting", cores, inUse, 0},
-		{"admitting", 64, inUse, 0},
-		{"denying", cores, longWait, 0},
-		{"a call every 100 µs", cores, inUse, 100 * time.Microsecond},
+	for _, shape := range []clockLoad{
+		{"admitting", 1, inUse, 7, 0},
+		{"admitting", cores, inUse, 7, 0},
+		{"admitting", 64, inUse, 7, 0},
+		{"denying", cores, longWait, 7, 0},
+		{"a call every 100 µs", cores, inUse, 1, 100 * time.Microsecond},
+		{"a burst of 200 calls every 5 ms", cores, inUse, 200, 5 * time.Millisecond},
 	} {
 		name := shape.label + ", " + counted(shape.goroutines, "goroutine")
 		if !c.wants(stale, name) || !c.runs("Weir") {
 			continue
 		}
-		lags, err := c.staleness(shape.load, shape.goroutines, shape.work)
+		lags, err := c.staleness(shape)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", name, err)
 		}
@@ -48,7 +55,7 @@ func coarseClock(c Config) ([]*result.Table, error) {
 	return []*result.Table{stale, accuracy}, err
 }
 
-func (c Config) staleness(l load, goroutines int, work time.Duration) (map[string]result.Cell, error) {
+func (c Config) staleness(l clockLoad) (map[string]result.Cell, error) {
 	n := c.size(10_000)
 	visits, coarse := keys.Uniform(keys.IPv4, n), clock.NewCoarse()
 	limiter, err := contestant.NewEngine(engine.TokenBucket, l.setup(n, visits), engine.WithClock(coarse))
@@ -58,14 +65,10 @@ func (c Config) staleness(l load, goroutines int, work time.Duration) (map[strin
 	defer limiter.Close()
 	allow := contestant.Allow(limiter)
 	allow(visits.Keys)
-	calls := 7 // between samples; odd, so as to be in step with nothing
-	if work > 0 {
-		calls = 1
-	}
-	lag, tally := histogram(goroutines, func(g int, start time.Time, record func(time.Duration)) (t measure.Tally) {
-		at := g * len(visits.Keys) / goroutines
+	lag, tally := histogram(l.goroutines, func(g int, start time.Time, record func(time.Duration)) (t measure.Tally) {
+		at := g * len(visits.Keys) / l.goroutines
 		for t.Calls == 0 || time.Since(start) < time.Duration(c.longRounds())*clockTurns*c.Slice {
-			for busy := time.Since(start) + work; work > 0 && time.Since(start) < busy; {
+			for busy := time.Since(start) + l.work; l.work > 0 && time.Since(start) < busy; {
 				continue
 			}
 			// In this order a pause between the two readings cannot pass for a lag.
@@ -75,9 +78,9 @@ func (c Config) staleness(l load, goroutines int, work time.Duration) (map[strin
 			} else {
 				record(0) // no cached time: the call reads the precise clock
 			}
-			at = (at + calls) % (len(visits.Keys) - calls)
-			t.Admitted += allow(visits.Keys[at : at+calls])
-			t.Calls += calls
+			at = (at + l.calls) % (len(visits.Keys) - l.calls)
+			t.Admitted += allow(visits.Keys[at : at+l.calls])
+			t.Calls += l.calls
 		}
 		return t
 	})

@@ -24,7 +24,7 @@ func against(ours ...contestant.Contestant) []contestant.Contestant {
 
 func core(c Config) ([]*result.Table, error) {
 	admit := speedTable("admit", "Admissions, keys in use",
-		"`Allow` on the token bucket and the sliding counter, under a daily limit that admits every call and leaves every key with usage.")
+		"`Allow` on the token bucket and the sliding counter, under a monthly limit that admits every call and leaves every key with usage.")
 	rest := speedTable("rested", "Admissions, keys at rest",
 		"The same under a limit of a billion a second, so that a bucket is full again by its next call. Weir may sweep such keys and insert them anew.")
 	long := speedTable("deny-long", "Denials with a long wait", "Every key has spent a limit of one a year.")
@@ -56,7 +56,11 @@ func core(c Config) ([]*result.Table, error) {
 				h.Ratio("counter / best peer", counter, peer, lead)
 				h.Ratio("bucket / floor", bucket, "floor", noTarget)
 				h.Ratio("counter / floor", counter, "floor", noTarget)
-				h.checkAllocations(none, bucket, counter)
+				if l == rested {
+					h.checkAllocations(noTarget, bucket, counter) // swept keys are inserted anew
+				} else {
+					h.checkAllocations(none, bucket, counter)
+				}
 			}}
 		}
 		races = append(races, contest(admit, inUse, 3), contest(rest, rested, 3), contest(long, longWait, 3))

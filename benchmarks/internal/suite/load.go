@@ -17,7 +17,7 @@ type load struct {
 
 var (
 	// inUse admits everything, but refills so slowly that no key comes to rest.
-	inUse = load{per: 24 * time.Hour, admitted: 1}
+	inUse = load{per: 30 * 24 * time.Hour, admitted: 1}
 	// rested refills a unit every nanosecond.
 	rested = load{rate: 1e8, per: 100 * time.Millisecond, admitted: 1}
 	// logged is for the sliding log, which stores each admission: these expire within a turn.

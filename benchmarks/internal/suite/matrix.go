@@ -24,9 +24,10 @@ func oneWord() []contestant.Contestant {
 
 func matrix(c Config) ([]*result.Table, error) {
 	table := speedTable("matrix", "Key counts, lengths, skews and goroutines",
-		"Admissions under a daily limit: `Allow`, or for the leaky bucket `Take`, whose delay needs the precise clock. Zipf has the exponent 1.01. "+
+		"Admissions under a monthly limit: `Allow`, or for the leaky bucket `Take`, whose delay needs the precise clock. Zipf has the exponent 1.01. "+
 			"\"Slowest\" and \"mean\" are over Weir's four columns, and means are geometric. "+
-			"\"Scaling\" is the token bucket's gain from a second goroutine over the floor's gain. 64 goroutines yield to each other every 500 calls.")
+			"\"Scaling\" is the token bucket's gain from a second goroutine over the floor's gain. 64 goroutines yield to each other every 500 calls. "+
+			"ulule sits out the largest shape, which would take it longest to fill.")
 	var races []race
 	for _, shape := range []struct {
 		keys, bytes int
@@ -47,9 +48,13 @@ func matrix(c Config) ([]*result.Table, error) {
 		if shape.zipf {
 			distribution, visit = "Zipf", keys.Zipf
 		}
+		contestants := against(oneWord()...)
+		if shape.keys > 1_000_000 {
+			contestants = slices.DeleteFunc(contestants, func(x contestant.Contestant) bool { return x.Name == "ulule" })
+		}
 		var alone *result.Row
 		races = append(races, race{
-			table: table, label: fmt.Sprintf("%s, %d B", distribution, shape.bytes), contestants: against(oneWord()...),
+			table: table, label: fmt.Sprintf("%s, %d B", distribution, shape.bytes), contestants: contestants,
 			load: inUse, keys: shape.keys, form: keys.Sized(shape.bytes), visit: visit, goroutines: shape.goroutines,
 			judge: func(h heat) {
 				checkLead(table, h.Row, atLeast(2))

@@ -3,6 +3,8 @@ package suite
 import (
 	"fmt"
 	"runtime"
+	"runtime/debug"
+	"slices"
 	"strings"
 	"time"
 
@@ -18,6 +20,7 @@ func memory(c Config) ([]*result.Table, error) {
 		Note: "Live heap after one call on each key, with the key's own bytes wherever a limiter keeps them. The peers are weighed at a million keys only."}
 	empty := &result.Table{ID: "empty", Title: "An empty limiter", Unit: "KiB", Better: result.Lower, Note: "With default options; the mean of 100."}
 
+	defer debug.SetGCPercent(debug.SetGCPercent(400)) // fills sooner; what is live stays the same
 	ours := []contestant.Contestant{
 		contestant.Weir(bucket, engine.TokenBucket, contestant.Allow),
 		contestant.Weir(counter, engine.SlidingCounter, contestant.Allow),
@@ -25,7 +28,7 @@ func memory(c Config) ([]*result.Table, error) {
 	for _, shape := range []struct{ keys, bytes int }{{1_000_000, 8}, {1_000_000, 200}, {10_000_000, 36}} {
 		contestants := ours
 		if shape.keys == 1_000_000 {
-			contestants = append(append(contestants, contestant.Weir(log, engine.SlidingLog, contestant.Allow)), contestant.Peers()...)
+			contestants = slices.Concat(ours, []contestant.Contestant{contestant.Weir(log, engine.SlidingLog, contestant.Allow)}, contestant.Peers())
 		}
 		n := c.size(shape.keys)
 		name := fmt.Sprintf("%s of %d B", counted(n, "key"), shape.bytes)

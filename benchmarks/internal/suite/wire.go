@@ -70,10 +70,11 @@ func overTheWire(c Config) ([]*result.Table, error) {
 	http := &result.Table{ID: "wire", Title: "The daemon beside Redis and nginx", Unit: thousands, Better: result.Higher, Note: fmt.Sprintf(
 		"Over loopback with %d connections and %s, each server on one core and its load generator on another: wrk, or for Redis redis-benchmark. "+
 			"Redis runs a GCRA script, pipelined 100 deep against the batch. The empty handler is sent the same requests as Weir. "+
-			"The `/v1/auth` rows use [a typical API's rules](../benchmarks/internal/suite/api.yaml), as written and with the rates raised.",
-		wire.Connections, counted(n, "key"))}
+			"The `/v1/auth` rows use [a typical API's rules](../benchmarks/internal/suite/api.yaml), as written and with the rates raised. "+
+			"The programs are %s. A server that was less than 90%% busy is listed here, since it could have done more.",
+		wire.Connections, counted(n, "key"), strings.Join(wire.Versions(), ", "))}
 	socket := &result.Table{ID: "socket", Title: "A Unix socket beside TCP", Unit: thousands, Better: result.Higher,
-		Note: "The generator is `weir bench`, since wrk cannot use a Unix socket. It is slower than wrk, so compare these two only with each other."}
+		Note: "The generator is `weir bench`, since wrk cannot use a Unix socket. It does more for each request than wrk, so compare these two only with each other."}
 	cost := &result.Table{ID: "wire-cpu", Title: "The servers' processor time", Unit: "microseconds a decision", Better: result.Lower,
 		Note: "User and system time of the server in the first table, which tells the servers apart even where the generator is the bound."}
 
@@ -119,9 +120,6 @@ func overTheWire(c Config) ([]*result.Table, error) {
 		}
 		shape.table.Note += generatorBound(shape.name, names, samples)
 	}
-	if len(http.Rows) > 0 {
-		http.Note += fmt.Sprintf("\n\nPrograms: %s.", strings.Join(wire.Versions(), ", "))
-	}
 	return []*result.Table{http, socket, cost}, nil
 }
 
@@ -143,18 +141,21 @@ func (c Config) load(lab *wire.Lab, stations []station) (names []result.Column, 
 	return names, samples, err
 }
 
-// generatorBound says which servers had time to spare, if any did.
+// generatorBound names the servers that had time to spare, if any did.
 func generatorBound(shape string, names []result.Column, samples map[string][]wire.Sample) string {
 	servers := cells(samples, func(s wire.Sample) float64 { return s.ServerBusy })
 	generators := cells(samples, func(s wire.Sample) float64 { return s.GeneratorBusy })
-	var idle []string
+	var note strings.Builder
 	for _, c := range names {
-		if busy := servers[c.Name].Median(); busy < saturated {
-			idle = append(idle, fmt.Sprintf("%s (server %.0f%% busy, generator %.0f%%)", c.Name, 100*busy, 100*min(generators[c.Name].Median(), 1)))
+		server, generator := servers[c.Name].Median(), generators[c.Name].Median()
+		if server >= saturated {
+			continue
 		}
+		bound := "the load generator was the bound"
+		if generator < saturated {
+			bound = "neither side kept its core busy"
+		}
+		fmt.Fprintf(&note, "\n- `%s`, %s: %s (server %.0f%% busy, generator %.0f%%).", shape, c.Name, bound, 100*server, 100*min(generator, 1))
 	}
-	if idle == nil {
-		return ""
-	}
-	return fmt.Sprintf("\n\nIn `%s` the load generator, not the server, was the bound for %s.", shape, strings.Join(idle, " and "))
+	return note.String()
 }

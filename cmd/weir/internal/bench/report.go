@@ -125,7 +125,11 @@ func (r *Report) Print(w io.Writer) error {
 	if r.BytesPerKey > 0 {
 		line("Memory", "%s bytes a key", humanize.Comma(int64(math.Round(r.BytesPerKey))))
 	}
-	line("Admitted", "%s of %s permitted", humanize.Comma(r.Admitted), humanize.Comma(r.Permitted))
+	permitted := "permitted"
+	if r.Algorithm == "" && r.Admitted < r.Permitted {
+		permitted = "that any algorithm permits; --algorithm narrows this"
+	}
+	line("Admitted", "%s of %s %s", humanize.Comma(r.Admitted), humanize.Comma(r.Permitted), permitted)
 	line("Denied", "%s of %s calls (%.1f%%)", humanize.Comma(r.Decisions-r.Admitted), humanize.Comma(r.Decisions),
 		100*float64(r.Decisions-r.Admitted)/float64(r.Decisions))
 	return out.Flush()
