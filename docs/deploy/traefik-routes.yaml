@@ -35,4 +35,3 @@ http:
         trustForwardHeader: true
         # Add any other header that the rules file names.
         authRequestHeaders: [X-API-Key, Authorization]
-        maxResponseBodySize: 4096
