@@ -5,5 +5,5 @@
 // or to let the fuzzer steer the same comparison:
 //
 //	go test ./fuzz -run Model -rapid.seed=7 -rapid.checks=10000
-//	go test ./fuzz -run '^$' -fuzz '^FuzzTokenBucket$' -fuzztime 1m
+//	go test ./fuzz -run '^$' -fuzz '^FuzzTokenBucket$' -fuzztime 1m -fuzzminimizetime 0
 package fuzz

@@ -144,9 +144,12 @@ type bracketHold struct {
 	estimate, made int64
 	after          bracket
 	// overtaken is set once a refund, a reset or the ceiling has cut the key's
-	// usage. From then on, a bucket that refills too slowly has more of this
-	// reservation left to refund, so its error can point either way.
+	// usage. From then on, a bucket whose record of the reservation is inflated
+	// has more of it left to refund, so its error can point either way.
 	overtaken bool
+	// inflated is set if the key's usage was inexact when it was recorded, or
+	// has since been refilled at a rounded rate.
+	inflated bool
 }
 
 func (b *bracket) settle(h bracketHold, actual int64) {
@@ -155,7 +158,7 @@ func (b *bracket) settle(h bracketHold, actual int64) {
 	if max(actual, 0) < h.estimate {
 		b.loose = b.loose || b.carries > 0 || !h.after.low.Equal(h.after.high)
 		least.After = h.after.low.Pour(millionths(-int64(h.after.carries)))
-		if h.overtaken {
+		if h.overtaken && h.inflated {
 			most.After = h.after.high
 		}
 	}

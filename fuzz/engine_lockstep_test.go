@@ -149,12 +149,16 @@ func (s *lockstep) changeLimit(l *twinLimiter, limit engine.Limit) {
 	for _, k := range l.keys {
 		s.noteSaturation(k)
 	}
+	for _, h := range s.holds {
+		h.inflated = h.inflated || h.after.limit.rounded
+	}
 }
 
 // keep stores the Hold of a call that the model has just followed.
 func (s *lockstep) keep(k *twinKey, h engine.Hold, estimate int64, allowed bool) {
 	if allowed {
-		s.holds = append(s.holds, &twinHold{h, k, bracketHold{estimate: estimate, made: s.clock.NowNano(), after: k.bracket}})
+		inflated := k.loose || k.carries > 0
+		s.holds = append(s.holds, &twinHold{h, k, bracketHold{estimate: estimate, made: s.clock.NowNano(), after: k.bracket, inflated: inflated}})
 	} else if h.Settle(1) {
 		s.t.Fatal("the Hold of a denied call could be settled")
 	}

@@ -48,6 +48,29 @@ func TestModelAgreesOnRefunds(t *testing.T) {
 	})
 }
 
+// After a change of rate, a bucket's usage and a reservation that it has drifted
+// from are each rounded. The refund must not come out a tick too large.
+func TestModelAgreesOnARefundAcrossAChange(t *testing.T) {
+	forEachAlgorithm(t, 40, func(t *rapid.T, a engine.Algorithm) {
+		s := newLockstep(t, a)
+		k := s.limiters[0].keys[0]
+		atRate := func() {
+			limit := engine.Limit{Algorithm: a, Rate: 20 + drawUpTo(t, "rate", 80), Per: k.owner.limit.Per}
+			s.must(k.owner.SetLimit(limit))
+			s.changeLimit(k.owner, limit)
+		}
+		briefly := func() { s.advance(int64(drawIndex(t, "pause", 5000))) }
+		atRate()
+		s.reserveOn(k, 5)
+		briefly()
+		s.resetKey(k)
+		s.reserveOn(k, 10)
+		briefly()
+		atRate()
+		s.settleAt(0, 0)
+	})
+}
+
 func FuzzTokenBucket(f *testing.F)    { fuzzAgainstModel(f, engine.TokenBucket) }
 func FuzzLeakyBucket(f *testing.F)    { fuzzAgainstModel(f, engine.LeakyBucket) }
 func FuzzFixedWindow(f *testing.F)    { fuzzAgainstModel(f, engine.FixedWindow) }

@@ -39,7 +39,18 @@ func TestStaleReadingsAreTheOnlySlack(t *testing.T) {
 			c.Advance(time.Duration(c.NowNano() + step - c.Cache().Load()))
 			c.Advance(time.Duration(-lag))
 			cost := drawOneOf(t, "cost", 1, limit.Capacity(), limit.Capacity()/2+1)
-			if !lim.Take("key", cost).Allowed {
+			var d engine.Decision
+			switch drawOneOf(t, "verb", "Take", "Allow", "Reserve", "TakeAll") {
+			case "Take":
+				d = lim.Take("key", cost)
+			case "Allow":
+				cost, d.Allowed = 1, lim.Allow("key")
+			case "Reserve":
+				_, d = lim.Reserve("key", cost)
+			case "TakeAll":
+				d, _ = engine.TakeAll(engine.Claim{Limiter: lim, Key: "key", Cost: cost})
+			}
+			if !d.Allowed {
 				continue
 			}
 			admitted = append(admitted, admission{c.Cache().Load(), cost})

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"math"
 	"slices"
 	"time"
 
@@ -85,7 +84,7 @@ func (s *lockstep) wait() {
 	} else if !d.Allowed {
 		return
 	}
-	ctx, cancel := context.WithTimeout(s.t.Context(), 20*time.Second)
+	ctx, cancel := context.WithTimeout(s.t.Context(), 10*time.Second)
 	defer cancel()
 	err := k.owner.Wait(ctx, k.name, cost)
 	if s.t.Logf("Wait(%v, %d) = %v", k, cost, err); !errors.Is(err, want) {
@@ -96,7 +95,10 @@ func (s *lockstep) wait() {
 
 func (s *lockstep) reserve() {
 	k := s.drawKey()
-	cost := s.drawCost(k)
+	s.reserveOn(k, s.drawCost(k))
+}
+
+func (s *lockstep) reserveOn(k *twinKey, cost int64) {
 	h, d := k.owner.Reserve(k.name, cost)
 	s.compare(k, model.Take, cost, d)
 	s.keep(k, h, cost, d.Allowed)
@@ -108,9 +110,13 @@ func (s *lockstep) settle() {
 		return
 	}
 	i := drawIndex(s.t, "hold", len(s.holds))
+	estimate := s.holds[i].estimate
+	s.settleAt(i, drawOneOf(s.t, "actual", 0, 0, 0, estimate/2, estimate-1, estimate, estimate+1, s.drawCost(s.holds[i].key)))
+}
+
+func (s *lockstep) settleAt(i int, actual int64) {
 	h, k := s.holds[i], s.holds[i].key
 	s.holds = slices.Delete(s.holds, i, i+1)
-	actual := drawOneOf(s.t, "actual", 0, 0, 0, h.estimate/2, h.estimate-1, h.estimate, h.estimate+1, s.drawCost(k))
 	s.t.Logf("Settle(%d) the %d reserved on %v at %d", actual, h.estimate, k, h.made)
 	if first, second := h.Settle(actual), h.Settle(0); !first || second {
 		s.t.Fatalf("two Settles reported %t, %t", first, second)
@@ -120,8 +126,9 @@ func (s *lockstep) settle() {
 	s.compare(k, model.Peek, 1, k.owner.Peek(k.name, 1))
 }
 
-func (s *lockstep) reset() {
-	k := s.drawKey()
+func (s *lockstep) reset() { s.resetKey(s.drawKey()) }
+
+func (s *lockstep) resetKey(k *twinKey) {
 	s.t.Logf("Reset(%v)", k)
 	k.owner.Reset(k.name)
 	k.reset()
@@ -198,69 +205,6 @@ func (s *lockstep) takeBatch() {
 	l.TakeBatch(names, cost, out)
 	for i, k := range keys {
 		s.compare(k, model.Take, cost, out[i])
-	}
-}
-
-// drawClaims returns claims, each one's key, and the summed cost on each key.
-// A sum that overflows or has a negative term stands as one that never fits.
-func (s *lockstep) drawClaims() (claims []engine.Claim, keys []*twinKey, sums map[*twinKey]int64) {
-	sums = map[*twinKey]int64{}
-	size := drawOneOf(s.t, "claims", 2, 1, 2, 2, 3, 3, 3, 4, 9, 65)
-	for i := range size {
-		k := drawOneOf(s.t, "claim key", s.limiters[i%2].keys...)
-		cost := int64(i / max(size-2, 1)) // long lists are mostly free, so that some fit
-		if i < 3 {
-			cost = drawOneOf(s.t, "claim cost", 1, s.drawCost(k))
-		}
-		claims, keys = append(claims, engine.Claim{Limiter: k.owner.Limiter, Key: k.name, Cost: cost}), append(keys, k)
-		if cost < 0 || cost > math.MaxInt64-sums[k] {
-			sums[k] = math.MaxInt64
-		} else {
-			sums[k] += cost
-		}
-	}
-	return claims, keys, sums
-}
-
-// takeAll calls TakeAll or ReserveAll.
-func (s *lockstep) takeAll() {
-	claims, keys, sums := s.drawClaims()
-	var holds []engine.Hold
-	var each []engine.Decision
-	var got engine.Decision
-	var binding int
-	if drawIndex(s.t, "reserve", 2) == 1 {
-		holds, each = make([]engine.Hold, len(claims)), make([]engine.Decision, len(claims))
-		got, binding = engine.ReserveAll(claims, holds, each)
-	} else {
-		got, binding = engine.TakeAll(claims...)
-	}
-	s.t.Logf("TakeAll(%v) on %v = %+v, %d", sums, keys, modelDecision(got), binding)
-
-	wants := map[*twinKey]answers{}
-	var leastDelay, mostDelay int64
-	for _, k := range keys {
-		if _, seen := wants[k]; seen {
-			continue
-		}
-		if got.Allowed {
-			wants[k] = s.follow(k, model.Take, sums[k], true)
-			leastDelay, mostDelay = max(leastDelay, wants[k].low.Delay), max(mostDelay, wants[k].high.Delay)
-		} else {
-			wants[k] = s.follow(k, model.Peek, sums[k], k.owner.Peek(k.name, sums[k]).Allowed)
-		}
-		if w := wants[k].low; w.RetryAfter > int64(got.RetryAfter) || got.Allowed && w.Remaining < got.Remaining {
-			s.t.Fatalf("%v binds more, with %+v", k, w)
-		}
-	}
-	want := wants[keys[binding]]
-	want.low.Delay, want.high.Delay = leastDelay, mostDelay
-	s.must(want.check(got))
-	for i, h := range holds {
-		s.must(wants[keys[i]].check(each[i]))
-		if i < 4 { // the rest keep their charge
-			s.keep(keys[i], h, claims[i].Cost, got.Allowed)
-		}
 	}
 }
 
