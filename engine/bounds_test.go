@@ -36,33 +36,33 @@ func wantRefused(t *testing.T, limit engine.Limit, words ...string) {
 }
 
 func TestLimitsPastABoundAreRefused(t *testing.T) {
-	const year = 366 * tDay
+	const year = 366 * day
 	for _, c := range []struct {
 		set          algorithmSet
 		limit        engine.Limit
 		field, bound string
 	}{
 		{onAll, engine.Limit{}, "Rate", "from 1"},
-		{onAll, engine.Limit{Per: tSec}, "Rate", "from 1"},
-		{onBuckets, engine.Limit{Per: tSec, Burst: 5}, "Rate", "from 1"},
-		{onAll, engine.Limit{Rate: -1, Per: tSec}, "Rate", "from 1"},
+		{onAll, engine.Limit{Per: sec}, "Rate", "from 1"},
+		{onBuckets, engine.Limit{Per: sec, Burst: 5}, "Rate", "from 1"},
+		{onAll, engine.Limit{Rate: -1, Per: sec}, "Rate", "from 1"},
 		{onAll, engine.Limit{Rate: math.MaxInt64, Per: year}, "Rate", "to 100000000"},
 		{onAll, engine.Limit{Rate: 1}, "Per", "1ms"},
-		{onAll, engine.Limit{Rate: 1, Per: -tSec}, "Per", "1ms"},
-		{onAll, engine.Limit{Rate: 1, Per: tMs - 1}, "Per", "1ms"},
+		{onAll, engine.Limit{Rate: 1, Per: -sec}, "Per", "1ms"},
+		{onAll, engine.Limit{Rate: 1, Per: ms - 1}, "Per", "1ms"},
 		{onAll, engine.Limit{Rate: 1, Per: year + 1}, "Per", "366 days"},
 		{onBuckets, engine.Limit{Rate: 1e12 + 1, Per: year}, "Rate", "to 1000000000000"},
-		{onFixedAndLog, engine.Limit{Rate: 1e12 + 1, Per: tMs}, "Rate", "to 1000000000000"},
-		{onCounter, engine.Limit{Rate: 1e8 + 1, Per: tSec}, "Rate", "to 100000000"},
-		{onBuckets, engine.Limit{Rate: 1e9 + 1, Per: tSec}, "Rate", "1000000000 a second"},
-		{onBuckets, engine.Limit{Rate: 1e6 + 1, Per: tMs}, "Rate", "1000000000 a second"},
-		{onBuckets, engine.Limit{Rate: 1, Per: tSec, Burst: -1}, "Burst", "from 1"},
-		{onBuckets, engine.Limit{Rate: 1e9, Per: tSec, Burst: 1e12 + 1}, "Burst", "to 1000000000000"},
+		{onFixedAndLog, engine.Limit{Rate: 1e12 + 1, Per: ms}, "Rate", "to 1000000000000"},
+		{onCounter, engine.Limit{Rate: 1e8 + 1, Per: sec}, "Rate", "to 100000000"},
+		{onBuckets, engine.Limit{Rate: 1e9 + 1, Per: sec}, "Rate", "1000000000 a second"},
+		{onBuckets, engine.Limit{Rate: 1e6 + 1, Per: ms}, "Rate", "1000000000 a second"},
+		{onBuckets, engine.Limit{Rate: 1, Per: sec, Burst: -1}, "Burst", "from 1"},
+		{onBuckets, engine.Limit{Rate: 1e9, Per: sec, Burst: 1e12 + 1}, "Burst", "to 1000000000000"},
 		{onBuckets, engine.Limit{Rate: 1, Per: year, Burst: 73}, "Burst", "to 72"},
-		{onBuckets, engine.Limit{Rate: 1, Per: tSec, Burst: math.MaxInt64}, "Burst", "73 years"},
-		{onWindows, engine.Limit{Rate: 5, Per: tSec, Burst: 6}, "Burst", "only a bucket"},
-		{onWindows, engine.Limit{Rate: 5, Per: tSec, Burst: -1}, "Burst", "only a bucket"},
-		{algorithmSet{engine.Algorithm(len(onAll))}, engine.Limit{Rate: 1, Per: tSec}, "Algorithm", "unknown"},
+		{onBuckets, engine.Limit{Rate: 1, Per: sec, Burst: math.MaxInt64}, "Burst", "73 years"},
+		{onWindows, engine.Limit{Rate: 5, Per: sec, Burst: 6}, "Burst", "only a bucket"},
+		{onWindows, engine.Limit{Rate: 5, Per: sec, Burst: -1}, "Burst", "only a bucket"},
+		{algorithmSet{engine.Algorithm(len(onAll))}, engine.Limit{Rate: 1, Per: sec}, "Algorithm", "unknown"},
 	} {
 		for _, c.limit.Algorithm = range c.set {
 			wantRefused(t, c.limit, c.field, c.bound)
@@ -71,21 +71,21 @@ func TestLimitsPastABoundAreRefused(t *testing.T) {
 }
 
 func TestLimitsAtABoundWork(t *testing.T) {
-	const year = 366 * tDay
+	const year = 366 * day
 	for _, c := range []struct {
 		set   algorithmSet
 		limit engine.Limit
 	}{
-		{onAll, engine.Limit{Rate: 1, Per: tMs}},
+		{onAll, engine.Limit{Rate: 1, Per: ms}},
 		{onAll, engine.Limit{Rate: 1, Per: year}},
-		{onBuckets, engine.Limit{Rate: 1e6, Per: tMs}},
-		{onBuckets, engine.Limit{Rate: 1e9, Per: tSec, Burst: 1}},
-		{onBuckets, engine.Limit{Rate: 1e9, Per: tSec, Burst: 1e12}},
+		{onBuckets, engine.Limit{Rate: 1e6, Per: ms}},
+		{onBuckets, engine.Limit{Rate: 1e9, Per: sec, Burst: 1}},
+		{onBuckets, engine.Limit{Rate: 1e9, Per: sec, Burst: 1e12}},
 		{onBuckets, engine.Limit{Rate: 1e12, Per: year}},
 		{onBuckets, engine.Limit{Rate: 1, Per: year, Burst: 72}},
-		{onFixedAndLog, engine.Limit{Rate: 1e12, Per: tMs}},
+		{onFixedAndLog, engine.Limit{Rate: 1e12, Per: ms}},
 		{onFixedAndLog, engine.Limit{Rate: 1e12, Per: year}},
-		{onCounter, engine.Limit{Rate: 1e8, Per: tMs}},
+		{onCounter, engine.Limit{Rate: 1e8, Per: ms}},
 		{onCounter, engine.Limit{Rate: 1e8, Per: year}},
 	} {
 		c.set.run(t, c.limit, func(tl *timeline) {
@@ -105,7 +105,7 @@ func TestLimitsAtABoundWork(t *testing.T) {
 }
 
 func TestOptionsPastABoundAreRefused(t *testing.T) {
-	limit := engine.Limit{Algorithm: engine.SlidingLog, Rate: 1, Per: tSec}
+	limit := engine.Limit{Algorithm: engine.SlidingLog, Rate: 1, Per: sec}
 	for _, c := range []struct {
 		option engine.Option
 		says   string

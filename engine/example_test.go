@@ -2,7 +2,6 @@ package engine_test
 
 import (
 	"fmt"
-	"log"
 	"time"
 
 	"github.com/weir/weir/clock"
@@ -12,7 +11,7 @@ import (
 func Example() {
 	lim, err := engine.New(engine.Limit{Rate: 2, Per: time.Hour})
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	defer lim.Close()
 
@@ -32,12 +31,12 @@ func Example_perUserAndOverall() {
 	now := clock.NewManual(time.Unix(0, 0)) // a real program leaves the clock out
 	perUser, err := engine.New(engine.Limit{Rate: 2, Per: time.Minute}, engine.WithClock(now))
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	defer perUser.Close()
 	overall, err := engine.New(engine.Limit{Rate: 3, Per: time.Minute}, engine.WithClock(now))
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	defer overall.Close()
 
@@ -68,12 +67,12 @@ func Example_loginGuard() {
 	now := clock.NewManual(time.Unix(0, 0)) // a real program leaves the clock out
 	byAddress, err := engine.New(engine.Limit{Algorithm: engine.SlidingLog, Rate: 20, Per: time.Hour}, engine.WithClock(now))
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	defer byAddress.Close()
 	byAccount, err := engine.New(engine.Limit{Algorithm: engine.SlidingLog, Rate: 2, Per: 15 * time.Minute}, engine.WithClock(now))
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	defer byAccount.Close()
 
@@ -119,7 +118,7 @@ func Example_tokenBudget() {
 	now := clock.NewManual(time.Unix(0, 0)) // a real program leaves the clock out
 	budget, err := engine.New(engine.Limit{Rate: 6000, Per: time.Minute}, engine.WithClock(now))
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	defer budget.Close()
 

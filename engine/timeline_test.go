@@ -28,9 +28,9 @@ type beat struct {
 
 // Instants in a timeline.
 const (
-	tMs  = time.Millisecond
-	tSec = time.Second
-	tDay = 24 * time.Hour
+	ms  = time.Millisecond
+	sec = time.Second
+	day = 24 * time.Hour
 )
 
 type algorithmSet []engine.Algorithm
