@@ -164,7 +164,7 @@ func TestIntegrationUnitKeepsState(t *testing.T) {
 	_, execStart, _ := strings.Cut(unit, "\nExecStart=")
 	execStart, _, _ = strings.Cut(execStart, "\n")
 	// The default state file is named after the address, which must therefore stay.
-	args := append(strings.Fields(execStart)[2:], "--listen", testproc.FreeAddr(t))
+	args := strings.Fields(execStart + " --listen " + testproc.FreeAddr(t))[2:]
 	start := func() *testproc.Daemon {
 		cmd := testproc.ServeCommand(t, args...)
 		cmd.Env = []string{"STATE_DIRECTORY=" + stateDir}
