@@ -1,6 +1,8 @@
 package main
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 
 	"github.com/alecthomas/kong"
@@ -10,7 +12,8 @@ import (
 )
 
 type checkCmd struct {
-	File   string `arg:"" help:"The rules file."`
+	File   string `arg:"" optional:"" help:"The rules file."`
+	Config string `short:"c" placeholder:"FILE" help:"The rules file, as serve and explain take it."`
 	Strict bool   `help:"Fail on a warning too."`
 }
 
@@ -30,7 +33,11 @@ var checkTable = table[rules.LimitReport]{
 }
 
 func (c *checkCmd) Run(k *kong.Context) error {
-	config, err := rules.Load(c.File)
+	if (c.File == "") == (c.Config == "") {
+		return errors.New("give one rules file, as in: weir check rules.yaml")
+	}
+	file := cmp.Or(c.File, c.Config)
+	config, err := rules.Load(file)
 	if err != nil {
 		return err
 	}
@@ -46,7 +53,7 @@ func (c *checkCmd) Run(k *kong.Context) error {
 		fmt.Fprintln(k.Stdout, "warning:", warning)
 	}
 	if c.Strict && len(report.Warnings) > 0 {
-		return fmt.Errorf("%s has %s", c.File, counted(len(report.Warnings), "warning"))
+		return fmt.Errorf("%s has %s", file, counted(len(report.Warnings), "warning"))
 	}
 	_, err = fmt.Fprintf(k.Stdout, "Valid: %s, %s, %s.\n",
 		counted(len(report.Limits), "limit"), counted(len(report.Rules), "rule"), counted(report.APIKeys, "API key"))

@@ -70,6 +70,9 @@ func (c *explainCmd) Run(k *kong.Context) error {
 	if e.Client != "" {
 		who = strconv.QuoteToASCII(e.Client)
 	}
+	if c.Tier != "" && c.Tier != e.Tier {
+		e.Tier += fmt.Sprintf(" (%q is not defined under clients)", c.Tier)
+	}
 	fmt.Fprintf(k.Stdout, "From %s, client %s, tier %s.\n\n", from, who, e.Tier)
 	return explainTable.print(k.Stdout, e.Rules, false)
 }
