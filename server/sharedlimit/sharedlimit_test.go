@@ -3,6 +3,7 @@ package sharedlimit
 import (
 	"fmt"
 	"log/slog"
+	"net"
 	"strings"
 	"testing"
 
@@ -14,14 +15,19 @@ import (
 )
 
 func TestURLPicksTheClient(t *testing.T) {
-	socket := "unix://" + t.TempDir() + "/redis.sock"
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer l.Close()
+	host, socket := l.Addr().String(), "unix://"+t.TempDir()+"/redis.sock"
 	for address, want := range map[string]string{
-		socket:                                 "*redis.Client",
-		"rediss://user:hunter2@127.0.0.1:1/2":  "*redis.Client",
-		"redis://127.0.0.1:1?addr=127.0.0.1:2": "*redis.ClusterClient",
-		"redis://127.0.0.1:1?master_name=main": "*redis.Client",
+		socket:                                  "*redis.Client",
+		"rediss://user:hunter2@" + host + "/2":  "*redis.Client",
+		"redis://" + host + "?addr=" + host:     "*redis.ClusterClient",
+		"redis://" + host + "?master_name=main": "*redis.Client",
 	} {
-		client, err := dial(address) // which connects to nothing until a command is sent
+		client, err := dial(address)
 		if err != nil {
 			t.Fatalf("%s: %v", address, err)
 		}
