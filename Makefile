@@ -21,7 +21,7 @@ soak: ## five minutes of mixed load on the daemon
 
 fuzz: ## each fuzz target for FUZZTIME
 	set -e; for target in $$(go test -list '^Fuzz' ./fuzz | grep '^Fuzz'); do \
-		go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 1s ./fuzz; \
+		go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 0 ./fuzz; \
 	done
 
 lint: $(LINT) ## gofmt, go build, go vet and golangci-lint, on both modules
