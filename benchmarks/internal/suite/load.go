@@ -31,8 +31,12 @@ var (
 
 func (l load) setup(n int, visits keys.Sequence) contestant.Setup {
 	if l.rate == 0 {
-		// Room for a billion calls, within what a sliding counter can hold.
-		l.rate = min(max(int64(1e9*visits.Hottest+0.5), 1000), 1e8)
+		calls := 1e9 // that there is room for
+		if visits.Hottest*float64(n) > 2 {
+			// The hottest key sets the rate, at which the coldest must still not come to rest.
+			calls, l.per = 2e7, 365*24*time.Hour
+		}
+		l.rate = min(max(int64(calls*visits.Hottest+0.5), 1000), 1e8) // the most that a sliding counter holds
 	}
 	return contestant.Setup{Rate: l.rate, Per: l.per, Keys: n}
 }

@@ -24,7 +24,7 @@ func oneWord() []contestant.Contestant {
 
 func matrix(c Config) ([]*result.Table, error) {
 	table := speedTable("matrix", "Key counts, lengths, skews and goroutines",
-		"Admissions under a monthly limit: `Allow`, or for the leaky bucket `Take`, whose delay needs the precise clock. Zipf has the exponent 1.01. "+
+		"Admissions under a limit that keeps keys in use: `Allow`, or for the leaky bucket `Take`, whose delay needs the precise clock. Zipf has the exponent 1.01. "+
 			"\"Slowest\" and \"mean\" are over Weir's four columns, and means are geometric. "+
 			"\"Scaling\" is the token bucket's gain from a second goroutine over the floor's gain. 64 goroutines yield to each other every 500 calls. "+
 			"ulule sits out the largest shape, which would take it longest to fill.")

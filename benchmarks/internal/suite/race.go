@@ -18,7 +18,7 @@ const (
 	// stride is how many decisions go between two looks at the time.
 	stride = 500
 	// longestStretch is short enough that no key spends half its budget in one.
-	longestStretch = 100 * time.Millisecond
+	longestStretch = 25 * time.Millisecond
 	// cached is the most keys that are worth bringing into the caches before a turn.
 	cached = 100_000
 	// attempts allows for a turn that meets the refill of a short limit.
