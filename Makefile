@@ -4,7 +4,7 @@ FUZZTIME  ?= 1m
 LINT      := $(CURDIR)/bin/golangci-lint-v2.15.0
 BUILD     := CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)'
 
-.PHONY: build test integration soak fuzz lint bench bench-docs dist
+.PHONY: build test integration soak fuzz lint bench dist
 
 build: ## the daemon, as bin/weir
 	$(BUILD) -o bin/weir ./cmd/weir
@@ -13,8 +13,9 @@ test: ## every test that needs no other program, with the race detector
 	go test -race ./...
 	cd benchmarks && go test ./...
 
-integration: ## against real nginx, Caddy and Redis; and Traefik, if WEIR_TRAEFIK names it
+integration: ## against real nginx, Caddy, Redis and wrk; and Traefik, if WEIR_TRAEFIK names it
 	go test -count=1 -p 1 -timeout 30m -tags integration -run Integration ./...
+	cd benchmarks && go test -count=1 -tags integration -run Integration ./...
 
 soak: ## five minutes of mixed load on the daemon
 	go test -count=1 -v -timeout 15m -tags soak -run Soak ./server/internal/integration
