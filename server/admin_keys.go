@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"net/netip"
 	"slices"
 	"strconv"
 	"time"
@@ -46,6 +47,12 @@ func ceilMs(d time.Duration) int64 {
 // top may be masked, so the summary, which holds it whole, is asked first.
 func (s *Server) targets(q adminQuery) ([]target, error) {
 	text := q.args["key"]
+	if prefix, err := netip.ParsePrefix(text); err == nil && len(q.limiters) > 0 {
+		// Taken for a plain key, a range would seem to be banned and not be.
+		if _, err := q.limiters[0].Resolve("ip=" + text); err != nil {
+			return nil, fmt.Errorf("%v is a range, and a key is one address; key=%[1]v means that text as given to /v1/take", prefix)
+		}
+	}
 	var shown []rules.Key
 	for _, e := range s.denied.Top("", math.MaxInt) {
 		if key := rules.Key(e.Key); key.String() == text {
@@ -111,8 +118,17 @@ func (s *Server) ban(q adminQuery) ([]admin.Key, error) {
 	return s.apply(q, "banned a key", func(t target) (bool, error) { return true, t.lim.Ban(t.key, d) })
 }
 
+// unban also forgets usage that would have the key's next request banned again.
 func (s *Server) unban(q adminQuery) ([]admin.Key, error) {
-	return s.apply(q, "lifted a ban", func(t target) (bool, error) { return t.lim.Unban(t.key), nil })
+	return s.apply(q, "lifted a ban", func(t target) (bool, error) {
+		if t.lim.Banned(t.key) > 0 && t.lim.BanFor() > 0 {
+			if err := t.lim.Reset(t.key); err != nil {
+				t.lim.Unban(t.key)
+				return true, fmt.Errorf("the ban is lifted, but the usage stays: %w", err)
+			}
+		}
+		return t.lim.Unban(t.key), nil
+	})
 }
 
 func (s *Server) listBans(q adminQuery) (rows []admin.Key, _ error) {

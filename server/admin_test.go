@@ -34,10 +34,19 @@ func TestInspectResetBanAndUnban(t *testing.T) {
 	must(d.admin.Ban(ctx, "", "2001:db8::1", time.Minute))
 	d.auth("caddy", "/api/x", "2001:db8::2").want(429)
 
+	d.doAdmin("POST /v1/unban?key=2001:db8::/64").want(200, "2001:db8::/64")
+	d.doAdmin("POST /v1/ban?key=203.0.113.0/24").want(400, "is a range")
+
+	const login = "GET /v1/take?limit=login&key=bob"
+	d.do(login).want(200)
+	d.do(login).want(429, "banned")
+	must(d.admin.Unban(ctx, "", "bob"))
+	d.do(login).want(200)
+
 	d.doAdmin("POST /v1/reset").want(400, "key")
 	d.doAdmin("POST /v1/reset?key=a&limt=x").want(400, "limt")
 	d.doAdmin("POST /v1/reset?key=a limit=x").want(400, "query")
-	d.doAdmin("POST /v1/reset?key=a&limit=x").want(404, "unknown limit")
+	d.doAdmin("POST /v1/reset?key=a&limit=x").want(404, "unknown limit", "default, login, tokens, web")
 	d.doAdmin("POST /v1/ban?key=a&for=ever").want(400, "duration")
 	d.doAdmin("GET /v1/top?n=0").want(400, "whole number")
 	d.doAdmin("GET /v1/reset?key=a").want(405)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/valyala/fasthttp"
 
@@ -147,7 +148,11 @@ func (s *Server) limiter(name string) (*rules.Limiter, error) {
 	if lim := s.set.Limiter(name); lim != nil {
 		return lim, nil
 	}
-	return nil, withStatus(fasthttp.StatusNotFound, fmt.Errorf("unknown limit %.64q: give limit=NAME, with a name from the rules file", name))
+	var names []string
+	for _, lim := range s.set.Limiters() {
+		names = append(names, lim.Name())
+	}
+	return nil, withStatus(fasthttp.StatusNotFound, fmt.Errorf("unknown limit %.64q: the limits are %.500s", name, strings.Join(names, ", ")))
 }
 
 func neverFits(lim *rules.Limiter) error {

@@ -2,6 +2,9 @@ package main
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"slices"
 	"time"
 
 	"github.com/alecthomas/kong"
@@ -36,6 +39,9 @@ func ask[Row any](k *kong.Context, f adminFlags, t table[Row], call func(context
 	ctx, cancel := context.WithTimeout(context.Background(), adminTimeout)
 	defer cancel()
 	rows, err := call(ctx, admin.Client{Addr: f.Admin, Token: token})
+	if errors.Is(err, admin.ErrToken) {
+		return fmt.Errorf("%w: set WEIR_TOKEN or --token-file", err)
+	}
 	if err != nil {
 		return err
 	}
@@ -54,7 +60,13 @@ func (c *inspectCmd) Run(k *kong.Context) error {
 		})
 	}
 	return ask(k, c.adminFlags, keyTable("No such key."), func(ctx context.Context, d admin.Client) ([]admin.Key, error) {
-		return d.Inspect(ctx, c.Limit, c.Key)
+		rows, err := d.Inspect(ctx, c.Limit, c.Key)
+		// A person wants to see where the key is in use, if it is anywhere.
+		used := slices.DeleteFunc(slices.Clone(rows), func(k admin.Key) bool { return k.ResetAfterMs == 0 })
+		if len(used) > 0 && !c.JSON {
+			rows = used
+		}
+		return rows, err
 	})
 }
 

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
 	"log/slog"
@@ -40,6 +41,9 @@ type serveCmd struct {
 }
 
 func (c *serveCmd) Run(k *kong.Context) error {
+	if c.MaxConns < 1 || c.MaxReservations < 1 {
+		return errors.New("--max-conns and --max-reservations must be at least 1")
+	}
 	token, err := c.token()
 	if err != nil {
 		return err

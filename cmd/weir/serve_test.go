@@ -65,7 +65,7 @@ func TestServeWithItsSignalsAndAdminCommands(t *testing.T) {
 
 	t.Setenv("WEIR_ADMIN", "unix:a.sock")
 	t.Setenv("WEIR_TOKEN", "")
-	if _, err := runCommand("top", io.Discard); err == nil || !strings.Contains(err.Error(), "token") {
+	if _, err := runCommand("top", io.Discard); err == nil || !strings.Contains(err.Error(), "WEIR_TOKEN") {
 		t.Errorf("without the token: %v", err)
 	}
 	t.Setenv("WEIR_TOKEN", "open-sesame")
@@ -103,6 +103,8 @@ func TestServeWithItsSignalsAndAdminCommands(t *testing.T) {
 
 func TestBadFlagsNameTheCause(t *testing.T) {
 	for line, want := range map[string]string{
+		"serve --max-conns 0":                "at least 1",
+		"top --admin http://127.0.0.1:0":     "not a URL",
 		"serve --socket-mode 999":            "octal",
 		"serve --snapshot-interval soon":     "snapshot-interval",
 		"serve --token-file " + os.DevNull:   "empty",

@@ -9,10 +9,14 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/weir/weir/server/internal/listen"
 )
+
+// ErrToken reports that the daemon wants a token other than the one given.
+var ErrToken = errors.New("the daemon's token is missing or wrong")
 
 // Client calls a daemon's admin listener. In its methods an empty limit means
 // every limit, and a key is what an operator would type: a key given to
@@ -42,7 +46,8 @@ func (c Client) Ban(ctx context.Context, limit, key string, d time.Duration) ([]
 	return call[Key](ctx, c, http.MethodPost, "ban", url.Values{"limit": {limit}, "key": {key}, "for": {d.String()}})
 }
 
-// Unban lifts a key's bans, and returns the keys that had one.
+// Unban lifts a key's bans, and returns the keys that had one. Under a limit
+// that bans by itself it also resets them, or they would be banned again.
 func (c Client) Unban(ctx context.Context, limit, key string) ([]Key, error) {
 	return call[Key](ctx, c, http.MethodPost, "unban", url.Values{"limit": {limit}, "key": {key}})
 }
@@ -65,6 +70,9 @@ func (c Client) Reload(ctx context.Context) ([]Limit, error) {
 }
 
 func call[Row any](ctx context.Context, c Client, method, route string, query url.Values) ([]Row, error) {
+	if strings.Contains(c.Addr, "://") {
+		return nil, fmt.Errorf("the admin address is HOST:PORT or unix:PATH, not a URL such as %s", c.Addr)
+	}
 	req, err := http.NewRequestWithContext(ctx, method, "http://localhost/v1/"+route+"?"+query.Encode(), nil)
 	if err != nil {
 		return nil, err
@@ -90,6 +98,8 @@ func call[Row any](ctx context.Context, c Client, method, route string, query ur
 	switch {
 	case err == nil && resp.StatusCode == http.StatusOK && answer.Results != nil:
 		return answer.Results, nil
+	case resp.StatusCode == http.StatusUnauthorized:
+		return nil, ErrToken
 	case err == nil && answer.Message != "":
 		return nil, errors.New(answer.Message)
 	}
