@@ -13,6 +13,8 @@ test: ## every test that needs no other program, with the race detector
 	go test -race ./...
 	cd benchmarks && go test ./...
 
+integration bench: export PATH := $(PATH):/usr/sbin
+
 integration: ## against real nginx, Caddy, Redis and wrk; and Traefik, if WEIR_TRAEFIK names it
 	go test -count=1 -p 1 -timeout 30m -tags integration -run Integration ./...
 	cd benchmarks && go test -count=1 -tags integration -run Integration ./...
@@ -21,8 +23,10 @@ soak: ## five minutes of mixed load on the daemon
 	go test -count=1 -v -timeout 15m -tags soak -run Soak ./server/internal/integration
 
 fuzz: ## each fuzz target for FUZZTIME
-	set -e; for target in $$(go test -list '^Fuzz' ./fuzz | grep '^Fuzz'); do \
-		go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 0 ./fuzz; \
+	set -e; for package in ./fuzz ./server/internal/wire; do \
+		for target in $$(go test -list '^Fuzz' $$package | grep '^Fuzz'); do \
+			go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 0 $$package; \
+		done; \
 	done
 
 lint: $(LINT) ## gofmt, go build, go vet and golangci-lint, on both modules
