@@ -40,7 +40,17 @@ type cell struct {
 // newRing returns a ring whose committed entries are the given ones.
 func newRing(entries []Entry) *ring {
 	n := uint64(len(entries))
-	r := &ring{cells: make([]cell, max(minCells, 1<<bits.Len64(n)))}
+	var r *ring
+	if n < minCells {
+		// Most keys stay this small. One allocation saves them a cache miss too.
+		small := new(struct {
+			ring
+			store [minCells]cell
+		})
+		r, small.cells = &small.ring, small.store[:]
+	} else {
+		r = &ring{cells: make([]cell, 1<<bits.Len64(n))}
+	}
 	var extra uint64
 	for i, e := range entries {
 		extra += uint64(e.Units) - 1

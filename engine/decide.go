@@ -139,11 +139,11 @@ func (at *place) step(cost int64, mode algorithms.Mode) (uint64, algorithms.Verd
 }
 
 // update replaces a key's word with what change makes of it at the precise time.
-func (s *store) update(fp uint64, change func(at *place) uint64) {
+func (s *store) update(fp uint64, change func(at place) uint64) {
 	var at place
 	for {
 		s.locate(&at, fp)
-		if s.commit(&at, fp, change(&at)) {
+		if s.commit(&at, fp, change(at)) {
 			return
 		}
 	}

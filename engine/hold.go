@@ -68,7 +68,7 @@ func (k Key) refund(r receipt, units int64) {
 		return
 	}
 	s := k.store
-	s.update(k.fp, func(at *place) uint64 {
+	s.update(k.fp, func(at place) uint64 {
 		f := &at.table.Frame
 		r = s.age(r, f.regime)
 		return f.meter.Refund(at.word, at.now, r.Entry, units)

@@ -47,6 +47,6 @@ func (k Key) Reserve(estimate int64) (h Hold, d Decision) {
 
 // Reset is [Limiter.Reset] for this key.
 func (k Key) Reset() {
-	k.store.update(k.fp, func(at *place) uint64 { return min(at.word, algorithms.Rested) })
+	k.store.update(k.fp, func(at place) uint64 { return min(at.word, algorithms.Rested) })
 	k.store.waiters.wake(k.fp)
 }

@@ -182,6 +182,11 @@ func TestDecisionsOnATrackedKeyAllocateNothing(t *testing.T) {
 				if !raceDetector { // under which a Pool drops what it is given
 					h, _ := lim.Reserve("e", 1)
 					h.Settle(1)
+					if lim.Limit().Algorithm != engine.SlidingLog { // which copies for a refund
+						h, _ = lim.Reserve("f", 2)
+						h.Settle(1)
+						lim.Reset("f")
+					}
 				}
 			}
 		}

@@ -12,7 +12,7 @@ const (
 	// Between sweeps passes an eighth of a unit's lifetime, up to maxPause.
 	maxPause = int64(time.Minute)
 	// A table is swept when 1/staleShare of its first sweepSample keys are stale.
-	staleShare  = 4
+	staleShare  = 2
 	sweepSample = 256
 )
 

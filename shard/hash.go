@@ -89,8 +89,10 @@ func (h *Hasher) String(key string) uint64 {
 	switch {
 	case uint(n-8) <= 8:
 		a, b = le64(text), le64(text[n-8:])
+	case n > maxDirect:
+		return h.digest(text)
 	case n > 16:
-		return h.long(text)
+		return h.blocks(text, uint64(n))
 	case n >= 4:
 		a, b = le32(text), le32(text[n-4:])
 	case n > 0:
@@ -107,21 +109,30 @@ func (h *Hasher) Uint64(key uint64) uint64 {
 // Addr returns the fingerprint of key without its zone. An IPv4 address and
 // its IPv4-mapped form have the same one.
 func (h *Hasher) Addr(key netip.Addr) uint64 {
-	b := key.As16()
-	return h.fold(nh(h.start(lengthAddr), le64(b[:]), le64(b[8:]), &h.block[0]))
+	// These are the two halves of As16, whose copy would stall the processor.
+	var a, b uint64
+	switch bytes := key.AsSlice(); len(bytes) {
+	case 4:
+		b = 0xffff<<16 | le32(bytes)<<32
+	case 16:
+		a, b = le64(bytes), le64(bytes[8:])
+	}
+	return h.fold(nh(h.start(lengthAddr), a, b, &h.block[0]))
 }
 
-func (h *Hasher) long(key []byte) uint64 {
-	length := uint64(len(key))
-	if length > maxDirect {
-		digest := sha256.Sum256(key)
-		key, length = digest[:], lengthDigest
+func (h *Hasher) digest(key []byte) uint64 {
+	digest := sha256.Sum256(key)
+	return h.blocks(digest[:], lengthDigest)
+}
+
+// blocks hashes from 17 to maxDirect bytes. The last block overlaps the one before it.
+func (h *Hasher) blocks(key []byte, length uint64) uint64 {
+	last := uint(len(key)-1) / 16 % uint(len(h.block))
+	s := nh(h.start(length), le64(key[len(key)-16:]), le64(key[len(key)-8:]), &h.block[last])
+	whole := unsafe.Slice((*[16]byte)(key), last)
+	for i := range whole {
+		s = nh(s, le64(whole[i][:]), le64(whole[i][8:]), &h.block[i])
 	}
-	s, i := h.start(length), 0
-	for rest := key; len(rest) > 16; rest, i = rest[16:], i+1 {
-		s = nh(s, le64(rest), le64(rest[8:]), &h.block[i])
-	}
-	s = nh(s, le64(key[len(key)-16:]), le64(key[len(key)-8:]), &h.block[i])
 	var b [16]byte
 	binary.LittleEndian.PutUint64(b[:], s.lo)
 	binary.LittleEndian.PutUint64(b[8:], s.hi)

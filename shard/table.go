@@ -22,6 +22,8 @@ const (
 	minRoom       = 4
 )
 
+const pageSlots = 4096 / int(unsafe.Sizeof(Slot{}))
+
 // Slot is a key and its word.
 //
 // In a table, Fingerprint is written once, by CAS from 0, and slots are taken
@@ -114,6 +116,10 @@ func (t *Table[F]) Claim(fp uint64) *uint64 {
 // yet shared. It stops and reports false if a fingerprint comes twice.
 func (t *Table[F]) Fill(keys []Slot) bool {
 	t.taken.Store(int64(len(keys)))
+	// A fresh page that is read before it is written faults twice.
+	for i := 0; i < len(t.slots); i += pageSlots {
+		t.slots[i] = Slot{}
+	}
 	for _, key := range keys {
 		i := home(key.Fingerprint, len(t.slots))
 		for t.slots[i].Fingerprint != 0 {
