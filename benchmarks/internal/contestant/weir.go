@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/binary"
 	"net/netip"
-	"slices"
 	"unsafe"
 
 	"github.com/weir/weir/benchmarks/internal/measure"
@@ -157,7 +156,9 @@ func TakeBatch(size int) Verb {
 	return func(l *engine.Limiter) measure.Loop {
 		out := make([]engine.Decision, size)
 		return func(keys []string) (n int) {
-			for batch := range slices.Chunk(keys, size) {
+			for len(keys) > 0 {
+				batch := keys[:min(size, len(keys))]
+				keys = keys[len(batch):]
 				l.TakeBatch(batch, 1, out[:len(batch)])
 				for i := range batch {
 					n += count(out[i].Allowed)

@@ -26,7 +26,9 @@ func core(c Config) ([]*result.Table, error) {
 	admit := speedTable("admit", "Admissions, keys in use",
 		"`Allow` on the token bucket and the sliding counter, under a monthly limit that admits every call and leaves every key with usage.")
 	rest := speedTable("rested", "Admissions, keys at rest",
-		"The same under a limit of a billion a second, so that a bucket is full again by its next call. Weir may sweep such keys and insert them anew.")
+		"The same under a limit of a billion a second, so that a bucket is full again by its next call. "+
+			"Weir sweeps such keys once they have been idle for a second, so before each of its turns all are called once, untimed. "+
+			"A call on a key that was swept costs what a [new key](#keys-that-are-always-new) does.")
 	long := speedTable("deny-long", "Denials with a long wait", "Every key has spent a limit of one a year.")
 	short := speedTable("deny-short", "Denials with a short wait",
 		"The limit is one in 400 ms, so Weir reads the precise clock before it denies. At least 99% of the calls are denied. "+
@@ -56,11 +58,7 @@ func core(c Config) ([]*result.Table, error) {
 				h.Ratio("counter / best peer", counter, peer, lead)
 				h.Ratio("bucket / floor", bucket, "floor", noTarget)
 				h.Ratio("counter / floor", counter, "floor", noTarget)
-				if l == rested {
-					h.checkAllocations(noTarget, bucket, counter) // swept keys are inserted anew
-				} else {
-					h.checkAllocations(none, bucket, counter)
-				}
+				h.checkAllocations(none, bucket, counter)
 			}}
 		}
 		races = append(races, contest(admit, inUse, 3), contest(rest, rested, 3), contest(long, longWait, 3))
