@@ -224,3 +224,42 @@ func TestTheDefaultStateFile(t *testing.T) {
 		}
 	}
 }
+
+func TestAnUnrelatedFileIsRefusedAndDamageIsNot(t *testing.T) {
+	const notes = "first line\nsecond line\n"
+	good := string(must(os.ReadFile("testdata/format-1.state")))
+	for _, c := range []struct {
+		name, data      string
+		used, unrelated bool
+	}{
+		{name: "notes", data: notes, unrelated: true},
+		{name: "other.yaml", data: "limits: {a: 1/s}", unrelated: true},
+		{name: "statement", data: "%PDF-1.7\x00", unrelated: true},
+		{name: "app.db", data: "SQLite format 3\x00", unrelated: true},
+		{name: "notes.txt", data: notes, used: true},
+		{name: "weir.state", data: notes},
+		{name: "weir.json"},
+		{name: "weir.json", data: good[:5]},
+		{name: "weir.db", data: good[:100]},
+		{name: "weir.db", data: "XXXXXXXXXXXX" + good[12:]},
+		{name: "weir.db", data: "\x00\xff\x13\x37"},
+		{name: "weir.db", data: strings.Repeat("garbage\n", 100)},
+	} {
+		cfg, dir := configFor(t, testRules), t.TempDir()
+		cfg.Listen, cfg.Admin, cfg.StateFile = "127.0.0.1:0", Off, filepath.Join(dir, c.name)
+		if c.used {
+			_ = start(t, cfg).stop()
+		}
+		writeFile(t, cfg.StateFile, c.data)
+		kept := cfg.StateFile
+		if !c.unrelated {
+			_ = start(t, cfg).stop()
+			kept += ".damaged-1"
+		} else if _, err := New(cfg); err == nil || !strings.Contains(err.Error(), "not a state file") || len(must(os.ReadDir(dir))) != 1 {
+			t.Errorf("%s: %v, leaving %v", c.name, err, must(os.ReadDir(dir)))
+		}
+		if data, err := os.ReadFile(kept); err != nil || string(data) != c.data {
+			t.Errorf("%s holding %.20q was not kept: %v", c.name, c.data, err)
+		}
+	}
+}

@@ -16,6 +16,9 @@ import (
 // ErrInUse reports that another process holds the file.
 var ErrInUse = errors.New("another weir is using the state file")
 
+// lockSuffix names the lock, an empty file that stays beside the state file.
+const lockSuffix = ".lock"
+
 // File is a state file on disk. It is not safe for concurrent use.
 type File struct {
 	path string
@@ -23,7 +26,7 @@ type File struct {
 }
 
 // At returns the state file at path, which need not exist yet. It refuses to
-// stand in for a folder or a device, which saving would replace.
+// stand in for a folder, a device or a file of another kind, which saving would replace.
 func At(path string) (*File, error) {
 	if target, err := filepath.EvalSymlinks(path); err == nil {
 		path = target
@@ -31,7 +34,10 @@ func At(path string) (*File, error) {
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return nil, fmt.Errorf("the state file %s is not a regular file", path)
 	}
-	return &File{path: path, lock: flock.New(path + ".lock")}, nil
+	if foreign(path) {
+		return nil, fmt.Errorf("%s exists and is not a state file: name another file, or move this one away", path)
+	}
+	return &File{path: path, lock: flock.New(path + lockSuffix)}, nil
 }
 
 // Path returns where the file is.
