@@ -37,12 +37,12 @@ func FuzzDaemonBatchBody(f *testing.F) {
 }
 
 // FuzzDaemonQuery sends parameters to every route that takes them, in the query
-// or as a form.
+// or as a body.
 func FuzzDaemonQuery(f *testing.F) {
 	verbs := []string{"take", "peek", "charge", "reserve", "settle"}
 	for i, seed := range []string{
 		"key=alice", "limit=login&key=a+b%ff&cost=1", "key=k&cost=99999999999999999999", "key=k&ttl=2+days", "id=00112233445566778899aabbccddeeff&cost=0",
-		"key=%", "key=a&key=b", "key=a#b", "key=a b\r\n",
+		"key=%", "key=a&key=b", "key=a#b", "key=a b\r\n", `{"key": "a", "cost": 2}`,
 	} {
 		f.Add(uint8(i), seed, i%2 == 1)
 	}
@@ -57,7 +57,7 @@ func FuzzDaemonQuery(f *testing.F) {
 		if a.Allowed != (a.status == 200) && name != "settle" {
 			t.Fatalf("status %d, allowed %t", a.status, a.Allowed)
 		}
-		if a.status == 200 && name != "settle" && !strings.Contains(params, "key=") {
+		if a.status == 200 && name != "settle" && !strings.Contains(params, "key=") && !strings.HasPrefix(string(body), "{") {
 			t.Fatal("decided without a key")
 		}
 	})

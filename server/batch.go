@@ -39,7 +39,11 @@ func (s *Server) batch(ctx *fasthttp.RequestCtx) error {
 		return err
 	}
 	if len(b.Requests) == 0 {
-		sendBody(ctx, append(takeBody(ctx), `{"results":[]}`...))
+		body := append(takeBody(ctx), '{')
+		if b.All {
+			body = append(body, `"allowed":true,`...)
+		}
+		sendBody(ctx, append(body, `"results":[]}`...))
 		return nil
 	}
 	if err := s.resolveBatch(b); err != nil {

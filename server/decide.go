@@ -126,22 +126,29 @@ func (s *Server) readDecision(ctx *fasthttp.RequestCtx, p *wire.Params, allowed 
 	return s.limiter(p.Limit)
 }
 
-// readParams takes parameters from the query and from a form body. Any other
-// body is refused, since ignoring it could charge the wrong cost.
+// readParams takes parameters from the query and from a form or JSON body. Any
+// other body is refused, since ignoring it could charge the wrong cost.
 func readParams(ctx *fasthttp.RequestCtx, p *wire.Params, allowed, required wire.Field) error {
 	p.Reset()
 	if err := p.ParseQuery(ctx.URI().QueryString(), allowed); err != nil {
 		return err
 	}
 	if body := ctx.PostBody(); len(body) > 0 {
-		if !bytes.HasPrefix(ctx.Request.Header.ContentType(), []byte("application/x-www-form-urlencoded")) {
-			return withStatus(fasthttp.StatusUnsupportedMediaType, errors.New("send the parameters in the query or as a form; JSON goes to /v1/batch"))
-		}
-		if err := p.ParseQuery(body, allowed); err != nil {
+		if err := readBody(p, ctx.Request.Header.ContentType(), body, allowed); err != nil {
 			return err
 		}
 	}
 	return p.Require(required)
+}
+
+func readBody(p *wire.Params, contentType, body []byte, allowed wire.Field) error {
+	switch {
+	case body[0] == '{' || bytes.HasPrefix(contentType, []byte(jsonType)): // curl -d calls JSON a form
+		return p.ParseJSON(body, allowed)
+	case bytes.HasPrefix(contentType, []byte("application/x-www-form-urlencoded")):
+		return p.ParseQuery(body, allowed)
+	}
+	return withStatus(fasthttp.StatusUnsupportedMediaType, errors.New("send the parameters in the query, as a form or as a JSON object"))
 }
 
 func (s *Server) limiter(name string) (*rules.Limiter, error) {

@@ -66,7 +66,11 @@ func TestBadRequestsNameTheCauseAndChargeNothing(t *testing.T) {
 		{"POST /v1/reserve?key=k&ttl=soon", 400, "ttl"},
 		{"POST /v1/settle?id=00", 400, "missing cost"},
 		{"POST /v1/settle?id=00&cost=1", 404, "unknown"},
-		{`POST /v1/take?key=k {"cost":2}`, 415, "query"},
+		{`POST /v1/take?key=k cost: 2`, 415, "query"},
+		{`POST /v1/take?key=k {"key":"j"}`, 400, "twice"},
+		{`POST /v1/take {"key":7}`, 400, "a string for key"},
+		{`POST /v1/take {"key":"k","reserve":true}`, 400, "unknown parameter"},
+		{`POST /v1/take {"key":"k"} {}`, 400, "nothing more"},
 		{"GET /v1/charge?key=k", 405, "POST"},
 		{"HEAD /v1/take?key=k", 405, ""},
 		{"GET /v1/auth/nginx/../../take?key=k", 404, "/v1/take"},
@@ -213,4 +217,20 @@ func TestForwardAuth(t *testing.T) {
 	}
 	d.auth("nginx", "/api/x", "203.0.113.0", "X-API-Key: k-paid-1").want(200)
 	d.do("GET /v1/auth/nginx", "X-Original-URI: /api/x").want(400, "X-Forwarded-Uri")
+}
+
+func TestParametersAsJSON(t *testing.T) {
+	d := start(t, Config{})
+	d.do(`POST /v1/take {"key":"k","cost":10}`).want(200, `"remaining":90`)
+	for _, empty := range []string{"{}", "null", " {}\n"} { // as some clients send with every POST
+		d.do("POST /v1/peek?key=k "+empty, "Content-Type: application/json; charset=utf-8").want(200, `"remaining":90`)
+	}
+	id := d.do(`POST /v1/reserve?key=k {"cost":50,"ttl":"1min"}`).want(200, `"remaining":40`).decision().ID
+	d.do(`POST /v1/settle {"id":"`+id+`","cost":null}`).want(400, "missing cost")
+	d.do(`POST /v1/settle {"id":"`+id+`","cost":5}`).want(200, `"settled":true`)
+	d.do("GET /v1/peek?key=k").want(200, `"remaining":85`)
+}
+
+func TestAnEmptyBatchOfAllIsAllowed(t *testing.T) {
+	start(t, Config{}).do(`POST /v1/batch {"requests":[],"all":true}`).want(200, `{"allowed":true,"results":[]}`)
 }

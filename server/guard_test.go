@@ -195,3 +195,12 @@ func TestShutdownAnswersARequestInFlightAndSavesIt(t *testing.T) {
 	}
 	start(t, cfg).do("GET /v1/take?key=k").want(429)
 }
+
+func TestAnHTTP10ClientNeedsNoHost(t *testing.T) {
+	d := start(t, Config{})
+	for request, want := range map[string]int{"": 200, firefox + "\r\n": 403} {
+		if _, status := begin(t, d.Addr(), "GET /v1/take?key=k HTTP/1.0\r\n"+request+"\r\n"); status() != want {
+			t.Errorf("with %q: not %d", request, want)
+		}
+	}
+}

@@ -19,8 +19,9 @@ import (
 // The reasons for a refusal.
 var (
 	ErrToken   = errors.New("this route needs the daemon's token: send Authorization: Bearer TOKEN")
-	ErrBrowser = errors.New("requests from web browsers are refused: call this from a program such as curl")
-	ErrHost    = errors.New("the Host header must be localhost or a loopback address, which rules out DNS rebinding")
+	ErrBrowser = errors.New("requests from web browsers are refused: call this from a program such as curl, " +
+		"with no Origin, Sec-Fetch-Site or browser's User-Agent; or give the daemon a token and send that")
+	ErrHost = errors.New("the Host header must be localhost or a loopback address, which rules out DNS rebinding: call the daemon as 127.0.0.1")
 )
 
 // Token checks a request's bearer token in constant time.
@@ -42,7 +43,8 @@ func Token(h *fasthttp.RequestHeader, token []byte) error {
 // An address typed into the browser may read, but not spend: a site can
 // redirect such a navigation, and it still counts as typed.
 func NoPage(h *fasthttp.RequestHeader, readOnly bool) error {
-	if name, _ := splitHost(h.Host()); !isLoopback(name) {
+	// Every browser sends Host; a bare HTTP/1.0 client need not.
+	if name, _ := splitHost(h.Host()); len(h.Host()) > 0 && !isLoopback(name) {
 		return ErrHost
 	}
 	var browser, typed bool

@@ -56,9 +56,27 @@ func (b *Batch) parseRequests(s *scanner) {
 
 func (p *Params) parseEntry(s *scanner) {
 	p.Reset()
+	p.parseObject(s, Limit|Key|Cost|TTL|reserve)
+	s.fail(p.Require(Key))
+	if p.given&TTL != 0 && !p.Reserve {
+		s.fail(errors.New(`ttl needs "reserve": true`))
+	}
+}
+
+// ParseJSON is [Params.ParseQuery] for a JSON object, or null. It overwrites body.
+func (p *Params) ParseJSON(body []byte, allowed Field) error {
+	s := scanner{data: body}
+	if !s.literal("null") {
+		p.parseObject(&s, allowed)
+	}
+	s.end()
+	return s.err
+}
+
+func (p *Params) parseObject(s *scanner, allowed Field) {
 	var null Field
 	for more := s.open('{', '}'); more; more = s.next('}') {
-		f, err := p.claim(s.name(), Limit|Key|Cost|TTL|reserve)
+		f, err := p.claim(s.name(), allowed)
 		switch {
 		case err != nil:
 		case s.literal("null"):
@@ -67,14 +85,12 @@ func (p *Params) parseEntry(s *scanner) {
 			p.Reserve = s.boolean()
 		case f == Cost:
 			err = p.set(f, s.number())
+		case s.peek() != '"':
+			s.expected("a string for " + f.String())
 		default:
 			err = p.set(f, s.text())
 		}
 		s.fail(err)
 	}
 	p.given &^= null
-	s.fail(p.Require(Key))
-	if p.given&TTL != 0 && !p.Reserve {
-		s.fail(errors.New(`ttl needs "reserve": true`))
-	}
 }
