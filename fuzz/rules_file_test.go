@@ -59,7 +59,9 @@ func FuzzRulesFile(f *testing.F) {
 			return
 		}
 		report, err := config.Check()
-		if err != nil {
+		if e, ok := errors.AsType[*rules.Error](err); ok && strings.Contains(e.Field, ".tier[") {
+			return // a tier that only a callback could give
+		} else if err != nil {
 			t.Fatal(err)
 		}
 		set, err := rules.New(config)

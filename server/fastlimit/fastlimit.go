@@ -46,9 +46,9 @@ func WithDenial(f func(*fasthttp.RequestCtx, rules.Result)) Option {
 	return func(m *middleware) { m.deny = f }
 }
 
-// WithSettle names the limits that handlers may [Settle].
+// WithSettle lets handlers [Settle] the named limits, or with no names all.
 func WithSettle(limits ...string) Option {
-	return func(m *middleware) { m.settle = append(m.settle, limits...) }
+	return func(m *middleware) { m.settle = append(m.settle, adapter.Settled(limits)...) }
 }
 
 // WithHeaders writes only these of the rate-limit headers, in place of all.
@@ -168,11 +168,11 @@ func holdsOf(ctx *fasthttp.RequestCtx) *adapter.Holds {
 }
 
 // ErrNotHeld is [Settle]'s error when the request has no open charge to the
-// limit: [WithSettle] does not name it, no rule charged it, or it is settled already.
+// limit: [WithSettle] does not cover it, no rule charged it, or it is settled already.
 var ErrNotHeld = adapter.ErrNotHeld
 
 // Settle corrects what the request was charged to the limit, which [WithSettle]
-// must name. A cost of 0 refunds it, as for a login that succeeded; a cost above
+// must cover. A cost of 0 refunds it, as for a login that succeeded; a cost above
 // the rule's is charged even into debt. Call it before the handler returns. The
 // error is [ErrNotHeld], rules.ErrShared, or a negative cost.
 func Settle(ctx *fasthttp.RequestCtx, limit string, cost int64) error {

@@ -96,7 +96,7 @@ func TestServerThatKeepsHeaderNamesVerbatim(t *testing.T) {
 
 func TestSettle(t *testing.T) {
 	cost := int64(0)
-	h := limit(t, "limits: {a: {rate: 10/day, burst: 10}}\nrules: [{limit: a, cost: 2}]", fastlimit.WithSettle("a"))(func(ctx *fasthttp.RequestCtx) {
+	h := limit(t, "limits: {a: {rate: 10/day, burst: 10}}\nrules: [{limit: a, cost: 2}]", fastlimit.WithSettle())(func(ctx *fasthttp.RequestCtx) {
 		if cost >= 0 && fastlimit.Settle(ctx, "a", cost) != nil {
 			t.Error("the charge was not held")
 		}

@@ -111,6 +111,15 @@ func TestSettleThroughNestedMiddleware(t *testing.T) {
 	expect(t, h, "/", 429)
 }
 
+func TestWithSettleAloneCoversEveryLimit(t *testing.T) {
+	h := httplimit.PerIP(1, time.Hour, httplimit.WithSettle())(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		if err := httplimit.Settle(r, "default", 0); err != nil {
+			t.Error(err)
+		}
+	}))
+	expect(t, h, "/", 200, 200, 200)
+}
+
 func TestPathIsTheClientsOwn(t *testing.T) {
 	limited := httplimit.New(newSet(t, "limits: {a: {rate: 1/h, burst: 1}}\nrules: [{path: /v1/x, limit: a}]"))(nothing)
 	expect(t, http.StripPrefix("/v1", limited), "/v1/x", 200, 429)

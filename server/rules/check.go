@@ -33,13 +33,20 @@ type LimitReport struct {
 }
 
 // Check validates the configuration and describes it, without putting it in
-// force. A mistake in it is an [*Error].
+// force. A mistake in it is an [*Error]. Check knows of no callback, so unlike
+// [New] it wants a callback's tiers declared in Clients.Tiers.
 func (c *Config) Check() (*Report, error) {
 	p, err := compile(c)
 	if err != nil {
 		return nil, err
 	}
+	if p.callbackTier != nil {
+		return nil, p.callbackTier
+	}
 	report := &Report{APIKeys: len(p.clients.plain) + len(p.clients.hashed)}
+	if p.noNodes != nil {
+		report.Warnings = append(report.Warnings, p.noNodes)
+	}
 	warn := func(field, cause, fix string) {
 		report.Warnings = append(report.Warnings, c.source.errorAt(field, cause, fix))
 	}

@@ -87,6 +87,7 @@ func (c *compiler) compileClients() {
 	if in.File != "" {
 		c.readClientsFile(listed)
 	}
+	c.definedTiers = slices.Sorted(maps.Keys(d.tiers))
 }
 
 func (c *compiler) headerName(field, name string) string {
@@ -168,6 +169,28 @@ func (c *compiler) declareTier(name string, at Error) tier {
 		d.tiers[name], d.origins = t, append(d.origins, tierOrigin{name, at})
 	}
 	return t
+}
+
+// tierOf returns the tier that a rule names. Where tiers come from a proxy or a
+// callback and none is declared, the rules define them, unless the name looks
+// like a slip.
+func (c *compiler) tierOf(field, name string) tier {
+	if t, known := c.plan.clients.tiers[name]; known || c.err != nil {
+		return t
+	}
+	in := &c.Clients
+	undefined := c.source.errorAt(field, fmt.Sprintf("the tier %.80q is not defined", name),
+		suggest(name, c.definedTiers)+", or declare it under clients, as in tiers: [NAME]")
+	switch {
+	case len(in.Tiers) > 0 || nearest(name, c.definedTiers) != "":
+		c.err = undefined
+	case in.TierHeader != "":
+	case in.Keys == nil && in.File == "":
+		c.plan.callbackTier = cmp.Or(c.plan.callbackTier, undefined)
+	default:
+		c.err = undefined
+	}
+	return c.declareTier(name, *undefined)
 }
 
 // checkTiersUsed refuses a tier that no rule names: its clients would escape the anonymous rules.

@@ -32,6 +32,11 @@ type plan struct {
 	ipv6Bits  int
 	// What some rule looks at; a request is spared the rest.
 	usesPath, usesHost, usesClient bool
+	// noNodes is set if a limit is shared among an unstated number of nodes.
+	noNodes *Error
+	// callbackTier is set if a rule names a tier that only a program's callback
+	// can give. Where there can be none, it is a mistake.
+	callbackTier *Error
 }
 
 type limitPlan struct {
@@ -43,8 +48,9 @@ type limitPlan struct {
 // compiler keeps the first mistake that it meets.
 type compiler struct {
 	*Config
-	plan *plan
-	err  *Error
+	plan         *plan
+	definedTiers []string // under clients
+	err          *Error
 }
 
 func (c *compiler) fail(field, cause, fix string) {
@@ -140,12 +146,14 @@ func (c *compiler) compileLimit(name string, l Limit) limitPlan {
 		c.fail(field+".max_keys", "the number of keys is negative", "write 1 or more")
 	case l.Shared && (limit.Algorithm == engine.LeakyBucket || limit.Algorithm == engine.SlidingCounter):
 		c.fail(field+".shared", fmt.Sprintf("a %v cannot be shared", limit.Algorithm), "write algorithm: token-bucket, fixed-window or sliding-log")
-	case l.Shared && c.Nodes == 0:
-		c.fail(field+".shared", "each node keeps to its share while Redis is away, but the number of nodes is not given", "add it at the top, as in nodes: 3")
 	}
 	p := limitPlan{SharedSpec: SharedSpec{Name: name, Limit: limit, MaxKeys: l.MaxKeys}, shared: l.Shared, ban: l.Ban}
 	if l.Shared {
-		p.Redis, p.Nodes = c.Redis, c.Nodes
+		p.Redis, p.Nodes = c.Redis, cmp.Or(c.Nodes, 1)
+		if c.Nodes == 0 {
+			c.plan.noNodes = c.source.errorAt(field+".shared",
+				"the number of nodes is not given, so while Redis is away each node admits the whole limit", "add it at the top, as in nodes: 3")
+		}
 	}
 	return p
 }

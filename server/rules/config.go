@@ -24,7 +24,7 @@ type Config struct {
 	Rules []Rule
 	// Redis is the URL of the server that holds the shared limits.
 	Redis string
-	// Nodes is how many nodes share them.
+	// Nodes is how many nodes share them. 0 means 1.
 	Nodes int
 
 	source source
@@ -61,7 +61,8 @@ type Clients struct {
 	// for a client. The proxy must overwrite or remove them on every request.
 	IDHeader, TierHeader string
 	// Tiers declares tiers that no listed key need have: those that come from
-	// an [Identity] or from TierHeader.
+	// an [Identity] or from TierHeader. If it is empty, and either TierHeader is
+	// set or there are no keys, the tiers that the rules name count as declared.
 	Tiers []string
 }
 

@@ -3,7 +3,6 @@ package rules
 import (
 	"bytes"
 	"context"
-	"slices"
 
 	"github.com/weir/weir/engine"
 	"github.com/weir/weir/server/rules/internal/keys"
@@ -130,7 +129,7 @@ func (v *Verdict) enforce(g *generation, req *Request) {
 	for i := range v.charges {
 		if c := &v.charges[i]; !c.rule.shadow {
 			l := g.limiters[c.rule.limit]
-			v.claims = append(v.claims, Claim{l, c.key, c.rule.cost, l.local != nil && slices.Contains(req.Hold, l.Name())})
+			v.claims = append(v.claims, Claim{l, c.key, c.rule.cost, l.local != nil && req.holds(l)})
 		}
 	}
 	if len(v.claims) == 0 {
@@ -152,7 +151,7 @@ func (v *Verdict) enforce(g *generation, req *Request) {
 		if v.Allowed || !r.Allowed {
 			c.note(r)
 		}
-		if v.Allowed && slices.Contains(req.Hold, r.Limiter.Name()) {
+		if v.Allowed && req.holds(r.Limiter) {
 			v.Holds = append(v.Holds, Hold{v.holds[n], r.Limiter, c.rule.cost})
 		}
 		if n == binding {
@@ -175,7 +174,7 @@ func (v *Verdict) observe(g *generation, req *Request) {
 			hold engine.Hold
 			d    engine.Decision
 		)
-		if held = slices.Contains(req.Hold, l.Name()); held && l.local != nil {
+		if held = req.holds(l); held && l.local != nil {
 			hold, d = l.local.Reserve(keys.View(c.key), c.rule.cost)
 		} else {
 			d = l.take(c.key, c.rule.cost)

@@ -103,7 +103,6 @@ func TestMistakesNameLineCauseAndFix(t *testing.T) {
 		{limits + "  a:\n    rate: 5/min\n    brust: 2", 4, `"brust"`, "write burst"},
 		{limits + "  a: {rate: 5/min, shadow: true}", 2, `"shadow"`, "in a rule"},
 		{limits + "  a: {rate: 5/min, ban: 60}", 2, "length of time", "15min"},
-		{limits + "  a: {rate: 5/min, shared: true}", 2, "number of nodes", "nodes: 3"},
 		{limits + "  a: {rate: 5/min, shared: true, algorithm: leaky-bucket}\nnodes: 2", 2, "cannot be shared", "token-bucket"},
 		{limits + "  a: 5/min\n  a: 6/min", 3, "line 2", "keep one"},
 		{limits + "  \"a\\\"b\": 5/min", 2, "cannot name a limit", "letters"},
@@ -117,7 +116,10 @@ func TestMistakesNameLineCauseAndFix(t *testing.T) {
 		{limits + "  a: 5/min\nredis: user:" + secret + "@host", 3, "not a Redis URL", "redis://"},
 		{limits + "  a: 5/min\nrules: {limit: a}", 3, "expected a list", "dash"},
 		{rule + "{path: /a, limit: apis}", 3, `"apis" is not defined`, "write api"},
-		{rule + "{tier: paid, limit: api}", 3, `"paid" is not defined`, "tiers: [NAME]"},
+		{rule + "{tier: [free, paid], limit: api}\nclients: {keys: {k: free}}", 3, `"paid" is not defined`, "tiers: [NAME]"},
+		{rule + "{tier: [free, paid], limit: api}\nclients: {tiers: free}", 3, `"paid" is not defined`, "tiers: [NAME]"},
+		{rule + "{tier: anonymus, limit: api}", 3, `"anonymus" is not defined`, "write anonymous"},
+		{rule + "limit: api\n    key: header: X-Org", 4, "not valid YAML", "header:X-Org"},
 		{rule + "limit: api\n    cost: 6", 4, "can never fit", "1 to 5"},
 		{rule + "{limit: api, cost: 0}", 3, "too small", "1 or more"},
 		{rule + "{limit: api, rate: 5/min}", 3, `"rate"`, "in a limit"},
@@ -216,4 +218,41 @@ func TestHeaderKeyNeedsARuleBesideIt(t *testing.T) {
 		report := check(t, "limits: {a: 5/min}\nclients: {tiers: paid}\nrules: [{tier: [paid, anonymous], path: /api/x, limit: a, key: 'header:X-Org'}, "+beside+"]")
 		equal(t, beside, len(report.Warnings), warnings)
 	}
+}
+
+func TestRulesDefineTheTiersOfACallbackOrProxy(t *testing.T) {
+	const text = "limits: {few: 1/min, more: 2/min}\nrules: [{tier: anonymous, limit: few}, {tier: [tier1, tier2], limit: more}]\n"
+	f := start(t, text)
+	for tier, want := range map[string]string{"tier2": "more", "gold": "few"} {
+		var v rules.Verdict
+		f.Decide(&rules.Request{Identity: rules.Identity{Client: "ann", Tier: tier}}, &v)
+		equal(t, tier, v.Limiter.Name(), want)
+	}
+	equal(t, "logged", strings.Contains(f.log.String(), "only a callback"), true)
+
+	_, checked := parse(t, text).Check()
+	_, served := rules.New(parse(t, text), rules.BehindProxy())
+	for _, err := range []error{checked, served} {
+		if err == nil || !strings.Contains(err.Error(), `rules.yaml:2: rules[1].tier[0]: the tier "tier1" is not defined`) {
+			t.Errorf("with no callback: %v", err)
+		}
+	}
+
+	f = start(t, text+"clients: {id_header: X-User, tier_header: X-Tier}", rules.BehindProxy())
+	f.expect("AAD", "/ 127.0.0.1", "X-User: ann", "X-Tier: tier1")
+}
+
+func TestSharingWithoutNodesAssumesOne(t *testing.T) {
+	const text = "redis: redis://127.0.0.1:6379\nlimits: {a: {rate: 2/min, shared: true}}\nrules: [{limit: a}]"
+	p := check(t, text).Warnings
+	if len(p) != 1 || p[0].Line != 2 || !strings.Contains(p[0].Fix, "nodes: 3") {
+		t.Errorf("warnings: %v", p)
+	}
+	f := start(t, text, withRemotes)
+	f.expect("AAD", "/")
+	equal(t, "logged", strings.Contains(f.log.String(), "assuming one node"), true)
+}
+
+func TestMethodsOfCachesAreNoSlips(t *testing.T) {
+	check(t, "limits: {a: 1/s}\nrules: [{limit: a, method: [PURGE, ban, TRACK]}]")
 }

@@ -2,6 +2,7 @@ package rules
 
 import (
 	"net/netip"
+	"slices"
 	"strings"
 
 	"github.com/weir/weir/server/rules/internal/address"
@@ -22,8 +23,13 @@ type Request struct {
 	Header HeaderSource
 	// Identity is what the embedding program has verified.
 	Identity Identity
-	// Hold names the limits whose charges the caller will settle; see [Verdict].
+	// Hold names the limits whose charges the caller will settle, or has "*" for
+	// all; see [Verdict].
 	Hold []string
+}
+
+func (r *Request) holds(l *Limiter) bool {
+	return slices.ContainsFunc(r.Hold, func(name string) bool { return name == "*" || name == l.Name() })
 }
 
 // HeaderSource gives the rules the headers that they ask for: X-Forwarded-For,

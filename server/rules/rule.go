@@ -122,9 +122,9 @@ func describe(in *Rule) string {
 var (
 	validMethod = regexp.MustCompile(`^[A-Z][A-Z_-]*$`)
 	validHost   = regexp.MustCompile(`^((\*\.)?[a-z0-9_-]+(\.[a-z0-9_-]+)*|\[[0-9a-f:.]+\])$`)
-	// The methods of HTTP and WebDAV, and PURGE. Any other is taken for a slip if it is close to one.
+	// The methods of HTTP and WebDAV, and those of caches. Any other is taken for a slip if it is close to one.
 	usualMethods = strings.Fields(`GET HEAD POST PUT PATCH DELETE OPTIONS CONNECT TRACE QUERY PURGE LINK UNLINK BIND
-		PROPFIND PROPPATCH MKCOL COPY MOVE LOCK UNLOCK SEARCH REPORT MERGE LIST`)
+		PROPFIND PROPPATCH MKCOL COPY MOVE LOCK UNLOCK SEARCH REPORT MERGE LIST BAN TRACK`)
 )
 
 func (c *compiler) compileMatchers(field string, in *Rule, r *rule) {
@@ -154,12 +154,7 @@ func (c *compiler) compileMatchers(field string, in *Rule, r *rule) {
 		r.hosts = append(r.hosts, strings.TrimPrefix(host, "*"))
 	}
 	for i, name := range in.Tier {
-		t, known := c.plan.clients.tiers[name]
-		if !known && c.err == nil {
-			c.fail(item(field+".tier", i), fmt.Sprintf("the tier %.80q is not defined", name),
-				suggest(name, slices.Sorted(maps.Keys(c.plan.clients.tiers)))+", or declare it under clients, as in tiers: [NAME]")
-		}
-		r.tiers = append(r.tiers, t)
+		r.tiers = append(r.tiers, c.tierOf(item(field+".tier", i), name))
 	}
 	r.ips = c.ranges(field+".ip", in.IP, nil)
 }

@@ -85,6 +85,9 @@ func (s *Set) build(next, old *generation, src *source) *Error {
 	if len(next.rules) == 0 && len(old.rules) > 0 {
 		return src.errorAt("rules", "no rule is left, so nothing would be limited", "keep at least one, or restart to run without rules")
 	}
+	if s.behindProxy && next.callbackTier != nil {
+		return next.callbackTier
+	}
 	counts := make(map[string]*counters, len(old.rules))
 	for i, r := range old.rules {
 		counts[r.name] = old.ruleCounts[i]
@@ -186,6 +189,12 @@ func (s *Set) release(g, kept *generation) {
 }
 
 func (s *Set) logChanges(old, next *generation) {
+	if next.noNodes != nil {
+		s.logger().Warn("assuming one node", "why", next.noNodes)
+	}
+	if next.callbackTier != nil {
+		s.logger().Warn("only a callback can put a client in this tier", "why", next.callbackTier)
+	}
 	for _, l := range next.limiters {
 		switch was := old.byName[l.Name()]; {
 		case was == nil:

@@ -71,6 +71,7 @@ var strays = []struct {
 }{
 	{regexp.MustCompile(`(?m)^ *\t[ \t]*[^\s#]`), "indent with spaces, not tabs"},
 	{regexp.MustCompile(`(?m)^[^#\n]*\x{A0}`), "replace the no-break space on this line with a plain one"},
+	{regexp.MustCompile(`(?m)^[ -]*key: +(header|value): +\S`), "write no space after the second colon, as in key: header:X-Org"},
 	{regexp.MustCompile("(?m)^```"), "remove the ``` lines"},
 	{regexp.MustCompile(`[\x00-\x08\x0B\x0C\x0E-\x1F\x7F\x{FFFD}]`), "save the file as UTF-8 text"},
 }

@@ -50,8 +50,16 @@ func AllBut(headers []rules.Header) Omitted {
 // Has reports whether h is left out.
 func (o Omitted) Has(h rules.Header) bool { return o&(1<<h) != 0 }
 
+// Settled returns the value of rules.Request.Hold for WithSettle's arguments.
+func Settled(limits []string) []string {
+	if len(limits) == 0 {
+		return []string{"*"}
+	}
+	return limits
+}
+
 // ErrNotHeld is Settle's error when there is no charge to settle.
-var ErrNotHeld = errors.New("the request has no open charge to this limit: WithSettle does not name it, no rule charged it, or it is settled already")
+var ErrNotHeld = errors.New("the request has no open charge to this limit: the middleware lacks the option WithSettle for it, no rule charged it, or it is settled already")
 
 // Holds are a request's open charges in one middleware, and in those around it.
 type Holds struct {
