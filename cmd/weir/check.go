@@ -2,8 +2,10 @@ package main
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 
 	"github.com/alecthomas/kong"
 
@@ -15,6 +17,7 @@ type checkCmd struct {
 	File   string `arg:"" optional:"" help:"The rules file."`
 	Config string `short:"c" placeholder:"FILE" help:"The rules file, as serve and explain take it."`
 	Strict bool   `help:"Fail on a warning too."`
+	JSON   bool   `help:"Print JSON instead of a table."`
 }
 
 var checkTable = table[rules.LimitReport]{
@@ -45,18 +48,27 @@ func (c *checkCmd) Run(k *kong.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := checkTable.print(k.Stdout, report.Limits, false); err != nil {
-		return err
+	if c.JSON {
+		err = json.NewEncoder(k.Stdout).Encode(checked(report))
+	} else {
+		err = printReport(k.Stdout, report)
 	}
-	fmt.Fprintln(k.Stdout)
-	for _, warning := range report.Warnings {
-		fmt.Fprintln(k.Stdout, "warning:", warning)
-	}
-	if c.Strict && len(report.Warnings) > 0 {
+	switch {
+	case err == nil && c.Strict && len(report.Warnings) > 0:
 		return fmt.Errorf("%s has %s", file, counted(len(report.Warnings), "warning"))
+	case err == nil && !c.JSON:
+		_, err = fmt.Fprintf(k.Stdout, "Valid: %s, %s, %s.\n",
+			counted(len(report.Limits), "limit"), counted(len(report.Rules), "rule"), counted(report.APIKeys, "API key"))
 	}
-	_, err = fmt.Fprintf(k.Stdout, "Valid: %s, %s, %s.\n",
-		counted(len(report.Limits), "limit"), counted(len(report.Rules), "rule"), counted(report.APIKeys, "API key"))
+	return err
+}
+
+func printReport(w io.Writer, report *rules.Report) error {
+	err := checkTable.print(w, report.Limits, false)
+	fmt.Fprintln(w)
+	for _, warning := range report.Warnings {
+		fmt.Fprintln(w, "warning:", warning)
+	}
 	return err
 }
 

@@ -2,10 +2,12 @@ package main
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -15,7 +17,7 @@ import (
 )
 
 type explainCmd struct {
-	Request []string          `arg:"" name:"[METHOD] URL" help:"The request: a path or a URL, after its method unless that is GET."`
+	Request []string          `arg:"" name:"[FILE] [METHOD] URL" help:"The rules file, unless --config names it; the method, unless it is GET; and a path or a URL."`
 	Config  string            `short:"c" placeholder:"FILE" help:"The rules file. Without one, the daemon's built-in rules."`
 	IP      string            `name:"ip" default:"203.0.113.7" placeholder:"ADDRESS" help:"The peer's address, or unix (default: ${default})."`
 	Header  []string          `short:"H" sep:"none" placeholder:"'NAME: VALUE'" help:"A request header; repeat for more."`
@@ -23,7 +25,11 @@ type explainCmd struct {
 	Tier    string            `placeholder:"NAME" help:"That client's tier."`
 	Value   map[string]string `mapsep:"none" placeholder:"NAME=VALUE" help:"A value that the callback supplies; repeat for more."`
 	Daemon  bool              `help:"Trust a loopback or Unix peer, as the daemon's /v1/auth routes do."`
+	JSON    bool              `help:"Print JSON instead of a table."`
 }
+
+// methodName tells a method from a file's name.
+var methodName = regexp.MustCompile(`^[A-Za-z_-]+$`)
 
 var explainTable = table[rules.RuleMatch]{
 	"LINE\tRULE\tLIMIT\tKEY\tEFFECT", "No rule matches, so the request is not limited.",
@@ -45,6 +51,9 @@ var explainTable = table[rules.RuleMatch]{
 }
 
 func (c *explainCmd) Run(k *kong.Context) error {
+	if first := c.Request[0]; len(c.Request) > 1 && c.Config == "" && !methodName.MatchString(first) {
+		c.Config, c.Request = first, c.Request[1:]
+	}
 	req, err := c.request()
 	if err != nil {
 		return err
@@ -62,6 +71,12 @@ func (c *explainCmd) Run(k *kong.Context) error {
 	e, err := config.Explain(req, opts...)
 	if err != nil {
 		return err
+	}
+	if c.JSON {
+		return json.NewEncoder(k.Stdout).Encode(explained(e))
+	}
+	if c.Config == "" {
+		fmt.Fprintln(k.Stdout, "Under the built-in rules; --config names a file.")
 	}
 	from, who := "a Unix socket", "not verified"
 	if e.Address.IsValid() {
@@ -82,7 +97,7 @@ func (c *explainCmd) request() (*rules.Request, error) {
 	if len(words) == 1 {
 		words = []string{http.MethodGet, words[0]}
 	}
-	if len(words) != 2 || !strings.Contains(words[1], "/") {
+	if len(words) != 2 || !methodName.MatchString(words[0]) || !strings.Contains(words[1], "/") {
 		return nil, errors.New("give one request, as in: weir explain --config rules.yaml POST /login")
 	}
 	if c.Tier != "" && c.Client == "" {

@@ -1,0 +1,69 @@
+package main
+
+import (
+	"net/netip"
+
+	"github.com/weir/weir/server/rules"
+)
+
+// checkJSON is what check prints for scripts. No list in it is null.
+type checkJSON struct {
+	Limits   []limitJSON `json:"limits"`
+	Rules    []string    `json:"rules"`
+	APIKeys  int         `json:"apiKeys"`
+	Warnings []string    `json:"warnings"`
+}
+
+type limitJSON struct {
+	Limit     string `json:"limit"`
+	Algorithm string `json:"algorithm"`
+	Rate      int64  `json:"rate"`
+	PeriodMs  int64  `json:"periodMs"`
+	Capacity  int64  `json:"capacity"`
+	Peak      int64  `json:"mostInOnePeriod"`
+	BanMs     int64  `json:"banMs"`
+	Shared    bool   `json:"shared"`
+}
+
+func checked(r *rules.Report) checkJSON {
+	out := checkJSON{Rules: append([]string{}, r.Rules...), APIKeys: r.APIKeys, Warnings: []string{}}
+	for _, l := range r.Limits {
+		out.Limits = append(out.Limits, limitJSON{
+			l.Name, l.Limit.Algorithm.String(), l.Limit.Rate, l.Limit.Per.Milliseconds(), l.Limit.Capacity(), l.Peak, l.Ban.Milliseconds(), l.Shared,
+		})
+	}
+	for _, warning := range r.Warnings {
+		out.Warnings = append(out.Warnings, warning.Error())
+	}
+	return out
+}
+
+// explainJSON is what explain prints for scripts.
+type explainJSON struct {
+	Address netip.Addr  `json:"address"`
+	Client  string      `json:"client"`
+	Tier    string      `json:"tier"`
+	Rules   []matchJSON `json:"rules"`
+}
+
+type matchJSON struct {
+	Rule   string `json:"rule"`
+	Line   int    `json:"line"`
+	Limit  string `json:"limit"`
+	Key    string `json:"key"`
+	Cost   int64  `json:"cost"`
+	Exempt bool   `json:"exempt"`
+	Shadow bool   `json:"shadow"`
+}
+
+func explained(e *rules.Explanation) explainJSON {
+	out := explainJSON{e.Address, e.Client, e.Tier, []matchJSON{}}
+	for _, m := range e.Rules {
+		row := matchJSON{m.Rule, m.Line, m.Limit, "", m.Cost, m.Exempt, m.Shadow}
+		if !m.Exempt {
+			row.Key = m.Key.String()
+		}
+		out.Rules = append(out.Rules, row)
+	}
+	return out
+}
