@@ -150,3 +150,10 @@ func TestASharedLimitWithoutItsRedis(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestTheClientSaysWhenItReachedTheDecisionListener(t *testing.T) {
+	d := start(t, Config{})
+	d.admin.Addr = d.Addr()
+	_, err := d.admin.Limits(t.Context(), "")
+	wantText(t, fmt.Sprint(err), "is the daemon's decision listener")
+}

@@ -78,6 +78,11 @@ func (c *Config) complete() (err error) {
 	case strings.ContainsFunc(c.Token, func(r rune) bool { return r <= ' ' || r > '~' }):
 		return errors.New("the token must be one word of printable ASCII")
 	}
+	for _, part := range []*string{&c.Admin, &c.StateFile} {
+		if strings.EqualFold(*part, Off) {
+			*part = Off
+		}
+	}
 	c.Listen = cmp.Or(c.Listen, DefaultListen)
 	c.Admin = cmp.Or(c.Admin, DefaultAdmin)
 	c.SocketMode = cmp.Or(c.SocketMode, DefaultSocketMode)

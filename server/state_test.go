@@ -263,3 +263,10 @@ func TestAnUnrelatedFileIsRefusedAndDamageIsNot(t *testing.T) {
 		}
 	}
 }
+
+func TestOffInAnyLetterCaseNamesNoFile(t *testing.T) {
+	cfg := Config{Admin: "Off", StateFile: "OFF"}
+	if err := cfg.complete(); err != nil || cfg.Admin != Off || cfg.StateFile != Off {
+		t.Errorf("%+v: %v", cfg, err)
+	}
+}

@@ -100,6 +100,8 @@ func call[Row any](ctx context.Context, c Client, method, route string, query ur
 		return answer.Results, nil
 	case resp.StatusCode == http.StatusUnauthorized:
 		return nil, ErrToken
+	case resp.StatusCode == http.StatusNotFound && strings.Contains(answer.Message, "this listener has /v1/take"):
+		return nil, fmt.Errorf("%s is the daemon's decision listener: give the address of its admin listener", c.Addr)
 	case err == nil && answer.Message != "":
 		return nil, errors.New(answer.Message)
 	}
