@@ -17,5 +17,6 @@
 //
 //	burst + rate × elapsed + the leases outstanding at its start (at most half a burst)
 //
-// and one more burst for each outage or loss of Redis's data. It needs Redis 6.2 or later.
+// and one more burst for each loss of Redis's data, and for each outage (two, until the nodes
+// have reported it to Redis). It needs Redis 6.2 or later.
 package fleet

@@ -44,6 +44,9 @@ func (e *entry) observe(left int64, now time.Duration) {
 // prepare fills in the call, and reports whether there is anything to tell or ask Redis. A
 // renewal leaves the lease to be spent meanwhile; any other trip gives it back. e.mu is held.
 func (e *entry) prepare(t *trip, p *policy, now time.Duration) bool {
+	if e.limiter.node.degraded() {
+		return false // and the lease stays open, to go back when Redis does answer
+	}
 	c := &t.call
 	c.Key, c.Terms = e.name, p.terms
 	t.policy, t.sent = p, now
@@ -61,9 +64,6 @@ func (e *entry) prepare(t *trip, p *policy, now time.Duration) bool {
 	}
 	if (t.renewal || len(c.Costs) > 0) && e.tracked && !e.limiter.closed.Load() {
 		c.Lease = p.ask(e.demand, held)
-	}
-	if e.limiter.node.degraded() {
-		return false
 	}
 	// Like a refund, a debt is sent only once, even if the call seems to fail.
 	if owed := e.owed.Load(); owed != 0 {

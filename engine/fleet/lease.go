@@ -46,6 +46,11 @@ func (s *lease) valid(p *policy, now time.Duration) bool {
 	return s != nil && s.policy == p && now < s.expires
 }
 
+// holds reports whether the lease has units that are still worth giving back.
+func (s *lease) holds(now time.Duration) bool {
+	return s != nil && s.left.Load() > 0 && now < s.resetAt
+}
+
 // decide spends cost, or repeats a denial, or reports that only Redis can tell. It takes no
 // lock, except to queue a renewal once in a lease's life.
 func (s *lease) decide(cost int64, now time.Duration) (d engine.Decision, ok bool) {

@@ -210,6 +210,33 @@ func leasesGoBack(t *testing.T, nodes trio) {
 	}
 }
 
+// Callers queue behind a key's round trip, and are answered from its lease just as Close looks for it.
+func TestIntegrationCloseAmongCallersLosesNothing(t *testing.T) {
+	t.Parallel()
+	node := newNode(t, redistest.Start(t).Client())
+	limit := engine.Limit{Algorithm: engine.FixedWindow, Rate: 1_000_000, Per: year}
+	for round := range 500 {
+		l, key := newLimiter(t, node, limit), strconv.Itoa(round)
+		var spent atomic.Int64
+		var closing atomic.Bool
+		var wg sync.WaitGroup
+		for range 8 {
+			wg.Go(func() {
+				for !closing.Load() && l.Allow(key) {
+					if spent.Add(1) == int64(20+round%50) {
+						closing.Store(true)
+						_ = l.Close()
+					}
+				}
+			})
+		}
+		wg.Wait()
+		if got, want := l.Peek(key, 1).Remaining, limit.Rate-spent.Load(); got != want {
+			t.Fatalf("round %d: %d units remain, want %d", round, got, want)
+		}
+	}
+}
+
 func limitChangesUnderALease(t *testing.T, nodes trio) {
 	spent := nodes.lease(t, "key")
 	limit := nodes[0].Limit()

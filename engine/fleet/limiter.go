@@ -43,7 +43,8 @@ type LimiterOption func(*limiterOptions)
 
 // WithMaxKeys bounds the keys for which this node holds a lease or remembers a denial; the
 // default, which 0 also selects, is 100,000. Further keys are limited just the same, at a round
-// trip a call. It is also the [engine.WithMaxKeys] of the limiter that decides during an outage.
+// trip a call. Unless it is 0, it is also the [engine.WithMaxKeys] of the limiter that decides
+// during an outage.
 func WithMaxKeys(n int) LimiterOption {
 	return func(o *limiterOptions) { o.maxKeys = n }
 }

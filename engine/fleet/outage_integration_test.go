@@ -76,6 +76,44 @@ func TestIntegrationOutages(t *testing.T) {
 	}
 }
 
+// Redis lets a script that has begun to write go on past maxmemory, even if it began by deleting.
+func TestIntegrationFullRedisTakesNoNewKey(t *testing.T) {
+	t.Parallel()
+	for _, a := range sharedAlgorithms {
+		server := redistest.Start(t)
+		client := server.Client()
+		l := newLimiter(t, newNode(t, client), engine.Limit{Algorithm: a, Rate: 30, Per: year})
+		spend(t, l, "warm", 1)
+		eventually(t, "the node is idle", func() bool { return l.Stats().Keys == 0 && client.DBSize(t.Context()).Val() == 1 })
+		server.Await("OK", "config", "set", "maxmemory", "1")
+		for i := range 50 {
+			spend(t, l, strconv.Itoa(i), 1)
+		}
+		if keys := client.DBSize(t.Context()).Val(); keys != 1 || !l.Stats().Degraded {
+			t.Errorf("%v: a full Redis went from 1 key to %d; %+v", a, keys, l.Stats())
+		}
+	}
+}
+
+func TestIntegrationLeaseThatLapsesInAnOutageGoesBack(t *testing.T) {
+	t.Parallel()
+	for _, a := range sharedAlgorithms[:2] {
+		t.Run(a.String(), func(t *testing.T) {
+			t.Parallel()
+			server := redistest.Start(t)
+			nodes := newTrio(t, server.Client(), engine.Limit{Algorithm: a, Rate: 6000, Per: year})
+			spent := nodes.lease(t, "key")
+			server.Await("OK", "config", "set", "maxmemory", "1")
+			spend(t, nodes[0], "notices", 1)
+			time.Sleep(2 * time.Second) // the lease lapses, and is swept several times
+			server.Await("OK", "config", "set", "maxmemory", "0")
+			nodes.awaitRejoin(t)
+			eventually(t, "the lease goes back", func() bool { return nodes[1].Peek("key", 1).Remaining == 6000-spent })
+			eventually(t, "the keys are dropped", func() bool { return nodes[0].Stats().Keys == 0 })
+		})
+	}
+}
+
 func TestIntegrationLeaseDoesNotMintInARestartedRedis(t *testing.T) {
 	t.Parallel()
 	for _, a := range sharedAlgorithms[:2] {
@@ -178,6 +216,23 @@ func TestIntegrationOneShardPaused(t *testing.T) {
 	if got := race(100, "fresh", l); got != 30 || l.Stats().Outages != 1 {
 		t.Errorf("admitted %d of 30 after rejoining; %+v", got, l.Stats())
 	}
+}
+
+func TestIntegrationClusterFailover(t *testing.T) {
+	t.Parallel()
+	servers := redistest.StartCluster(t)
+	replica := redistest.StartReplica(t, servers, servers[1])
+	nodes := newTrio(t, clusterClient(t, servers), engine.Limit{Rate: 30, Per: year}, impatient)
+	l := nodes[0]
+	for i := range 30 {
+		spend(t, l, "warm"+strconv.Itoa(i), 1)
+	}
+	servers[1].Kill()
+	for i := 0; !l.Stats().Degraded; i++ {
+		spend(t, l, strconv.Itoa(i), 1)
+	}
+	replica.Await("OK", "cluster", "failover", "takeover")
+	nodes.awaitRejoin(t)
 }
 
 func TestIntegrationSentinel(t *testing.T) {

@@ -92,7 +92,7 @@ func (e *entry) sweep() errand {
 	}
 	r := e.start(trip{}, p, now)
 	// A window's lease lapses with the window, but the demand for it goes on.
-	if r.trip == nil && now-e.heard >= leaseLife && e.debt(p) == 0 {
+	if r.trip == nil && now-e.heard >= leaseLife && !s.holds(now) && e.debt(p) == 0 {
 		e.drop()
 	}
 	return r

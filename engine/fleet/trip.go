@@ -69,7 +69,7 @@ func (e *entry) complete(t *trip, first bool, start time.Duration) {
 		return
 	}
 	e.awaitCurrent()
-	e.current, e.next = t, nil
+	e.next = nil
 
 	n, p := e.limiter.node, e.limiter.policy.Load()
 	now := n.now()
@@ -86,13 +86,17 @@ func (e *entry) complete(t *trip, first bool, start time.Duration) {
 			t.call.Costs = append(t.call.Costs, c.cost)
 		}
 	}
-	send := len(t.call.Costs)+len(t.call.Refunds) > 0 && e.prepare(t, p, now)
+	// Only a trip that leaves may be current: farewell counts on it to carry the lease.
+	if len(t.call.Costs)+len(t.call.Refunds) == 0 || !e.prepare(t, p, now) {
+		e.mu.Unlock()
+		close(t.done)
+		return
+	}
+	e.current = t
 	e.mu.Unlock()
 
-	if send {
-		e.limiter.redisCalls.Add(1)
-	}
-	e.finish(t, send && n.run(start, &t.call))
+	e.limiter.redisCalls.Add(1)
+	e.finish(t, n.run(start, &t.call))
 }
 
 // awaitCurrent returns once no trip is under way. e.mu is held, but not meanwhile.

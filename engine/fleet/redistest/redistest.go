@@ -1,7 +1,9 @@
-//go:build unix
+//go:build integration && unix
 
-// Package redistest runs redis-server on loopback for tests of shared limits, and breaks it on
-// demand. The program must be on the PATH. Everything it starts ends with the test.
+// Package redistest runs redis-server on loopback for Weir's own tests, and breaks it on demand.
+// The program must be on the PATH. Everything it starts ends with the test.
+//
+// The daemon's tests use it too, so it cannot be internal; its build tag keeps it out of the API.
 package redistest
 
 import (
@@ -30,6 +32,7 @@ type Server struct {
 
 	t    testing.TB
 	dir  string
+	bus  string // the port on which a Cluster's members talk
 	args []string
 	cmd  *exec.Cmd
 }
@@ -114,12 +117,10 @@ func StartCluster(t testing.TB) []*Server {
 	const size, slots = 3, 16384
 	var servers []*Server
 	for i := range size {
-		bus := freePort(t)
-		s := Start(t, "--cluster-enabled", "yes", "--cluster-port", bus)
+		s := startMember(t)
 		s.Await("OK", "cluster", "addslotsrange", i*slots/size, (i+1)*slots/size-1)
-		host, port, _ := net.SplitHostPort(s.Addr)
 		for _, other := range servers {
-			other.Await("OK", "cluster", "meet", host, port, bus)
+			other.meet(s)
 		}
 		servers = append(servers, s)
 	}
@@ -127,6 +128,36 @@ func StartCluster(t testing.TB) []*Server {
 		s.Await("cluster_state:ok", "cluster", "info")
 	}
 	return servers
+}
+
+// StartReplica adds a replica of one primary to the Cluster, and waits until all know of it.
+func StartReplica(t testing.TB, cluster []*Server, primary *Server) *Server {
+	t.Helper()
+	s := startMember(t)
+	for _, other := range cluster {
+		s.meet(other)
+	}
+	id := primary.Client().ClusterMyID(t.Context()).Val()
+	s.Await("OK", "cluster", "replicate", id)
+	s.Await("cluster_state:ok", "cluster", "info")
+	for _, other := range cluster {
+		other.Await("slave "+id, "cluster", "nodes")
+	}
+	return s
+}
+
+func startMember(t testing.TB) *Server {
+	t.Helper()
+	bus := freePort(t)
+	s := Start(t, "--cluster-enabled", "yes", "--cluster-port", bus)
+	s.bus = bus
+	return s
+}
+
+func (s *Server) meet(other *Server) {
+	s.t.Helper()
+	host, port, _ := net.SplitHostPort(other.Addr)
+	s.Await("OK", "cluster", "meet", host, port, other.bus)
 }
 
 func freePort(t testing.TB) string {

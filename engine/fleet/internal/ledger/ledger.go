@@ -71,7 +71,13 @@ func (l *Ledger) Probe(deadline time.Time, keys ...string) error {
 	for i, key := range keys {
 		cmds[i] = eval("eval", "return redis.call('SET', KEYS[1], '', 'PX', 1)", 1, key+":probe")
 	}
-	return l.do(deadline, cmds)
+	err := l.do(deadline, cmds)
+	if cluster, ok := l.client.(*redis.ClusterClient); ok && err != nil {
+		// The slot may have failed over. go-redis finds that out by retrying, which no command
+		// here allows, or else only once a minute. This does not wait.
+		cluster.ReloadState(context.Background())
+	}
+	return err
 }
 
 func (l *Ledger) do(deadline time.Time, cmds []once) error {

@@ -17,7 +17,10 @@ local function member(rank)
   end
 end
 
-redis.call('ZREMRANGEBYSCORE', key, '-inf', whole(now - unit))
+-- Once a script has written, if only to delete nothing, Redis lets it go on past maxmemory.
+if (member(0) or now) <= now - unit then
+  redis.call('ZREMRANGEBYSCORE', key, '-inf', whole(now - unit))
+end
 local changed = false
 
 for i = 1, #refunds, 40 do
