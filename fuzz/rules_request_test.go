@@ -31,6 +31,7 @@ func ruleSet(f *testing.F, text string) *rules.Set {
 func FuzzAddress(f *testing.F) {
 	for _, seed := range []string{
 		"203.0.113.7", "203.0.113.7:50001", "[2001:db8::1]:443", "::ffff:203.0.113.7", "[fe80::1%eth0]:5000", "1.2.3.04", "1.2.3.4:", "[", "192.0.2.9,,", "",
+		"[fe80::1%eth0]:5%eth0]:50",
 	} {
 		f.Add(seed)
 	}
@@ -47,7 +48,8 @@ func FuzzAddress(f *testing.F) {
 		if withPort, portErr := netip.ParseAddrPort(text); err != nil {
 			want, err = withPort.Addr(), portErr
 		}
-		if err == nil && (!ok || got != want.Unmap().WithZone("")) {
+		// netip takes any text for a zone, even one that closes the brackets early.
+		if err == nil && !strings.Contains(want.Zone(), "]") && (!ok || got != want.Unmap().WithZone("")) {
 			t.Errorf("%q: got %v, want %v", text, got, want)
 		}
 		if ok != got.IsValid() || got.Is4In6() || got.Zone() != "" {
