@@ -115,7 +115,7 @@ func (l *Limiter) Wait(ctx context.Context, key string, cost int64) error {
 func (l *Limiter) Reset(key string) { l.Key(key).Reset() }
 
 // batchStride is how many cache misses TakeBatch has in flight at once.
-const batchStride = 64
+const batchStride = 128
 
 // TakeBatch does Take(keys[i], cost) for each key in order, into out[i]. With
 // many keys tracked it is much faster than a loop, because it overlaps their
