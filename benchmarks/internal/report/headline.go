@@ -21,7 +21,7 @@ var headlines = []struct{ label, table, shape, unit string }{
 	{"`Allow`, 1,000,000 keys", "admit", "1,000,000 keys, 1 g", " M/s"},
 	{"`Allow`, 1,000,000 keys, 2 goroutines", "admit", "1,000,000 keys, 2 g", " M/s"},
 	{"Memory for a key", "memory", "1,000,000 keys", " B"},
-	{"net/http middleware, a request", "net-http", "admitting, 10,000 keys", " ns"},
+	{"net/http middleware, writing the same headers", "net-http", "admitting, 10,000 keys", " ns"},
 	{"Daemon on one core, `/v1/take`", "wire", "/v1/take", " k/s"},
 	{"Daemon on one core, batches of 100", "wire", "/v1/batch", " k/s"},
 	{"A limit shared through Redis, busy keys", "fleet", "100 busy keys, 64 g", " k/s"},
@@ -51,7 +51,7 @@ func withHeadline(readme string, run *result.Run) ([]byte, error) {
 	}
 	return fmt.Appendf(nil, "%s%s\n![Decisions a second, Weir beside its peers](docs/%s)\n\n%s\n"+
 		"The token bucket, in millions (M/s) or thousands (k/s) of decisions a second, on %d cores of %s; scaling past them is unmeasured.\n"+
-		"The grey bars are baselines, not complete limiters.\n"+
+		"`Allow`'s keys are IPv4 addresses; the lead is smaller with long keys. The grey bars are baselines, not complete limiters.\n"+
 		"[Performance](docs/performance.md) has the method, every table, and [where Weir loses](docs/performance.md#where-weir-loses).\n%s%s",
 		before, headlineStart, chartPath("admit"), g.markdown("--:"), run.Machine.Cores, run.Machine.CPU, headlineEnd, after), nil
 }
