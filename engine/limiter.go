@@ -182,8 +182,8 @@ func (l *Limiter) SetLimit(limit Limit) error {
 
 // Stats describes a Limiter's memory.
 type Stats struct {
-	// Keys is the number of keys tracked. A key is dropped a few seconds after
-	// it has rested, or up to a minute after under a slow limit.
+	// Keys is the number of keys tracked. It includes rested ones, which are
+	// dropped in the background once they are about half of their shard.
 	Keys int64
 	// Entries is the room that a sliding log holds; see WithMaxEntries.
 	Entries int64

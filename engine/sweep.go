@@ -11,7 +11,8 @@ const (
 	grace = time.Second
 	// Between sweeps passes an eighth of a unit's lifetime, up to maxPause.
 	maxPause = int64(time.Minute)
-	// A table is swept when 1/staleShare of its first sweepSample keys are stale.
+	// A table is swept when 1/staleShare of its memory is stale, as judged from
+	// its first sweepSample keys, or from all if they have a heap.
 	staleShare  = 2
 	sweepSample = 256
 )
