@@ -74,9 +74,6 @@ type Traits struct {
 	Span int64
 	// Lifetime is about how long one unit stays on a key.
 	Lifetime int64
-	// Window is the period that usage is tied to, or 0 for none. Usage can be
-	// carried only between Rules with the same one.
-	Window int64
 	// Precise says that a cached time will not do.
 	Precise bool
 	// Rounded says that the rate is held too low, by under one part in a million.

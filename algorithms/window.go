@@ -28,7 +28,6 @@ func (w *window) traits(ceiling, lastNumber uint64) Traits {
 		Ceiling:  int64(ceiling),
 		Span:     int64(min(saturatingMul(lastNumber-2, w.per), maxSpan)),
 		Lifetime: int64(w.per),
-		Window:   int64(w.per),
 	}
 }
 

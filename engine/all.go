@@ -2,6 +2,7 @@ package engine
 
 import (
 	"math"
+	"time"
 
 	"github.com/weir/weir/algorithms"
 )
@@ -63,28 +64,28 @@ func ReserveAll(claims []Claim, holds []Hold, each []Decision) (d Decision, bind
 		trusted = 0 // the cached time may be what denied it
 	}
 
-	var delay int64
+	var delay time.Duration
 	for i := range parts {
-		v, b := &parts[parts[i].same].verdict, &parts[binding].verdict
-		if v.RetryAfter > b.RetryAfter || v.RetryAfter == b.RetryAfter && v.Remaining < b.Remaining {
+		var own Decision
+		own.set(parts[parts[i].same].verdict)
+		if i == 0 || own.Tighter(&d) {
 			binding = i
+			d.set(parts[parts[i].same].verdict)
 		}
-		delay = max(delay, v.Delay)
+		delay = max(delay, own.Delay)
 		if each != nil {
-			each[i].set(*v)
+			each[i].set(parts[parts[i].same].verdict)
 		}
 	}
-	v := parts[binding].verdict
-	if v.RetryAfter == 0 {
-		v.Delay = delay
+	if d.Allowed {
+		d.Delay = delay
 	}
 	for i := range min(len(holds), len(parts)) {
 		holds[i] = Hold{}
-		if v.RetryAfter == 0 {
+		if d.Allowed {
 			holds[i] = newHold(parts[i].key, &parts[parts[i].same].at, claims[i].Cost)
 		}
 	}
-	d.set(v)
 	return d, binding
 }
 

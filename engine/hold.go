@@ -16,11 +16,31 @@ type Hold struct {
 	receipt  receipt
 	// The Hold is open while ticket still has the value serial. Settling raises
 	// it, and the ticket then serves another Hold.
-	ticket *atomic.Uint64
+	ticket *ticket
 	serial uint64
 }
 
-var tickets = sync.Pool{New: func() any { return new(atomic.Uint64) }}
+// ticket is the part of a Hold that its copies share.
+type ticket struct {
+	atomic.Uint64
+	settler Settler // nil for a Hold on a Limiter
+}
+
+var tickets = sync.Pool{New: func() any { return new(ticket) }}
+
+// Settler corrects a charge that is kept outside any Limiter, as package
+// fleet's are in Redis.
+type Settler interface {
+	// Settle is called at most once for a Hold. actual is not negative.
+	Settle(estimate, actual int64)
+}
+
+// NewHold returns a Hold on estimate units that s has charged. It cannot be saved.
+func NewHold(s Settler, estimate int64) Hold {
+	h := Hold{estimate: estimate}.open()
+	h.ticket.settler = s
+	return h
+}
 
 // receipt records a charge, so that a refund gives back no more than is left of it.
 type receipt struct {
@@ -38,7 +58,7 @@ func newHold(k Key, at *place, estimate int64) Hold {
 }
 
 func (h Hold) open() Hold {
-	h.ticket = tickets.Get().(*atomic.Uint64)
+	h.ticket = tickets.Get().(*ticket)
 	h.serial = h.ticket.Load()
 	return h
 }
@@ -54,8 +74,12 @@ func (h Hold) Settle(actual int64) bool {
 	if h.ticket == nil || !h.ticket.CompareAndSwap(h.serial, h.serial+1) {
 		return false
 	}
+	settler := h.ticket.settler
+	h.ticket.settler = nil
 	tickets.Put(h.ticket)
-	if actual > h.estimate {
+	if settler != nil {
+		settler.Settle(h.estimate, max(actual, 0))
+	} else if actual > h.estimate {
 		h.key.Charge(actual - h.estimate)
 	} else {
 		h.key.refund(h.receipt, h.estimate-max(actual, 0))

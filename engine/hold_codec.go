@@ -2,6 +2,7 @@ package engine
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 )
 
@@ -19,6 +20,9 @@ func (h Hold) MarshalBinary() ([]byte, error) {
 		return b, nil
 	}
 	s := h.key.store
+	if s == nil {
+		return nil, errors.New("only a hold on a Limiter can be saved")
+	}
 	r := s.age(h.receipt, s.regime.Load())
 	b = binary.LittleEndian.AppendUint64(b, s.hasher.Uint64(0))
 	b = binary.LittleEndian.AppendUint64(b, h.key.fp)
@@ -52,7 +56,7 @@ func (l *Limiter) RestoreHold(data []byte) (Hold, error) {
 		return Hold{}, fmt.Errorf("%w: %w", ErrDamaged, err)
 	}
 	r := s.regime.Load()
-	if err := r.follows(old); err != nil {
+	if err := limit.CheckCarryOver(r.limit); err != nil {
 		return Hold{}, err
 	}
 	if limit != r.limit {

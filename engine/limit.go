@@ -1,60 +1,12 @@
 package engine
 
 import (
+	"errors"
 	"fmt"
-	"math"
 	"time"
 
 	"github.com/weir/weir/algorithms"
 )
-
-// Algorithm selects how a limit is counted. The values are stored in
-// snapshots, so they never change.
-type Algorithm uint8
-
-const (
-	// TokenBucket starts with Burst units and refills continuously at the rate.
-	TokenBucket Algorithm = iota
-	// LeakyBucket is a queue of Burst places that drains at the rate. Take
-	// admits with a Delay that the caller waits out, which spaces calls evenly.
-	LeakyBucket
-	// FixedWindow admits Rate units in each period of Unix time.
-	FixedWindow
-	// SlidingLog admits Rate units in any one period, exactly. It is the only
-	// algorithm whose memory grows with a key's use.
-	SlidingLog
-	// SlidingCounter estimates the last period's usage from the counts of two
-	// fixed windows.
-	SlidingCounter
-)
-
-var registry = [...]struct {
-	name string
-	rule func(algorithms.Limit) (algorithms.Rule, error)
-}{
-	TokenBucket:    {"token-bucket", algorithms.NewTokenBucket},
-	LeakyBucket:    {"leaky-bucket", algorithms.NewLeakyBucket},
-	FixedWindow:    {"fixed-window", algorithms.NewFixedWindow},
-	SlidingLog:     {"sliding-log", algorithms.NewSlidingLog},
-	SlidingCounter: {"sliding-counter", algorithms.NewSlidingCounter},
-}
-
-// Algorithms returns every Algorithm.
-func Algorithms() []Algorithm {
-	all := make([]Algorithm, len(registry))
-	for i := range all {
-		all[i] = Algorithm(i)
-	}
-	return all
-}
-
-// String returns the name that a rules file uses, such as "token-bucket".
-func (a Algorithm) String() string {
-	if int(a) < len(registry) {
-		return registry[a].name
-	}
-	return fmt.Sprintf("Algorithm(%d)", uint8(a))
-}
 
 // Limit allows each key Rate units in every Per.
 //
@@ -77,6 +29,44 @@ func (l Limit) Capacity() int64 {
 	return l.Rate
 }
 
+// Peak returns the most that one key can be admitted in any one period, wherever it starts.
+func (l Limit) Peak() int64 {
+	switch l.Algorithm {
+	case SlidingLog:
+		return l.Rate
+	case FixedWindow: // the end of one window and the start of the next
+		return 2 * l.Rate
+	case SlidingCounter: // the same, but the earlier window still weighs a little
+		return 2*l.Rate - 1
+	}
+	return l.Capacity() + l.Rate
+}
+
+// Window returns the period that usage is tied to. For a bucket it is 0: its
+// usage means the same under any period.
+func (l Limit) Window() time.Duration {
+	if l.Algorithm.IsBucket() {
+		return 0
+	}
+	return l.Per
+}
+
+// ErrIncompatible means that usage cannot be carried from one limit to another,
+// because their algorithms differ, or their windows' periods.
+var ErrIncompatible = errors.New("usage cannot be carried over")
+
+// CheckCarryOver returns [ErrIncompatible] unless usage counted under l keeps
+// its meaning under next.
+func (l Limit) CheckCarryOver(next Limit) error {
+	switch {
+	case l.Algorithm != next.Algorithm:
+		return fmt.Errorf("%w: the algorithm changes from %v to %v", ErrIncompatible, l.Algorithm, next.Algorithm)
+	case l.Window() != next.Window():
+		return fmt.Errorf("%w: the period of a %v changes from %v to %v", ErrIncompatible, l.Algorithm, l.Per, next.Per)
+	}
+	return nil
+}
+
 // Validate returns the error that New would return for l.
 func (l Limit) Validate() error {
 	_, err := l.rule(defaultMaxEntries)
@@ -92,31 +82,4 @@ func (l Limit) rule(maxEntries int) (algorithms.Rule, error) {
 		return nil, fmt.Errorf("invalid %v limit: %w", l.Algorithm, err)
 	}
 	return rule, nil
-}
-
-// Never is the RetryAfter of a cost that can never fit: one that is negative,
-// or above the capacity.
-const Never time.Duration = math.MaxInt64
-
-// Decision is the answer to one call.
-type Decision struct {
-	Allowed bool
-	// Remaining is the whole units that could be taken now, from 0 to the capacity.
-	Remaining int64
-	// RetryAfter is 0 if the call was allowed, and else the shortest wait after
-	// which the same call fits, or Never.
-	RetryAfter time.Duration
-	// ResetAfter is the time until the key is fully rested.
-	ResetAfter time.Duration
-	// Delay is how long a call that a leaky bucket allowed must wait for its turn.
-	Delay time.Duration
-}
-
-// set fills d, unless it is nil. A Decision is too large for the compiler to
-// keep in registers, so it is written once, in place.
-func (d *Decision) set(v algorithms.Verdict) {
-	if d != nil {
-		d.Allowed, d.Remaining = v.RetryAfter == 0, v.Remaining
-		d.RetryAfter, d.ResetAfter, d.Delay = time.Duration(v.RetryAfter), time.Duration(v.ResetAfter), time.Duration(v.Delay)
-	}
 }

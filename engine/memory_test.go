@@ -10,9 +10,10 @@ import (
 	"testing/synctest"
 	"time"
 
+	"go.uber.org/goleak"
+
 	"github.com/weir/weir/clock"
 	"github.com/weir/weir/engine"
-	"go.uber.org/goleak"
 )
 
 func TestAnEmptyLimiterIsSmall(t *testing.T) {

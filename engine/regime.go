@@ -1,17 +1,11 @@
 package engine
 
 import (
-	"errors"
-	"fmt"
 	"sync/atomic"
 
 	"github.com/weir/weir/algorithms"
 	"github.com/weir/weir/clock"
 )
-
-// ErrIncompatible means that usage cannot be carried from one limit to another,
-// because their algorithms differ, or their windows' periods.
-var ErrIncompatible = errors.New("usage cannot be carried over")
 
 // regime is a limit, and the stretch of time in which it is in force.
 type regime struct {
@@ -43,17 +37,6 @@ func (r *regime) start(c clock.Clock) int64 {
 	return r.since.Load() - 1
 }
 
-// follows returns an error unless usage can be carried from old to r.
-func (r *regime) follows(old *regime) error {
-	switch {
-	case r.limit.Algorithm != old.limit.Algorithm:
-		return fmt.Errorf("%w: the algorithm changes from %v to %v", ErrIncompatible, old.limit.Algorithm, r.limit.Algorithm)
-	case r.Window != old.Window:
-		return fmt.Errorf("%w: the period of a %v changes from %v to %v", ErrIncompatible, r.limit.Algorithm, old.limit.Per, r.limit.Per)
-	}
-	return nil
-}
-
 // setLimit publishes a regime, after which a decision that finds an older
 // table converts it first. It then converts all the rest, and its callers take
 // turns, so no table with keys is ever more than one regime behind.
@@ -66,7 +49,7 @@ func (s *store) setLimit(limit Limit) error {
 	if err != nil {
 		return err
 	}
-	if err := r.follows(old); err != nil {
+	if err := old.limit.CheckCarryOver(limit); err != nil {
 		return err
 	}
 	old.next.Store(r)

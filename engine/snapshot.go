@@ -113,7 +113,7 @@ func (l *Limiter) Restore(r io.Reader) error {
 	if err != nil {
 		return fmt.Errorf("%w: %w", ErrDamaged, err)
 	}
-	if err := old.regime.Load().follows(s.regime.Load()); err != nil {
+	if err := limit.CheckCarryOver(old.regime.Load().limit); err != nil {
 		return err
 	}
 	if err := s.load(d, saved); err != nil {

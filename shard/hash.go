@@ -9,6 +9,8 @@ import (
 	"unsafe"
 
 	"github.com/cespare/xxhash/v2"
+
+	"github.com/weir/weir/internal/view"
 )
 
 const (
@@ -77,14 +79,14 @@ func (h *Hasher) words() []*uint64 {
 
 // Bytes returns the fingerprint of key, the same as String gives for its text.
 func (h *Hasher) Bytes(key []byte) uint64 {
-	return h.String(unsafe.String(unsafe.SliceData(key), len(key)))
+	return h.String(view.String(key))
 }
 
 // String returns the fingerprint of key.
 func (h *Hasher) String(key string) uint64 {
 	// A short block is read with loads that overlap instead of with padding.
 	// For a given length they still cover every byte.
-	text, n := unsafe.Slice(unsafe.StringData(key), len(key)), len(key)
+	text, n := view.Bytes(key), len(key)
 	var a, b uint64
 	switch {
 	case uint(n-8) <= 8:

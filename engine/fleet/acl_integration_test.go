@@ -11,7 +11,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/weir/weir/engine"
-	"github.com/weir/weir/engine/fleet/redistest"
+	"github.com/weir/weir/internal/redistest"
 )
 
 func TestIntegrationManualsACLIsEnough(t *testing.T) {
@@ -42,8 +42,8 @@ func TestIntegrationManualsACLIsEnough(t *testing.T) {
 		node := newNode(t, client)
 		for _, a := range sharedAlgorithms {
 			l := newLimiter(t, node, engine.Limit{Algorithm: a, Rate: 5, Per: year})
-			receipt, _ := l.TakeWithReceipt("key", 2)
-			receipt.Refund(2)
+			hold, _ := l.TakeRefundable("key", 2)
+			hold.Settle(0)
 			if got, err := race(10, "key", l), l.Reset("key"); got != 5 || err != nil || l.Stats().Outages != 0 {
 				t.Errorf("%T, %v: admitted %d of 5; %v; %+v", client, a, got, err, l.Stats())
 			}

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/engine"
-	"github.com/weir/weir/engine/fleet/redistest"
+	"github.com/weir/weir/internal/redistest"
 )
 
 // BenchmarkRoundTrip is the yardstick: the least that any script call for each decision costs.

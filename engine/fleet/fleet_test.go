@@ -107,12 +107,12 @@ func TestSilentRedisMeansTheShare(t *testing.T) {
 
 func TestVerbsDuringAnOutage(t *testing.T) {
 	l := newLimiter(t, loneNode(t), engine.Limit{Rate: 30, Per: year})
-	receipt, d := l.TakeWithReceipt("key", 4)
+	hold, d := l.TakeRefundable("key", 4)
 	if !d.Allowed || d.Remaining != 6 {
 		t.Errorf("first call: %+v", d)
 	}
-	receipt.Refund(3)
-	receipt.Refund(1)
+	hold.Settle(1)
+	hold.Settle(0)
 	if d := l.Peek("key", 9); !d.Allowed || d.Remaining != 9 {
 		t.Errorf("after a refund and its repeat: %+v", d)
 	}

@@ -10,7 +10,7 @@ import (
 
 	"github.com/weir/weir/engine"
 	"github.com/weir/weir/engine/fleet"
-	"github.com/weir/weir/engine/fleet/redistest"
+	"github.com/weir/weir/internal/redistest"
 )
 
 func TestIntegrationBusyKeysStayLocal(t *testing.T) {

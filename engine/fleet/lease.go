@@ -116,22 +116,18 @@ func (s *lease) close() (left int64, unspent []ledger.Grant) {
 	return left, unspent
 }
 
-// A Receipt stands for one admission, which it can undo. The zero Receipt is inert.
-type Receipt struct{ lease *lease }
-
-func (s *lease) receipt(d engine.Decision) Receipt {
-	if !d.Allowed {
-		return Receipt{}
+// holdOn returns the means to undo an admission that the lease made.
+func (s *lease) holdOn(d engine.Decision, cost int64) engine.Hold {
+	if s == nil || !d.Allowed {
+		return engine.Hold{}
 	}
-	return Receipt{s}
+	return engine.NewHold(s, cost)
 }
 
-// Refund gives back units of the admission: call it at most once, with no more than the cost.
-// Units that have been refilled since, or whose window is over, or that Redis has lost, are not
-// given back again. It waits for Redis unless the units can return to a lease.
-func (r Receipt) Refund(units int64) {
-	s := r.lease
-	if s == nil || units <= 0 {
+// Settle implements [engine.Settler], for costs that fall short of their estimate.
+func (s *lease) Settle(estimate, actual int64) {
+	units := estimate - actual
+	if units <= 0 {
 		return
 	}
 	if s.hold != nil {

@@ -16,7 +16,7 @@ import (
 
 	"github.com/weir/weir/engine"
 	"github.com/weir/weir/engine/fleet"
-	"github.com/weir/weir/engine/fleet/redistest"
+	"github.com/weir/weir/internal/redistest"
 )
 
 func clusterClient(t *testing.T, servers []*redistest.Server) *redis.ClusterClient {
@@ -132,10 +132,10 @@ func decisionsMatchTheEngine(t *testing.T, nodes trio) {
 }
 
 func receiptsAndResets(t *testing.T, nodes trio) {
-	receipt, _ := nodes[0].TakeWithReceipt("key", 3)
+	hold, _ := nodes[0].TakeRefundable("key", 3)
 	spend(t, nodes[1], "key", 2)
-	inert, d := nodes[0].TakeWithReceipt("key", 1)
-	if inert.Refund(1); d.Allowed {
+	inert, d := nodes[0].TakeRefundable("key", 1)
+	if inert.Settle(0); d.Allowed {
 		t.Fatal("a sixth unit was admitted")
 	}
 	if _, denied := nodes[2].Recall("key", 1); denied {
@@ -146,8 +146,8 @@ func receiptsAndResets(t *testing.T, nodes trio) {
 		d, denied := nodes[0].Recall("key", 1)
 		return denied && d.RetryAfter > 0
 	})
-	receipt.Refund(3)
-	receipt.Refund(3)
+	hold.Settle(0)
+	hold.Settle(0)
 	if got := race(10, "key", nodes[0], nodes[2]); got != 3 {
 		t.Errorf("admitted %d after a refund of 3", got)
 	}
@@ -176,12 +176,12 @@ func budgetIsConserved(t *testing.T, nodes trio) {
 		wg.Go(func() {
 			for i := range 150 {
 				cost := int64(1 + (g+i)%3)
-				receipt, d := nodes[g%3].TakeWithReceipt("key", cost)
+				hold, d := nodes[g%3].TakeRefundable("key", cost)
 				if !d.Allowed {
 					continue
 				}
 				if kept.Add(cost); i%4 == 0 {
-					receipt.Refund(cost)
+					hold.Settle(0)
 					kept.Add(-cost)
 				}
 			}

@@ -61,15 +61,15 @@ func (n *Node) probe() {
 }
 
 // takeLocally decides at the node's share, and notes what Redis has yet to be told of.
-func (e *entry) takeLocally(cost int64, refundable bool) (Receipt, engine.Decision) {
+func (e *entry) takeLocally(cost int64, refundable bool) (*lease, engine.Decision) {
 	l := e.limiter
 	l.localDecisions.Inc()
-	var receipt Receipt
+	var s *lease
 	var d engine.Decision
 	if refundable {
 		var hold engine.Hold
 		if hold, d = l.share.Reserve(e.name, cost); d.Allowed {
-			receipt.lease = &lease{entry: e, hold: &hold, admitted: cost}
+			s = &lease{entry: e, hold: &hold, admitted: cost}
 		}
 	} else {
 		d = l.share.Take(e.name, cost)
@@ -77,7 +77,7 @@ func (e *entry) takeLocally(cost int64, refundable bool) (Receipt, engine.Decisi
 	if d.Allowed {
 		e.owed.Add(cost)
 	}
-	return receipt, notNever(d)
+	return s, notNever(d)
 }
 
 // notNever corrects the share's verdict on a cost that is above the share but within the limit:

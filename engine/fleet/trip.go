@@ -28,7 +28,7 @@ type caller struct {
 }
 
 // take decides a cost that the lease could not, for a caller who arrived at start.
-func (e *entry) take(cost int64, refundable bool, start time.Duration) (Receipt, engine.Decision) {
+func (e *entry) take(cost int64, refundable bool, start time.Duration) (*lease, engine.Decision) {
 	if !e.limiter.node.degraded() {
 		e.mu.Lock()
 		t, first := e.join()
@@ -36,7 +36,7 @@ func (e *entry) take(cost int64, refundable bool, start time.Duration) (Receipt,
 		t.callers = append(t.callers, caller{cost: cost})
 		e.complete(t, first, start)
 		if c := &t.callers[i]; c.answered {
-			return c.lease.receipt(c.decision), c.decision
+			return c.lease, c.decision
 		}
 	}
 	return e.takeLocally(cost, refundable)

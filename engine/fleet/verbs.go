@@ -22,15 +22,21 @@ func (l *Limiter) Take(key string, cost int64) engine.Decision {
 	return d
 }
 
-// TakeWithReceipt is Take for a caller who may have to undo it, as when a second limit denies.
-func (l *Limiter) TakeWithReceipt(key string, cost int64) (Receipt, engine.Decision) {
-	return l.take(key, cost, true)
+// TakeRefundable is Take for a caller who may have to undo it, as when a second limit denies.
+//
+// Settling the Hold below the cost gives the difference back; settling it above changes nothing.
+// Units that have been refilled since, or whose window is over, or that Redis has lost, are not
+// given back again. Settle waits for Redis unless the units can return to a lease.
+func (l *Limiter) TakeRefundable(key string, cost int64) (engine.Hold, engine.Decision) {
+	s, d := l.take(key, cost, true)
+	return s.holdOn(d, cost), d
 }
 
-func (l *Limiter) take(key string, cost int64, refundable bool) (Receipt, engine.Decision) {
+// take returns the decision, and the lease that made it if there is one.
+func (l *Limiter) take(key string, cost int64, refundable bool) (*lease, engine.Decision) {
 	p := l.policy.Load()
 	if cost <= 0 || cost > p.capacity {
-		return Receipt{}, l.Peek(key, cost)
+		return nil, l.Peek(key, cost)
 	}
 	e := l.find(key)
 	if e == nil {
@@ -39,7 +45,7 @@ func (l *Limiter) take(key string, cost int64, refundable bool) (Receipt, engine
 	s, now := e.lease.Load(), l.node.now()
 	if s.valid(p, now) {
 		if d, ok := s.decide(cost, now); ok {
-			return s.receipt(d), d
+			return s, d
 		}
 	}
 	return e.take(cost, refundable, now)

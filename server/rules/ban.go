@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/weir/weir/clock"
+	"github.com/weir/weir/internal/units"
 	"github.com/weir/weir/server/rules/internal/keys"
-	"github.com/weir/weir/server/rules/internal/units"
 )
 
 // MaxBans is how many keys one limit bans at a time. Past it, the bans that are

@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/weir/weir/engine"
+	"github.com/weir/weir/internal/units"
 	"github.com/weir/weir/server/rules/internal/keys"
 	"github.com/weir/weir/server/rules/internal/route"
-	"github.com/weir/weir/server/rules/internal/units"
 )
 
 // Report says what a valid configuration does.

@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"github.com/weir/weir/engine"
+	"github.com/weir/weir/internal/units"
 	"github.com/weir/weir/server/rules/internal/address"
 	"github.com/weir/weir/server/rules/internal/route"
-	"github.com/weir/weir/server/rules/internal/units"
 )
 
 // maxBan bounds a ban, well short of where its end would overflow.

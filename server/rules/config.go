@@ -4,8 +4,8 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/weir/weir/internal/units"
 	"github.com/weir/weir/server/rules/internal/address"
-	"github.com/weir/weir/server/rules/internal/units"
 )
 
 // Config is a rules file as Go values. [Load] reads one; [New] checks one that

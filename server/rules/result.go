@@ -7,7 +7,7 @@ import (
 
 	"github.com/weir/weir/clock"
 	"github.com/weir/weir/engine"
-	"github.com/weir/weir/server/rules/internal/units"
+	"github.com/weir/weir/internal/units"
 )
 
 // Result is a limit's decision. It formats the response, the same for every interface.

@@ -16,8 +16,8 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/weir/weir/internal/units"
 	"github.com/weir/weir/server/rules/internal/keys"
-	"github.com/weir/weir/server/rules/internal/units"
 )
 
 // reader takes values from a YAML tree strictly, and notes their lines. It

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/engine/fleet"
-	"github.com/weir/weir/engine/fleet/redistest"
+	"github.com/weir/weir/internal/redistest"
 	"github.com/weir/weir/server/httplimit"
 	"github.com/weir/weir/server/rules"
 )

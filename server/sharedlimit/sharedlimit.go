@@ -129,11 +129,15 @@ type limit struct {
 }
 
 func (l *limit) Take(key string, cost int64) (engine.Decision, rules.Refunder) {
-	receipt, d := l.TakeWithReceipt(key, cost)
+	hold, d := l.TakeRefundable(key, cost)
 	if !d.Allowed {
 		return d, nil
 	}
-	return d, receipt
+	return d, refunder{hold}
 }
+
+type refunder struct{ engine.Hold }
+
+func (r refunder) Refund(int64) { r.Settle(0) }
 
 func (l *limit) Close() error { return errors.Join(l.Limiter.Close(), l.leave()) }

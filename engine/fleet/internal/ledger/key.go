@@ -4,9 +4,9 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"fmt"
-	"unsafe"
 
 	"github.com/weir/weir/engine"
+	"github.com/weir/weir/internal/view"
 )
 
 // A Namespace turns the keys of one limit into Redis keys.
@@ -16,10 +16,7 @@ type Namespace [sha256.Size]byte
 // the algorithm or on a window's period never read each other's. The rate is left out: usage
 // outlives a change to it. The leading 1 is the version of the stored layouts.
 func NewNamespace(secret, name string, limit engine.Limit) Namespace {
-	if limit.Algorithm == engine.TokenBucket {
-		limit.Per = 0
-	}
-	return sha256.Sum256(fmt.Appendf(nil, "1 %q %q %v %d", secret, name, limit.Algorithm, limit.Per))
+	return sha256.Sum256(fmt.Appendf(nil, "1 %q %q %v %d", secret, name, limit.Algorithm, limit.Window()))
 }
 
 // Key returns "weir:{HASH}", with 192 bits of SHA-256. The braces are a Cluster hash tag, which
@@ -43,7 +40,7 @@ const (
 func (n *Namespace) name(key string) (name [len(prefix) + hashSize/3*4 + 1]byte) {
 	h := sha256.New()
 	h.Write(n[:])
-	h.Write(unsafe.Slice(unsafe.StringData(key), len(key))) // a hash only reads its input
+	h.Write(view.Bytes(key)) // a hash only reads its input
 	var sum [sha256.Size]byte
 	h.Sum(sum[:0])
 	base64.RawURLEncoding.Encode(name[copy(name[:], prefix):], sum[:hashSize])

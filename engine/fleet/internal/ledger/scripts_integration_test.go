@@ -14,7 +14,7 @@ import (
 
 	"github.com/weir/weir/clock"
 	"github.com/weir/weir/engine"
-	"github.com/weir/weir/engine/fleet/redistest"
+	"github.com/weir/weir/internal/redistest"
 )
 
 // A rig runs the real scripts on one key, at times of the test's choosing. Those lie in the

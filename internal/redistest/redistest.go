@@ -2,8 +2,6 @@
 
 // Package redistest runs redis-server on loopback for Weir's own tests, and breaks it on demand.
 // The program must be on the PATH. Everything it starts ends with the test.
-//
-// The daemon's tests use it too, so it cannot be internal; its build tag keeps it out of the API.
 package redistest
 
 import (

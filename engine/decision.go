@@ -1,0 +1,41 @@
+package engine
+
+import (
+	"math"
+	"time"
+
+	"github.com/weir/weir/algorithms"
+)
+
+// Never is the RetryAfter of a cost that can never fit: one that is negative,
+// or above the capacity.
+const Never time.Duration = math.MaxInt64
+
+// Decision is the answer to one call.
+type Decision struct {
+	Allowed bool
+	// Remaining is the whole units that could be taken now, from 0 to the capacity.
+	Remaining int64
+	// RetryAfter is 0 if the call was allowed, and else the shortest wait after
+	// which the same call fits, or Never.
+	RetryAfter time.Duration
+	// ResetAfter is the time until the key is fully rested.
+	ResetAfter time.Duration
+	// Delay is how long a call that a leaky bucket allowed must wait for its turn.
+	Delay time.Duration
+}
+
+// Tighter reports whether d binds a caller more than other does: it has the
+// longer RetryAfter, or else the less Remaining.
+func (d *Decision) Tighter(other *Decision) bool {
+	return d.RetryAfter > other.RetryAfter || d.RetryAfter == other.RetryAfter && d.Remaining < other.Remaining
+}
+
+// set fills d, unless it is nil. A Decision is too large for the compiler to
+// keep in registers, so it is written once, in place.
+func (d *Decision) set(v algorithms.Verdict) {
+	if d != nil {
+		d.Allowed, d.Remaining = v.RetryAfter == 0, v.Remaining
+		d.RetryAfter, d.ResetAfter, d.Delay = time.Duration(v.RetryAfter), time.Duration(v.ResetAfter), time.Duration(v.Delay)
+	}
+}
