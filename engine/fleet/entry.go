@@ -6,7 +6,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/weir/weir/engine"
 	"github.com/weir/weir/engine/fleet/internal/ledger"
 )
 
@@ -85,7 +84,7 @@ func (e *entry) accept(t *trip, now time.Duration) {
 		left, unspent := old.close()
 		e.observe(left, now)
 		// A window's units are good only in that window.
-		if s.policy.limit.Algorithm == engine.TokenBucket || old.born == s.born {
+		if s.policy.limit.Algorithm.IsBucket() || old.born == s.born {
 			s.size += left
 			s.grants = unspent[max(0, len(unspent)-maxGrants+1):]
 		}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/weir/weir/engine"
 	"github.com/weir/weir/engine/fleet"
+	"github.com/weir/weir/internal/logtest"
 )
 
 // silentServer returns the address of a socket that takes connections and never answers.
@@ -84,8 +85,8 @@ func TestSilentRedisMeansTheShare(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			defer client.Close()
-			var log journal
-			node := newNode(t, client, fleet.WithTimeout(50*time.Millisecond), log.option())
+			var log logtest.Buffer
+			node := newNode(t, client, fleet.WithTimeout(50*time.Millisecond), logTo(&log))
 			for _, a := range sharedAlgorithms {
 				l := newLimiter(t, node, engine.Limit{Algorithm: a, Rate: 10, Per: year})
 				if got := race(64, "key", l); got != 4 {
@@ -98,7 +99,7 @@ func TestSilentRedisMeansTheShare(t *testing.T) {
 					t.Errorf("%v: %+v, then %+v", a, before, after)
 				}
 			}
-			if got := log.count("\n"); got != 1 {
+			if got := strings.Count(log.String(), "\n"); got != 1 {
 				t.Errorf("%d lines were logged", got)
 			}
 		})

@@ -2,7 +2,6 @@ package fleet_test
 
 import (
 	"log/slog"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/weir/weir/engine"
 	"github.com/weir/weir/engine/fleet"
+	"github.com/weir/weir/internal/logtest"
 )
 
 func TestMain(m *testing.M) {
@@ -75,24 +75,6 @@ func eventually(t *testing.T, what string, ok func() bool) {
 	}
 }
 
-// A journal collects a node's log.
-type journal struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (j *journal) Write(p []byte) (int, error) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	return j.text.Write(p)
-}
-
-func (j *journal) option() fleet.Option {
-	return fleet.WithLogger(slog.New(slog.NewTextHandler(j, nil)))
-}
-
-func (j *journal) count(text string) int {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	return strings.Count(j.text.String(), text)
+func logTo(log *logtest.Buffer) fleet.Option {
+	return fleet.WithLogger(slog.New(slog.NewTextHandler(log, nil)))
 }

@@ -10,13 +10,13 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
-	"unsafe"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/weir/weir/engine"
 	"github.com/weir/weir/engine/fleet"
 	"github.com/weir/weir/internal/redistest"
+	"github.com/weir/weir/internal/view"
 )
 
 func clusterClient(t *testing.T, servers []*redistest.Server) *redis.ClusterClient {
@@ -123,10 +123,10 @@ func decisionsMatchTheEngine(t *testing.T, nodes trio) {
 		}
 	}
 	buffer := []byte("aaaa")
-	view := unsafe.String(&buffer[0], len(buffer))
-	nodes[0].Take(view, 5)
+	reused := view.String(buffer)
+	nodes[0].Take(reused, 5)
 	copy(buffer, "bbbb")
-	if !nodes[0].Allow(view) || nodes[0].Allow("aaaa") || !nodes[0].Allow("") {
+	if !nodes[0].Allow(reused) || nodes[0].Allow("aaaa") || !nodes[0].Allow("") {
 		t.Error("keys were confused")
 	}
 }

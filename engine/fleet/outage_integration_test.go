@@ -20,6 +20,7 @@ import (
 
 	"github.com/weir/weir/engine"
 	"github.com/weir/weir/engine/fleet"
+	"github.com/weir/weir/internal/logtest"
 	"github.com/weir/weir/internal/redistest"
 )
 
@@ -46,8 +47,8 @@ func TestIntegrationOutages(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			server := redistest.Start(t)
-			var log journal
-			nodes := newTrio(t, server.Client(), engine.Limit{Rate: 30, Per: year}, impatient, log.option())
+			var log logtest.Buffer
+			nodes := newTrio(t, server.Client(), engine.Limit{Rate: 30, Per: year}, impatient, logTo(&log))
 			race(3, "warm", nodes...)
 
 			fault.begin(server)
@@ -69,7 +70,7 @@ func TestIntegrationOutages(t *testing.T) {
 			if got := race(100, "fresh", nodes[0]); got != 30 {
 				t.Errorf("one node admitted %d after rejoining, want the whole limit", got)
 			}
-			if down, up := log.count("unavailable"), log.count("is back"); down != 3 || up != 3 {
+			if down, up := strings.Count(log.String(), "unavailable"), strings.Count(log.String(), "is back"); down != 3 || up != 3 {
 				t.Errorf("three nodes logged %d outages and %d recoveries", down, up)
 			}
 		})

@@ -40,10 +40,11 @@ func newPolicy(limit engine.Limit, nodes int64) (*policy, error) {
 	p := &policy{limit: limit, capacity: limit.Capacity(), terms: terms, share: limit, spread: 2 * nodes}
 	p.share.Rate = (limit.Rate + nodes - 1) / nodes
 	p.share.Burst = (limit.Burst + nodes - 1) / nodes
-	if p.capacity >= minLeasedCapacity && limit.Algorithm != engine.SlidingLog {
+	// A log records when each unit is spent, so its units cannot be taken ahead of time.
+	if p.capacity >= minLeasedCapacity && (limit.Algorithm.IsBucket() || limit.Algorithm.IsAligned()) {
 		p.maxLease = p.capacity / p.spread
 	}
-	if limit.Algorithm == engine.TokenBucket {
+	if limit.Algorithm.IsBucket() {
 		p.interval = terms.Interval()
 		p.pause = min(maxPause, p.refill(p.capacity)/4)
 	}

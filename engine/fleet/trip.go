@@ -134,7 +134,7 @@ func (t *trip) read(now time.Duration) *lease {
 		free:     reply.Free - admitted - reply.Leased,
 		resetAt:  now + reply.Reset,
 	}
-	if p.limit.Algorithm == engine.FixedWindow {
+	if p.limit.Algorithm.IsAligned() {
 		// One part in a thousand covers two clocks that NTP is slewing in opposite directions.
 		s.expires = min(s.expires, t.sent+reply.Reset-reply.Reset/1000)
 	}

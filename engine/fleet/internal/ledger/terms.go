@@ -59,10 +59,10 @@ func NewTerms(limit engine.Limit) (*Terms, error) {
 	}
 	t := &Terms{script: scripts[limit.Algorithm], capacity: limit.Capacity()}
 	switch {
-	case t.script == nil:
+	case !limit.Algorithm.Shareable():
 		return nil, fmt.Errorf("a %v cannot be shared: use %v, %v or %v",
 			limit.Algorithm, engine.TokenBucket, engine.FixedWindow, engine.SlidingLog)
-	case limit.Algorithm == engine.TokenBucket:
+	case limit.Algorithm.IsBucket():
 		if !t.scale(limit) {
 			return nil, fmt.Errorf("a burst of %d at %d per %v is beyond the precision of Redis's numbers: "+
 				"keep the burst to 10^9 or less, and the time that it takes to refill under 70 years",

@@ -71,3 +71,19 @@ func TestKeysAreOpaqueAndDistinct(t *testing.T) {
 		t.Error("a bucket's key changes with its rate")
 	}
 }
+
+// Nodes of different releases share budgets only while they agree on the keys.
+func TestKeyFormatIsStable(t *testing.T) {
+	n := NewNamespace("secret", "api", engine.Limit{Algorithm: engine.FixedWindow, Rate: 5, Per: time.Minute})
+	if got, want := n.Key("alice"), "weir:{jtajUmWSYvqJgCKTenD6GvWMNcUj-a5_}"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func TestShareableAlgorithmsAreThoseWithScripts(t *testing.T) {
+	for _, a := range engine.Algorithms() {
+		if hasScript := scripts[a] != nil; a.Shareable() != hasScript {
+			t.Errorf("%v: Shareable is %t, but having a script is %t", a, a.Shareable(), hasScript)
+		}
+	}
+}
