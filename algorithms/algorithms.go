@@ -1,11 +1,14 @@
 // Package algorithms is the arithmetic of rate limiting: a key's state, an
-// instant and a cost go in, and the next state and a verdict come out. It
-// knows nothing of keys, tables or clocks. Programs use it through package
-// engine.
+// instant and a cost go in, and the next state and an [Outcome] come out. It
+// knows nothing of keys, tables or clocks.
 //
-// A key's state is one 63-bit word. To keep words small, time in them counts
-// from a base instant: a [Rule] is a checked limit, and a [Meter] is a Rule
-// bound to a base. Instants and durations are nanoseconds.
+// It is not for users, and carries no promise of compatibility: any release may
+// change it. Use package engine.
+//
+// A key's state is one 63-bit word, so that one compare-and-swap (CAS) updates
+// it. To fit, time in a word counts from a base instant. A [CompiledLimit] is a
+// limit that has been checked, and a [Meter] applies it to the words that share
+// one base. Instants and durations are nanoseconds.
 package algorithms
 
 import (
@@ -18,11 +21,11 @@ import (
 const (
 	// Rested is a key with no usage.
 	Rested uint64 = 1
-	// Again is returned in place of a word when the given one is out of date,
-	// or is being replaced: load it again.
-	Again uint64 = 1<<64 - 1
-	// Full is returned in place of a word when the Meter has no room for
-	// another write: carry every key to a new one.
+	// Conflict is returned in place of a word when another writer has replaced the
+	// given one, or is about to. The caller loads the word again.
+	Conflict uint64 = 1<<64 - 1
+	// Full is returned in place of a word when the Meter has no room for another
+	// write. The caller carries every key over to a new Meter.
 	Full uint64 = 1<<64 - 2
 )
 
@@ -31,22 +34,23 @@ const (
 type Mode uint8
 
 const (
-	// Peek gives the verdict but takes nothing.
+	// Peek gives the Outcome but takes nothing.
 	Peek Mode = 1 << iota
 	// Charge takes the cost whether or not it fits.
 	Charge
-	// Prompt admits only what may go with no Delay. It implies Brief.
-	Prompt
-	// Brief says that only RetryAfter will be read.
-	Brief
-	// Force says that Again has come back many times for the same word, so
-	// whoever was replacing it must not be waited for.
-	Force
+	// NoDelay admits only what may go with no Delay. It implies RetryAfterOnly.
+	NoDelay
+	// RetryAfterOnly lets Step leave the Outcome's other fields unset.
+	RetryAfterOnly
+	// TakeOver tells Step not to wait for another writer of the word. The caller
+	// sets it after many Conflicts on one word, since that writer may have
+	// stalled.
+	TakeOver
 )
 
-// Verdict is the answer to one call, which was admitted if RetryAfter is 0.
+// Outcome is the answer to one call, which was admitted if RetryAfter is 0.
 // It has four fields because the compiler keeps no larger struct in registers.
-type Verdict struct {
+type Outcome struct {
 	Remaining, RetryAfter, ResetAfter, Delay int64
 }
 
@@ -56,15 +60,15 @@ type Entry struct {
 	At, Units, Part, Of int64
 }
 
-// Limit is what a Rule is made from.
+// Limit is Rate units in every Per nanoseconds, not yet checked.
 type Limit struct {
 	Rate, Per int64
 	Burst     int64 // 0 means Rate
-	// MaxEntries bounds the memory of a Rule whose Meter is a Heap.
+	// MaxEntries bounds the memory of an Indirect Meter. Others ignore it.
 	MaxEntries int
 }
 
-// Traits are the constants of a Rule.
+// Traits are the constants of a CompiledLimit.
 type Traits struct {
 	// Capacity is the most that a rested key may take at once.
 	Capacity int64
@@ -74,56 +78,65 @@ type Traits struct {
 	Span int64
 	// Lifetime is about how long one unit stays on a key.
 	Lifetime int64
-	// Precise says that a cached time will not do.
+	// Precise says that the algorithm needs the precise time, not a cached one.
 	Precise bool
-	// Rounded says that the rate is held too low, by under one part in a million.
+	// Rounded says that the rate had to be rounded down, by under one part in a
+	// million.
 	Rounded bool
 }
 
-// Rule is an algorithm with its limit. It is immutable.
-type Rule interface {
+// CompiledLimit is a checked Limit under one algorithm, with its constants
+// worked out. It is immutable.
+type CompiledLimit interface {
 	Traits() Traits
-	// Meter binds the Rule to a base instant, for up to room keys.
+	// Meter returns a Meter for up to room keys, whose words count time from base.
 	Meter(base int64, room int) Meter
-	// Age returns a receipt as it stands at a later instant, when this Rule
-	// gives way to another.
-	Age(receipt Entry, to int64) Entry
+	// AgeReceipt returns what is left of a receipt at the instant to, when another
+	// limit replaces this one.
+	AgeReceipt(receipt Entry, to int64) Entry
 }
 
-// Meter reads and writes words. It is safe for concurrent use. Unless a method
-// says otherwise, now lies between the base and Span after it. It may be older
-// than the instant at which the word was written; stored time never moves back.
+// Meter interprets words and computes new ones; the caller stores them. It is
+// safe for concurrent use.
+//
+// Unless a method says otherwise, now lies between the base and Span after it.
+// It may be earlier than the word's last write, since it can come from a cache;
+// the time in a word never moves back.
 type Meter interface {
 	// Step decides a call and returns the word to store, which is the given
 	// one if nothing was taken. The cost is from 1 to Capacity, up to Ceiling
 	// with Charge, and may be 0 with Peek.
-	Step(word uint64, now, cost int64, mode Mode) (uint64, Verdict)
+	Step(word uint64, now, cost int64, mode Mode) (uint64, Outcome)
 	// Receipt returns what Refund needs to know of the Step that wrote word.
 	Receipt(word uint64, now int64) Entry
-	// Refund gives back up to the given units of a receipt's Step.
+	// Refund returns word with up to units given back of the Step that the receipt
+	// records.
 	Refund(word uint64, now int64, receipt Entry, units int64) uint64
-	// Weigh returns the usage at any instant from the base on, in units of the
-	// Rule's choosing. It is 0 only for a rested key.
-	Weigh(word uint64, now int64) uint64
-	// Carry rewrites a word of an older Meter of the same algorithm. If their
-	// Rules differ, this one's took over at the instant since.
-	Carry(from Meter, word uint64, since int64) uint64
+	// Usage returns a key's usage at any instant from the base on. It is 0 only
+	// for a rested key. Its scale depends on the limit, so only results under one
+	// CompiledLimit can be compared.
+	Usage(word uint64, now int64) uint64
+	// CarryOver converts a word from an older Meter of the same algorithm. If
+	// their limits differ, since is the instant at which this one's took effect.
+	CarryOver(from Meter, word uint64, since int64) uint64
 	// Export appends the usage to dst, oldest first. It reports false where
-	// Step would return Again.
+	// Step would return Conflict.
 	Export(dst []Entry, word uint64, now int64) ([]Entry, bool)
-	// Import returns the word for what Export gave at or before the base.
+	// Import returns the word for entries from Export, none later than the base.
 	Import(entries []Entry) uint64
 }
 
-// EntryBytes is the memory that one entry of a Heap takes.
+// EntryBytes is the memory that one entry of an Indirect Meter takes.
 const EntryBytes = 16
 
-// Heap is a Meter whose words refer to memory outside the table.
-type Heap interface {
+// Indirect is a Meter whose words refer to entries kept elsewhere, because a
+// key's state does not fit in a word. Only the sliding log is one.
+type Indirect interface {
 	// Size returns the number of entries that word holds room for.
 	Size(word uint64) int64
-	// Swap must be used for the CAS that stores a word from Step or Refund. It
-	// frees what only the losing word held, and returns the change in Size.
+	// Swap is the CAS that must be used to store a word from Step or Refund. It
+	// frees the entries of whichever word is discarded, old or next, and returns
+	// the change in Size.
 	Swap(state *uint64, old, next uint64) (won bool, grown int64)
 }
 

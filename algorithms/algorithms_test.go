@@ -27,24 +27,24 @@ func TestDivisorIsExact(t *testing.T) {
 
 func newLog(t *testing.T, rate int64, maxEntries int) *slidingLog {
 	t.Helper()
-	rule, err := NewSlidingLog(Limit{Rate: rate, Per: int64(time.Second), MaxEntries: maxEntries})
+	compiled, err := NewSlidingLog(Limit{Rate: rate, Per: int64(time.Second), MaxEntries: maxEntries})
 	if err != nil {
 		t.Fatal(err)
 	}
-	return rule.Meter(0, 10_000).(*slidingLog)
+	return compiled.Meter(0, 10_000).(*slidingLog)
 }
 
 func (l *slidingLog) take(word *uint64, now int64) bool {
-	next, v := l.Step(*word, now, 1, 0)
+	next, out := l.Step(*word, now, 1, 0)
 	l.Swap(word, *word, next)
-	return v.RetryAfter == 0
+	return out.RetryAfter == 0
 }
 
 func TestLogSequenceWraps(t *testing.T) {
 	l := newLog(t, 3, 1000)
 	r := newRing(nil)
 	r.cursor.Store(seqMask - 4)
-	word := l.adopt(r, seqMask-4)
+	word := l.register(r, seqMask-4)
 	for i := range int64(50) {
 		if got, want := l.take(&word, i*int64(time.Second)/5), i%5 < 3; got != want {
 			t.Fatalf("call %d: admitted is %v", i, got)

@@ -11,14 +11,14 @@ type fixedWindow struct{ window }
 
 // NewFixedWindow returns a count that starts again with each period, at
 // multiples of Per in Unix time.
-func NewFixedWindow(l Limit) (Rule, error) {
+func NewFixedWindow(l Limit) (CompiledLimit, error) {
 	w, err := newWindow(l, maxCount)
 	return &fixedWindow{w}, err
 }
 
 func (f *fixedWindow) Traits() Traits { return f.traits(fixedCeiling, fixedLastNumber) }
 
-func (f *fixedWindow) Meter(base int64, _ int) Meter { return &fixedWindow{f.at(base)} }
+func (f *fixedWindow) Meter(base int64, _ int) Meter { return &fixedWindow{f.withBase(base)} }
 
 func packFixed(count, number uint64) uint64 { return count<<fixedNumberBits | number }
 
@@ -30,27 +30,27 @@ func countIn(word, number uint64) uint64 {
 	return word >> fixedNumberBits
 }
 
-// read returns the window that now falls in, and its count.
+// read returns the count and the number of the window that now falls in.
 func (f *fixedWindow) read(word uint64, now int64) (count, number uint64) {
 	number, _ = f.locate(now, word&fixedLastNumber)
 	return countIn(word, number), number
 }
 
-func (f *fixedWindow) Step(word uint64, now, cost int64, mode Mode) (uint64, Verdict) {
-	var v Verdict
+func (f *fixedWindow) Step(word uint64, now, cost int64, mode Mode) (uint64, Outcome) {
+	var out Outcome
 	number, left := f.locate(now, word&fixedLastNumber)
 	count := countIn(word, number)
 	switch after := count + uint64(cost); {
 	case after > f.rate && mode&Charge == 0:
-		v.RetryAfter = int64(left)
+		out.RetryAfter = int64(left)
 	case mode&Peek == 0:
 		count = min(after, fixedCeiling)
 		word = packFixed(count, number)
 	}
-	if mode&Brief == 0 {
-		v.Remaining, v.ResetAfter = int64(sub(f.rate, count)), int64(min(count, 1)*left)
+	if mode&RetryAfterOnly == 0 {
+		out.Remaining, out.ResetAfter = int64(sub(f.rate, count)), int64(min(count, 1)*left)
 	}
-	return word, v
+	return word, out
 }
 
 // Receipt is the start of the window that was charged.
@@ -66,13 +66,13 @@ func (f *fixedWindow) Refund(word uint64, now int64, receipt Entry, units int64)
 	return packFixed(sub(count, uint64(units)), number)
 }
 
-func (f *fixedWindow) Weigh(word uint64, now int64) uint64 {
+func (f *fixedWindow) Usage(word uint64, now int64) uint64 {
 	count, _ := f.read(word, now)
 	return count
 }
 
-func (f *fixedWindow) Carry(from Meter, word uint64, _ int64) uint64 {
-	return packFixed(from.(*fixedWindow).Weigh(word, f.base), 1)
+func (f *fixedWindow) CarryOver(from Meter, word uint64, _ int64) uint64 {
+	return packFixed(from.(*fixedWindow).Usage(word, f.base), 1)
 }
 
 func (f *fixedWindow) Export(dst []Entry, word uint64, now int64) ([]Entry, bool) {

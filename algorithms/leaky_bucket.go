@@ -1,11 +1,11 @@
 package algorithms
 
-// leakyBucket is a token bucket read another way: a key's usage is the queue
-// ahead of the next call, whose Delay is the time until that queue is gone.
+// leakyBucket has a token bucket's state, but reads a key's usage as a queue. A
+// call's Delay is the time that the queue ahead of it takes to drain.
 type leakyBucket struct{ bucket }
 
 // NewLeakyBucket returns a queue of Burst places that drains at the rate.
-func NewLeakyBucket(l Limit) (Rule, error) {
+func NewLeakyBucket(l Limit) (CompiledLimit, error) {
 	b, err := newBucket(l)
 	if err != nil {
 		return nil, err
@@ -19,20 +19,20 @@ func (q *leakyBucket) Traits() Traits {
 	return t
 }
 
-func (q *leakyBucket) Meter(base int64, _ int) Meter { return &leakyBucket{*q.at(base)} }
+func (q *leakyBucket) Meter(base int64, _ int) Meter { return &leakyBucket{*q.withBase(base)} }
 
-func (q *leakyBucket) Step(word uint64, now, cost int64, mode Mode) (uint64, Verdict) {
+func (q *leakyBucket) Step(word uint64, now, cost int64, mode Mode) (uint64, Outcome) {
 	delay := q.nanos(sub(word, q.ticks(now)))
-	if mode&Prompt != 0 && delay > 0 {
-		return word, Verdict{RetryAfter: delay}
+	if mode&NoDelay != 0 && delay > 0 {
+		return word, Outcome{RetryAfter: delay}
 	}
-	next, v := q.bucket.Step(word, now, cost, mode)
-	if v.RetryAfter == 0 && mode&Charge == 0 {
-		v.Delay = delay
+	next, out := q.bucket.Step(word, now, cost, mode)
+	if out.RetryAfter == 0 && mode&Charge == 0 {
+		out.Delay = delay
 	}
-	return next, v
+	return next, out
 }
 
-func (q *leakyBucket) Carry(from Meter, word uint64, since int64) uint64 {
-	return q.bucket.Carry(&from.(*leakyBucket).bucket, word, since)
+func (q *leakyBucket) CarryOver(from Meter, word uint64, since int64) uint64 {
+	return q.bucket.CarryOver(&from.(*leakyBucket).bucket, word, since)
 }

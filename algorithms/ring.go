@@ -14,26 +14,28 @@ const (
 // ring holds one key's sliding log. Entry n is in cell n mod len(cells).
 //
 // The key's word, not the ring, says how many entries are committed. To append
-// one, a writer claims the next cell by a CAS on cursor, fills it, and commits
-// by the CAS on the word. A cell is reused only after its entry has expired,
-// and the cell before the oldest live entry is kept too, for its running sum.
+// one, a writer acquires the next cell by a CAS on cursor, fills it, and commits
+// by the CAS on the word. A cell is reused only after its entry has expired. The
+// cell before the oldest live entry is kept too, for its running sum.
 //
-// Nobody depends on a writer that stalls with a claim: the others copy the
-// committed entries to a new ring and commit that. The stalled writer then
-// fills a cell that is never read, and loses its CAS.
+// A writer that stalls after acquiring a cell blocks nobody: the others copy the
+// committed entries to a new ring and commit that. The stalled writer then fills
+// a cell that is never read, and loses its CAS.
 type ring struct {
-	// cursor is, from the top: 26 bits of how many of the claimed entries had
-	// not expired at the last claim, and 38 of the number of entries claimed.
+	// cursor is, from the top: 26 bits of how many entries were live when a cell
+	// was last acquired, that one included, and 38 bits of how many cells have
+	// ever been acquired.
 	cursor atomic.Uint64
 	cells  []cell
 }
 
-// cell is accessed atomically once its ring is shared, since a slow reader may
-// meet a cell that is being reused. It finds that out from cursor.
+// cell is one entry. It is accessed atomically once its ring is shared, because
+// a slow reader may meet a cell that is being reused. The reader detects that by
+// a change in cursor.
 type cell struct {
 	at int64
-	// extra is the running sum of each entry's cost less 1, so a log of unit
-	// costs never writes it.
+	// extra is the sum of cost-1 over this entry and all before it. While every
+	// cost is 1 it does not change, which saves an atomic store.
 	extra uint64
 }
 
@@ -45,9 +47,9 @@ func newRing(entries []Entry) *ring {
 		// Most keys stay this small. One allocation saves them a cache miss too.
 		small := new(struct {
 			ring
-			store [minCells]cell
+			inline [minCells]cell
 		})
-		r, small.cells = &small.ring, small.store[:]
+		r, small.cells = &small.ring, small.inline[:]
 	} else {
 		r = &ring{cells: make([]cell, 1<<bits.Len64(n))}
 	}
@@ -65,87 +67,90 @@ func (r *ring) cell(n uint64) *cell { return &r.cells[n&uint64(len(r.cells)-1)] 
 // at returns the instant of entry n.
 func (r *ring) at(n uint64) int64 { return atomic.LoadInt64(&r.cell(n).at) }
 
-// before returns the sum of the costs before entry n, plus an offset that
-// cancels in a difference.
-func (r *ring) before(n uint64) uint64 { return n + atomic.LoadUint64(&r.cell(n-1).extra) }
+// costBefore returns the sum of the costs before entry n, plus a constant. Only
+// the difference of two results has a meaning.
+func (r *ring) costBefore(n uint64) uint64 { return n + atomic.LoadUint64(&r.cell(n-1).extra) }
 
-// view is a ring's live entries, head to tail-1, as one reader found them. What
-// is read through it counts only if valid is true afterwards. The zero view is
-// an empty log.
-type view struct {
+// liveRange is a ring's unexpired entries, head to tail-1, as one reader found
+// them. Writers may reuse cells meanwhile, so what is read through it can be
+// trusted only if valid reports true afterwards. Its zero value is an empty log.
+type liveRange struct {
 	ring       *ring
 	cursor     uint64
 	head, tail uint64
 }
 
-// open returns the entries later than cutoff among the first tail. It reports
-// false if more than those are committed by now.
-func (r *ring) open(tail uint64, cutoff int64) (view, bool) {
+// open returns the entries later than cutoff, given that the key's word counts
+// tail committed entries. It reports false if the cursor shows that word to be
+// out of date.
+func (r *ring) open(tail uint64, cutoff int64) (liveRange, bool) {
 	cursor := r.cursor.Load()
 	pending := (cursor - tail) & seqMask
 	if pending > 1 {
-		return view{}, false
+		return liveRange{}, false
 	}
-	v := view{r, cursor, tail + pending - cursor>>seqBits, tail}
-	if v.head != tail && r.at(v.head) <= cutoff {
-		if v.head++; v.head != tail && r.at(v.head) <= cutoff {
-			v.head = v.seek(func(n uint64) bool { return r.at(n) > cutoff })
+	live := liveRange{r, cursor, tail + pending - cursor>>seqBits, tail}
+	if live.head != tail && r.at(live.head) <= cutoff {
+		if live.head++; live.head != tail && r.at(live.head) <= cutoff {
+			live.head = live.seek(func(n uint64) bool { return r.at(n) > cutoff })
 		}
 	}
-	return v, true
+	return live, true
 }
 
-func (v view) len() uint64 { return v.tail - v.head }
+func (live liveRange) len() uint64 { return live.tail - live.head }
 
-func (v view) valid() bool { return v.ring == nil || v.ring.cursor.Load() == v.cursor }
+func (live liveRange) valid() bool { return live.ring == nil || live.ring.cursor.Load() == live.cursor }
 
-// claimed reports whether a writer has claimed the next cell.
-func (v view) claimed() bool { return (v.cursor-v.tail)&seqMask != 0 }
+// acquired reports whether a writer has acquired the next cell.
+func (live liveRange) acquired() bool { return (live.cursor-live.tail)&seqMask != 0 }
 
-func (v view) used() uint64 {
-	if v.len() == 0 {
+func (live liveRange) used() uint64 {
+	if live.len() == 0 {
 		return 0
 	}
-	return v.ring.before(v.tail) - v.ring.before(v.head)
+	return live.ring.costBefore(live.tail) - live.ring.costBefore(live.head)
 }
 
-// seek returns the first entry for which found is true, as it must be for all
-// later ones, or else tail. Its strides double, so the cost follows the
-// logarithm of the distance from head, whatever the length of the log.
-func (v view) seek(found func(n uint64) bool) uint64 {
-	lo, hi := uint64(0), v.len()
-	for stride := uint64(1); lo < hi; stride = min(2*stride, v.len()) {
-		if probe := lo + min(stride-1, (hi-lo)/2); found(v.head + probe) {
+// seek returns the first entry for which found is true, or tail if there is
+// none. found must be true for every later entry too. It is an exponential
+// search, whose cost is logarithmic in the distance from head, not in the log's
+// length.
+func (live liveRange) seek(found func(n uint64) bool) uint64 {
+	lo, hi := uint64(0), live.len()
+	for stride := uint64(1); lo < hi; stride = min(2*stride, live.len()) {
+		if probe := lo + min(stride-1, (hi-lo)/2); found(live.head + probe) {
 			hi = probe
 		} else {
 			lo = probe + 1
 		}
 	}
-	return v.head + lo
+	return live.head + lo
 }
 
-// claim reserves the next cell. Success also proves the view valid until now.
-func (v *view) claim() bool {
-	next := (v.len()+1)<<seqBits | (v.tail+1)&seqMask
-	if v.claimed() || !v.ring.cursor.CompareAndSwap(v.cursor, next) {
+// acquire takes the next cell for the caller to fill, unless another writer has.
+// Success also proves that the range was valid until now.
+func (live *liveRange) acquire() bool {
+	next := (live.len()+1)<<seqBits | (live.tail+1)&seqMask
+	if live.acquired() || !live.ring.cursor.CompareAndSwap(live.cursor, next) {
 		return false
 	}
-	v.cursor = next
+	live.cursor = next
 	return true
 }
 
-// fill writes the cell that claim reserved.
-func (v view) fill(at int64, cost uint64) {
-	c := v.ring.cell(v.tail)
+// fill writes the cell that acquire took.
+func (live liveRange) fill(at int64, cost uint64) {
+	c := live.ring.cell(live.tail)
 	atomic.StoreInt64(&c.at, at)
-	if extra := v.ring.before(v.tail) - v.tail + cost - 1; extra != atomic.LoadUint64(&c.extra) {
+	if extra := live.ring.costBefore(live.tail) - live.tail + cost - 1; extra != atomic.LoadUint64(&c.extra) {
 		atomic.StoreUint64(&c.extra, extra)
 	}
 }
 
-func (v view) appendTo(dst []Entry) []Entry {
-	for n := v.head; n != v.tail; n++ {
-		dst = append(dst, Entry{At: v.ring.at(n), Units: int64(v.ring.before(n+1) - v.ring.before(n))})
+func (live liveRange) appendTo(dst []Entry) []Entry {
+	for n := live.head; n != live.tail; n++ {
+		dst = append(dst, Entry{At: live.ring.at(n), Units: int64(live.ring.costBefore(n+1) - live.ring.costBefore(n))})
 	}
 	return dst
 }

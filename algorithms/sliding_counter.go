@@ -15,20 +15,21 @@ type slidingCounter struct{ window }
 // NewSlidingCounter returns an estimate of the last period's usage: this
 // window's count, plus the previous one's times the part of it that the last
 // period still overlaps.
-func NewSlidingCounter(l Limit) (Rule, error) {
+func NewSlidingCounter(l Limit) (CompiledLimit, error) {
 	w, err := newWindow(l, counterMaxRate)
 	return &slidingCounter{w}, err
 }
 
 func (c *slidingCounter) Traits() Traits { return c.traits(counterCeiling, counterLastNumber) }
 
-func (c *slidingCounter) Meter(base int64, _ int) Meter { return &slidingCounter{c.at(base)} }
+func (c *slidingCounter) Meter(base int64, _ int) Meter { return &slidingCounter{c.withBase(base)} }
 
 func packCounter(previous, current, number uint64) uint64 {
 	return (previous<<counterCountBits|current)<<counterNumberBits | number
 }
 
-// counts returns the counts in word as they stand in a window no older than its own.
+// counts returns word's two counts as seen from the window with the given
+// number, which is not before the word's own.
 func counts(word, number uint64) (previous, current uint64) {
 	current = word >> counterNumberBits & counterCeiling
 	switch number - word&counterLastNumber {
@@ -50,36 +51,37 @@ func (c *slidingCounter) overlap(previous, left uint64) uint64 {
 	return mulDivUp(previous, min(left, c.per), c.per)
 }
 
-func (c *slidingCounter) Step(word uint64, now, cost int64, mode Mode) (uint64, Verdict) {
-	var v Verdict
+func (c *slidingCounter) Step(word uint64, now, cost int64, mode Mode) (uint64, Outcome) {
+	var out Outcome
 	number, left := c.locate(now, word&counterLastNumber)
 	previous, current := counts(word, number)
 	after := current + uint64(cost)
-	if mode&(Brief|Peek) == Brief && previous+after <= c.rate {
-		return packCounter(previous, after, number), v // it fits whatever the overlap
+	if mode&(RetryAfterOnly|Peek) == RetryAfterOnly && previous+after <= c.rate {
+		return packCounter(previous, after, number), out // it fits whatever the overlap
 	}
 	carried := c.overlap(previous, left)
 	switch {
 	case carried+after > c.rate && mode&Charge == 0:
-		// The call fits once a window's count has faded to the room left for it:
-		// the previous window's in this one, or else this one's in the next.
+		// A window's count weighs less and less during the window after it, and the
+		// call fits once that weight is down to room. The count to wait for is the
+		// previous window's, unless the current one's alone denies the call.
 		fading, room, end := previous, c.rate-after, left
 		if after > c.rate {
 			fading, room, end = current, c.rate-uint64(cost), left+c.per
 		}
 		early, _ := mulDiv(room, c.per, fading)
-		v.RetryAfter = int64(end - early)
+		out.RetryAfter = int64(end - early)
 	case mode&Peek == 0:
 		current = min(after, counterCeiling)
 		word = packCounter(previous, current, number)
 	}
-	v.Remaining = int64(sub(c.rate, carried+current))
+	out.Remaining = int64(sub(c.rate, carried+current))
 	if current > 0 {
-		v.ResetAfter = int64(left + c.per)
+		out.ResetAfter = int64(left + c.per)
 	} else if previous > 0 {
-		v.ResetAfter = int64(left)
+		out.ResetAfter = int64(left)
 	}
-	return word, v
+	return word, out
 }
 
 // Receipt is the start of the window that was charged.
@@ -98,13 +100,13 @@ func (c *slidingCounter) Refund(word uint64, now int64, receipt Entry, units int
 	return word
 }
 
-func (c *slidingCounter) Weigh(word uint64, now int64) uint64 {
+func (c *slidingCounter) Usage(word uint64, now int64) uint64 {
 	number, left := c.locate(now, word&counterLastNumber)
 	previous, current := counts(word, number)
 	return c.overlap(previous, left) + current
 }
 
-func (c *slidingCounter) Carry(from Meter, word uint64, _ int64) uint64 {
+func (c *slidingCounter) CarryOver(from Meter, word uint64, _ int64) uint64 {
 	number, _ := from.(*slidingCounter).locate(c.base, word&counterLastNumber)
 	previous, current := counts(word, number)
 	return packCounter(previous, current, 1)

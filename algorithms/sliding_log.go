@@ -20,15 +20,15 @@ const (
 type slidingLog struct {
 	window
 	maxCells int
-	// An index is used once, so a word never comes back with another meaning.
-	// Its ring is dropped when no word can refer to it any more.
-	rings []atomic.Pointer[ring]
-	_     [64]byte // new keys write last; keep it off the line that all keys read
-	last  atomic.Uint64
+	// An index is never reused, so an old word cannot be mistaken for a new one
+	// (the ABA problem). A ring is set to nil once no current word refers to it.
+	rings     []atomic.Pointer[ring]
+	_         [64]byte // keeps lastIndex, which inserts write, off the cache line that lookups read
+	lastIndex atomic.Uint64
 }
 
 // NewSlidingLog returns an exact record of the last period's admissions.
-func NewSlidingLog(l Limit) (Rule, error) {
+func NewSlidingLog(l Limit) (CompiledLimit, error) {
 	w, err := newWindow(l, maxCount)
 	half := 1 << bits.Len(uint(l.MaxEntries/4))
 	return &slidingLog{window: w, maxCells: min(max(half, 2*minCells), maxCells)}, err
@@ -41,24 +41,25 @@ func (l *slidingLog) Traits() Traits {
 }
 
 func (l *slidingLog) Meter(base int64, room int) Meter {
-	return &slidingLog{window: l.at(base), maxCells: l.maxCells, rings: make([]atomic.Pointer[ring], 2*room+1)}
+	return &slidingLog{window: l.withBase(base), maxCells: l.maxCells, rings: make([]atomic.Pointer[ring], 2*room+1)}
 }
 
 // open returns the entries that are live at now, or false if word is out of date.
-func (l *slidingLog) open(word uint64, now int64) (view, bool) {
+func (l *slidingLog) open(word uint64, now int64) (liveRange, bool) {
 	if word>>seqBits == 0 {
-		return view{}, true
+		return liveRange{}, true
 	}
 	r := l.rings[word>>seqBits].Load()
 	if r == nil {
-		return view{}, false
+		return liveRange{}, false
 	}
 	return r.open(word&seqMask, now-int64(l.per))
 }
 
-// adopt gives r an index and returns the word for its first tail entries.
-func (l *slidingLog) adopt(r *ring, tail uint64) uint64 {
-	i := l.last.Add(1)
+// register gives r an index, and returns the word for r with tail entries
+// committed. It returns Full if the indexes have run out.
+func (l *slidingLog) register(r *ring, tail uint64) uint64 {
+	i := l.lastIndex.Add(1)
 	if i >= uint64(len(l.rings)) {
 		return Full
 	}
@@ -66,9 +67,10 @@ func (l *slidingLog) adopt(r *ring, tail uint64) uint64 {
 	return i<<seqBits | tail&seqMask
 }
 
-// build returns the word for a new ring of the given entries. If they are too
-// many it merges neighbours, each into a later instant, which errs towards
-// denying. Instants move to a fixed grid, so merging again adds no error.
+// build returns the word for a new ring of the given entries. If they exceed
+// maxCells, it rounds their instants up to a fixed grid and merges those that
+// meet. Later instants err towards denying, and because the grid is fixed,
+// merging again adds no error.
 func (l *slidingLog) build(entries []Entry) uint64 {
 	if len(entries) == 0 {
 		return Rested
@@ -86,53 +88,54 @@ func (l *slidingLog) build(entries []Entry) uint64 {
 		}
 		entries = merged
 	}
-	return l.adopt(newRing(entries), uint64(len(entries)))
+	return l.register(newRing(entries), uint64(len(entries)))
 }
 
-func (l *slidingLog) Step(word uint64, now, cost int64, mode Mode) (uint64, Verdict) {
-	var verdict Verdict
-	v, ok := l.open(word, now)
+func (l *slidingLog) Step(word uint64, now, cost int64, mode Mode) (uint64, Outcome) {
+	var out Outcome
+	live, ok := l.open(word, now)
 	if !ok {
-		return Again, verdict
+		return Conflict, out
 	}
-	used, per := v.used(), int64(l.per)
+	used, per := live.used(), int64(l.per)
 	units := min(uint64(cost), sub(logCeiling, used))
 	if used > 0 {
-		verdict.ResetAfter = v.ring.at(v.tail-1) + per - now
+		out.ResetAfter = live.ring.at(live.tail-1) + per - now
 	}
 	if used+uint64(cost) > l.rate && mode&Charge == 0 {
-		// The call fits once this much of the running sum has expired.
-		start, excess := v.ring.before(v.head), used+uint64(cost)-l.rate
-		n := v.seek(func(n uint64) bool { return v.ring.before(n+1)-start >= excess })
-		verdict.RetryAfter = v.ring.at(n) + per - now
+		// The call fits once the oldest entries that add up to excess have expired.
+		start, excess := live.ring.costBefore(live.head), used+uint64(cost)-l.rate
+		n := live.seek(func(n uint64) bool { return live.ring.costBefore(n+1)-start >= excess })
+		out.RetryAfter = live.ring.at(n) + per - now
 	} else if mode&Peek == 0 && units > 0 {
-		verdict.Remaining, verdict.ResetAfter = int64(sub(l.rate, used+units)), max(verdict.ResetAfter, per)
-		return l.record(word, v, now+verdict.ResetAfter-per, units, mode), verdict
+		out.Remaining, out.ResetAfter = int64(sub(l.rate, used+units)), max(out.ResetAfter, per)
+		return l.record(word, live, now+out.ResetAfter-per, units, mode), out
 	}
-	if !v.valid() {
-		return Again, verdict
+	if !live.valid() {
+		return Conflict, out
 	}
-	verdict.Remaining = int64(sub(l.rate, used))
-	return word, verdict
+	out.Remaining = int64(sub(l.rate, used))
+	return word, out
 }
 
-// record appends an entry: in place if the ring suits, and else to a copy.
-func (l *slidingLog) record(word uint64, v view, at int64, units uint64, mode Mode) uint64 {
-	if v.ring != nil {
-		size, need := uint64(len(v.ring.cells)), v.len()+2
+// record appends an entry. It writes into the key's ring if that is neither full
+// nor mostly empty, and else into a copy of the right size.
+func (l *slidingLog) record(word uint64, live liveRange, at int64, units uint64, mode Mode) uint64 {
+	if live.ring != nil {
+		size, need := uint64(len(live.ring.cells)), live.len()+2
 		if need <= size && (size <= shrinkAbove || need > size/8) {
-			if v.claim() {
-				v.fill(at, units)
+			if live.acquire() {
+				live.fill(at, units)
 				return word&^seqMask | (word+1)&seqMask
 			}
-			if mode&Force == 0 {
-				return Again
+			if mode&TakeOver == 0 {
+				return Conflict
 			}
 		}
 	}
-	entries := v.appendTo(slices.Grow(make([]Entry, 0, 16), int(v.len())+1))
-	if !v.valid() {
-		return Again
+	entries := live.appendTo(slices.Grow(make([]Entry, 0, 16), int(live.len())+1))
+	if !live.valid() {
+		return Conflict
 	}
 	return l.build(append(entries, Entry{At: at, Units: int64(units)}))
 }
@@ -143,24 +146,25 @@ func (l *slidingLog) Receipt(_ uint64, now int64) Entry { return Entry{At: now} 
 
 // Refund copies the key's log, since every later running sum changes.
 func (l *slidingLog) Refund(word uint64, now int64, receipt Entry, units int64) uint64 {
-	v, ok := l.open(word, now)
+	live, ok := l.open(word, now)
 	if !ok {
-		return Again
+		return Conflict
 	}
-	first := v.seek(func(n uint64) bool { return v.ring.at(n) >= receipt.At })
+	first := live.seek(func(n uint64) bool { return live.ring.at(n) >= receipt.At })
 	var entries []Entry
-	if first != v.tail && v.ring.at(first) == receipt.At {
-		// Without the claim, appends in place would outrun the copy every time.
-		v.claim()
-		entries = v.appendTo(slices.Grow(make([]Entry, 0, 16), int(v.len())))
+	if first != live.tail && live.ring.at(first) == receipt.At {
+		// Acquiring the next cell stops other writers from appending to this ring.
+		// On a busy key they would otherwise invalidate the copy every time.
+		live.acquire()
+		entries = live.appendTo(slices.Grow(make([]Entry, 0, 16), int(live.len())))
 	}
-	if !v.valid() {
-		return Again
+	if !live.valid() {
+		return Conflict
 	}
 	if entries == nil {
 		return word
 	}
-	for i := int(first - v.head); i < len(entries) && entries[i].At == receipt.At; i++ {
+	for i := int(first - live.head); i < len(entries) && entries[i].At == receipt.At; i++ {
 		back := min(units, entries[i].Units)
 		entries[i].Units -= back
 		units -= back
@@ -168,48 +172,50 @@ func (l *slidingLog) Refund(word uint64, now int64, receipt Entry, units int64) 
 	return l.build(slices.DeleteFunc(entries, func(e Entry) bool { return e.Units == 0 }))
 }
 
-// Weigh counts a key that is being written to as in use.
-func (l *slidingLog) Weigh(word uint64, now int64) uint64 {
-	v, ok := l.open(word, now)
-	if used := v.used(); ok && v.valid() {
+// Usage reports the whole rate for a key that is being written to, so that the
+// key is not dropped as rested.
+func (l *slidingLog) Usage(word uint64, now int64) uint64 {
+	live, ok := l.open(word, now)
+	if used := live.used(); ok && live.valid() {
 		return used
 	}
 	return l.rate
 }
 
-// Carry shares the ring with the old Meter, whose words are final by now.
-func (l *slidingLog) Carry(from Meter, word uint64, _ int64) uint64 {
+// CarryOver shares the ring with the old Meter, whose words are final by now.
+func (l *slidingLog) CarryOver(from Meter, word uint64, _ int64) uint64 {
 	if r := from.(*slidingLog).rings[word>>seqBits].Load(); r != nil {
-		return l.adopt(r, word)
+		return l.register(r, word)
 	}
 	return Rested
 }
 
 func (l *slidingLog) Export(dst []Entry, word uint64, now int64) ([]Entry, bool) {
-	v, ok := l.open(word, now)
+	live, ok := l.open(word, now)
 	if !ok {
 		return dst, false
 	}
-	if v.len() == 0 {
+	if live.len() == 0 {
 		return dst, true
 	}
-	// A busy key's oldest cells are reused during any long copy, so trying again
-	// might never end. Those entries have expired, and the cursor says which.
-	all, cursor := v.appendTo(dst), v.ring.cursor.Load()
-	live := sub(cursor>>seqBits, (cursor-v.tail)&seqMask)
-	return slices.Delete(all, len(dst), len(dst)+int(sub(v.len(), live))), true
+	// A busy key's oldest cells are reused during any long copy, so retrying until
+	// the range is valid might never end. Only expired entries are overwritten, so
+	// drop those from the copy: the cursor says how many are still live.
+	all, cursor := live.appendTo(dst), live.ring.cursor.Load()
+	unexpired := sub(cursor>>seqBits, (cursor-live.tail)&seqMask)
+	return slices.Delete(all, len(dst), len(dst)+int(sub(live.len(), unexpired))), true
 }
 
 func (l *slidingLog) Import(entries []Entry) uint64 {
 	var used int64
-	live := entries[:0]
+	unexpired := entries[:0]
 	for _, e := range entries {
 		e.Units = min(e.Units, logCeiling-used)
 		if e.At > l.base-int64(l.per) && e.Units > 0 {
-			live, used = append(live, e), used+e.Units
+			unexpired, used = append(unexpired, e), used+e.Units
 		}
 	}
-	return l.build(live)
+	return l.build(unexpired)
 }
 
 func (l *slidingLog) Size(word uint64) int64 {

@@ -6,8 +6,8 @@ import (
 )
 
 const (
-	// Half of a word's range is for usage, of which the capacity may take half
-	// so as to leave as much again for debt. The other half is for time.
+	// A word is a time plus a usage, and each gets half of its range. The capacity
+	// may take half of the usage's part, which leaves as much for debt.
 	maxUsage    = 1 << 62
 	maxCapacity = maxUsage / 2
 	// A token is about this many ticks or more, so that rounding to a whole
@@ -17,9 +17,9 @@ const (
 	maxScale = 1 << 32
 )
 
-// bucket is the generic cell rate algorithm. A word is the instant at which
-// the key will be rested, in ticks since the base, plus 1. Usage is how far
-// that instant lies ahead.
+// bucket is the generic cell rate algorithm (GCRA). A word is the instant at
+// which the key will be rested, in ticks since the base, plus 1 so that it is
+// never 0. Usage is how far that instant lies ahead of now.
 //
 // The tick is chosen so that both a nanosecond and a token's refill time are
 // whole numbers of ticks, which makes every operation exact.
@@ -36,7 +36,7 @@ type bucket struct {
 
 // NewTokenBucket returns a bucket that starts with Burst units and refills
 // continuously at the rate.
-func NewTokenBucket(l Limit) (Rule, error) { return newBucket(l) }
+func NewTokenBucket(l Limit) (CompiledLimit, error) { return newBucket(l) }
 
 func newBucket(l Limit) (*bucket, error) {
 	if err := l.check(maxCount); err != nil {
@@ -79,26 +79,27 @@ func (b *bucket) Traits() Traits {
 	}
 }
 
-func (b *bucket) Meter(base int64, _ int) Meter { return b.at(base) }
+func (b *bucket) Meter(base int64, _ int) Meter { return b.withBase(base) }
 
-func (b bucket) at(base int64) *bucket {
+func (b bucket) withBase(base int64) *bucket {
 	b.base = base
 	return &b
 }
 
-// ticks returns now in the form of a word.
+// ticks converts an instant to the scale of a word.
 func (b *bucket) ticks(now int64) uint64 { return uint64(now-b.base)*b.scale + 1 }
 
 // nanos returns the time that it takes to refill the given ticks, rounded up.
 func (b *bucket) nanos(ticks uint64) int64 { return int64(b.byScale.divide(ticks + b.scale - 1)) }
 
-// drain returns what is left of some usage after any length of time.
+// drain returns how many of the used ticks are left after elapsed nanoseconds.
+// It does not overflow, however long that is.
 func (b *bucket) drain(used uint64, elapsed int64) uint64 {
 	return sub(used, saturatingMul(uint64(max(elapsed, 0)), b.scale))
 }
 
-func (b *bucket) Step(word uint64, now, cost int64, mode Mode) (uint64, Verdict) {
-	var v Verdict
+func (b *bucket) Step(word uint64, now, cost int64, mode Mode) (uint64, Outcome) {
+	var out Outcome
 	t := b.ticks(now)
 	rested := max(word, t)
 	next := rested + uint64(cost)*b.token
@@ -107,23 +108,23 @@ func (b *bucket) Step(word uint64, now, cost int64, mode Mode) (uint64, Verdict)
 		word = min(next, t+b.ceiling)
 		rested = word
 	case next > t+b.capacity:
-		v.RetryAfter = b.nanos(next - t - b.capacity)
+		out.RetryAfter = b.nanos(next - t - b.capacity)
 	case mode&Peek == 0:
 		word, rested = next, next
 	}
-	if mode&Brief == 0 {
-		v.Remaining, v.ResetAfter = int64(b.byToken.divide(sub(t+b.capacity, rested))), b.nanos(rested-t)
+	if mode&RetryAfterOnly == 0 {
+		out.Remaining, out.ResetAfter = int64(b.byToken.divide(sub(t+b.capacity, rested))), b.nanos(rested-t)
 	}
-	return word, v
+	return word, out
 }
 
 func (b *bucket) entry(used uint64, at int64) Entry {
 	return Entry{At: at, Units: int64(used / b.token), Part: int64(used % b.token), Of: int64(b.token)}
 }
 
-// usage returns what is left of e at now, in ticks. A fraction of a tick
-// counts as one if up is set.
-func (b *bucket) usage(e Entry, now int64, up bool) uint64 {
+// ticksLeft returns how much of e's usage has not drained by now, in ticks. A
+// fraction of a tick is rounded up if up is set, and else down.
+func (b *bucket) ticksLeft(e Entry, now int64, up bool) uint64 {
 	part, rem := mulDiv(uint64(e.Part), b.token, uint64(max(e.Of, 1)))
 	if up && rem > 0 {
 		part++
@@ -133,30 +134,30 @@ func (b *bucket) usage(e Entry, now int64, up bool) uint64 {
 }
 
 // Receipt is the key's usage just after the Step.
-func (b *bucket) Receipt(word uint64, now int64) Entry { return b.entry(b.Weigh(word, now), now) }
+func (b *bucket) Receipt(word uint64, now int64) Entry { return b.entry(b.Usage(word, now), now) }
 
-func (b *bucket) Age(receipt Entry, to int64) Entry {
-	return b.entry(b.usage(receipt, to, false), max(to, receipt.At))
+func (b *bucket) AgeReceipt(receipt Entry, to int64) Entry {
+	return b.entry(b.ticksLeft(receipt, to, false), max(to, receipt.At))
 }
 
-// Refund gives back no more than is still unrefilled of the receipt: the rest
-// has come back by itself.
+// Refund gives back at most the part of the receipt's usage that has not drained
+// yet. Refill has already returned the rest.
 func (b *bucket) Refund(word uint64, now int64, receipt Entry, units int64) uint64 {
-	return word - min(saturatingMul(uint64(units), b.token), b.usage(receipt, now, false), b.Weigh(word, now))
+	return word - min(saturatingMul(uint64(units), b.token), b.ticksLeft(receipt, now, false), b.Usage(word, now))
 }
 
-func (b *bucket) Weigh(word uint64, now int64) uint64 { return b.drain(sub(word, 1), now-b.base) }
+func (b *bucket) Usage(word uint64, now int64) uint64 { return b.drain(sub(word, 1), now-b.base) }
 
-func (b *bucket) Carry(from Meter, word uint64, since int64) uint64 {
+func (b *bucket) CarryOver(from Meter, word uint64, since int64) uint64 {
 	old := from.(*bucket)
 	if old.token == b.token && old.scale == b.scale {
-		return 1 + old.Weigh(word, b.base)
+		return 1 + old.Usage(word, b.base)
 	}
-	return 1 + b.usage(old.Receipt(word, since), b.base, true)
+	return 1 + b.ticksLeft(old.Receipt(word, since), b.base, true)
 }
 
 func (b *bucket) Export(dst []Entry, word uint64, now int64) ([]Entry, bool) {
-	if used := b.Weigh(word, now); used > 0 {
+	if used := b.Usage(word, now); used > 0 {
 		dst = append(dst, b.entry(used, now))
 	}
 	return dst, true
@@ -165,7 +166,7 @@ func (b *bucket) Export(dst []Entry, word uint64, now int64) ([]Entry, bool) {
 func (b *bucket) Import(entries []Entry) uint64 {
 	var used uint64
 	for _, e := range entries {
-		used = min(used+b.usage(e, b.base, true), b.ceiling)
+		used = min(used+b.ticksLeft(e, b.base, true), b.ceiling)
 	}
 	return 1 + used
 }

@@ -20,8 +20,9 @@ func newWindow(l Limit, maxRate int64) (window, error) {
 	return window{rate: uint64(l.Rate), per: uint64(l.Per), byPer: newDivisor(uint64(l.Per))}, nil
 }
 
-// traits describes a layout that holds window numbers up to lastNumber. A
-// Meter's span can touch two windows more than it has whole periods.
+// traits returns the Traits for words that hold window numbers up to lastNumber.
+// Span is two periods shorter than that, because it can begin and end partway
+// through a window.
 func (w *window) traits(ceiling, lastNumber uint64) Traits {
 	return Traits{
 		Capacity: int64(w.rate),
@@ -31,14 +32,14 @@ func (w *window) traits(ceiling, lastNumber uint64) Traits {
 	}
 }
 
-func (w window) at(base int64) window {
+func (w window) withBase(base int64) window {
 	w.base, w.origin = base, base-base%int64(w.per)
 	return w
 }
 
-// locate returns the number of the window that a call at now falls in, and the
-// time until it ends. The base's window is number 1. A call that is older than
-// the key's stored window falls in that one.
+// locate returns the number of the window that now falls in, and the time until
+// it ends. The base's window is number 1. If now is before the window stored in
+// the key's word, that one is returned, so time never moves back.
 func (w *window) locate(now int64, stored uint64) (number, left uint64) {
 	elapsed := uint64(now - w.origin)
 	if end := stored * w.per; elapsed < end {
@@ -61,5 +62,5 @@ func (w *window) total(entries []Entry, number, ceiling uint64) (sum uint64) {
 	return sum
 }
 
-// Age has nothing to do: these receipts only name an instant.
-func (*window) Age(receipt Entry, _ int64) Entry { return receipt }
+// AgeReceipt changes nothing: a window's or a log's receipt is only an instant.
+func (*window) AgeReceipt(receipt Entry, _ int64) Entry { return receipt }

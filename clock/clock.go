@@ -11,7 +11,7 @@ import "sync/atomic"
 type Clock interface {
 	// NowNano reads the precise time.
 	NowNano() int64
-	// Refresh reads the precise time and offers it to the cache.
+	// Refresh reads the precise time, and may update the cache with it.
 	Refresh() int64
 	// Cache returns the clock's cache, the same one on every call.
 	Cache() *Cache
@@ -20,8 +20,8 @@ type Clock interface {
 	At(nano int64, f func()) (stop func())
 }
 
-// Cache holds a recent reading of a clock. It fills a cache line, because
-// every core reads it on every decision.
+// Cache holds a recent reading of a clock. It is padded to a processor cache
+// line of its own, because every core reads it on every decision.
 type Cache struct {
 	_    [56]byte
 	nano atomic.Int64

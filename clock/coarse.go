@@ -12,8 +12,8 @@ const (
 	// that pace the timer would cost more than the readings that it saves.
 	busyCalls = 64
 	busySpan  = int64(250 * time.Microsecond)
-	// grain is the least advance worth publishing: each write takes the
-	// cache's line away from every other core.
+	// The cache is rewritten only when it lags by grain or more, because each
+	// write makes every other core fetch it again.
 	grain = int64(50 * time.Microsecond)
 )
 
@@ -30,12 +30,13 @@ type Coarse struct {
 	anchor int64
 	expiry *time.Timer
 
-	// cache moves 0 (empty) → -t (one caller is setting the timer) → t (full)
-	// → later readings, and from any of these to 0 when the timer fires.
+	// cache is 0 when empty, -t while the caller that read the time t is setting
+	// the timer, and then t or a later reading. The timer sets it back to 0 from
+	// any of these states.
 	cache Cache
 
-	// calls counts refreshes of an empty cache; since is when the current run
-	// of busyCalls began.
+	// calls counts refreshes that found the cache empty. since is the time of the
+	// last one that brought calls to a multiple of busyCalls.
 	calls atomic.Uint64
 	since atomic.Int64
 }
@@ -68,8 +69,8 @@ func (c *Coarse) Refresh() int64 {
 	return now
 }
 
-// fill sets the timer before it publishes, so a caller that stalls in between
-// leaves the cache empty, never full with nothing to empty it.
+// fill caches now. It sets the timer first, so a caller that stalls midway
+// cannot leave a reading that never expires.
 func (c *Coarse) fill(now int64) {
 	if c.cache.nano.CompareAndSwap(0, -now) {
 		c.expiry.Reset(tick)

@@ -41,11 +41,12 @@ func (m *Manual) Advance(d time.Duration) {
 	m.now.Store(max(m.now.Load(), reading))
 	m.cache.nano.Store(reading)
 	m.mu.Unlock()
-	m.ring()
+	m.fireAlarms()
 }
 
-// ring calls the alarms that are due, outside the lock so that they may set more.
-func (m *Manual) ring() {
+// fireAlarms calls the alarms that are due, outside the lock so that they may
+// set more.
+func (m *Manual) fireAlarms() {
 	var due []func()
 	m.mu.Lock()
 	for a := range m.alarms {
@@ -76,7 +77,7 @@ func (m *Manual) At(nano int64, f func()) (stop func()) {
 	m.alarms[a] = struct{}{}
 	m.mu.Unlock()
 	if nano <= m.now.Load() {
-		m.ring()
+		m.fireAlarms()
 	}
 	return func() {
 		m.mu.Lock()

@@ -38,7 +38,7 @@ const (
 
 var registry = [...]struct {
 	name      string
-	rule      func(algorithms.Limit) (algorithms.Rule, error)
+	compiled  func(algorithms.Limit) (algorithms.CompiledLimit, error)
 	family    family
 	shareable bool
 }{

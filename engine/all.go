@@ -26,14 +26,15 @@ type Claim struct {
 // deny another caller for a moment.
 func TakeAll(claims ...Claim) (Decision, int) { return ReserveAll(claims, nil, nil) }
 
-// part is a claim in progress.
-type part struct {
+// claimState is the progress of one Claim. Of several claims on one key, only
+// the first is decided, for their total cost.
+type claimState struct {
 	key     Key
-	cost    int64 // with those of its duplicates
-	same    int   // the index of the first claim on this key
-	at      place
+	cost    int64 // in a key's first claim, the total of them all
+	first   int   // the index of the first claim on this key
+	lk      lookup
 	next    uint64
-	verdict algorithms.Verdict
+	outcome algorithms.Outcome
 }
 
 // ReserveAll is TakeAll that also reports on each claim. Either of holds and
@@ -49,67 +50,69 @@ func ReserveAll(claims []Claim, holds []Hold, each []Decision) (d Decision, bind
 	if len(claims) == 0 {
 		return Decision{Allowed: true}, -1
 	}
-	// The stack is cleared before use, so take no more of it than is needed.
-	var parts []part
+	// These arrays stay on the stack. Go zeroes each in full, so use a small one
+	// if it will do.
+	var states []claimState
 	switch n := len(claims); {
 	case n <= 3:
-		parts = new([3]part)[:n]
+		states = new([3]claimState)[:n]
 	case n <= 16:
-		parts = new([16]part)[:n]
+		states = new([16]claimState)[:n]
 	default:
-		parts = make([]part, n)
+		states = make([]claimState, n)
 	}
-	gather(claims, parts)
-	for trusted := trustedWait; !tryAll(parts, trusted) && peekAll(parts); {
-		trusted = 0 // the cached time may be what denied it
+	mergeClaims(claims, states)
+	for recheckUpTo := recheckWait; !tryAll(states, recheckUpTo) && peekAll(states); {
+		recheckUpTo = 0 // a stale cached time may have caused the denial
 	}
 
 	var delay time.Duration
-	for i := range parts {
+	for i := range states {
 		var own Decision
-		own.set(parts[parts[i].same].verdict)
+		own.set(states[states[i].first].outcome)
 		if i == 0 || own.Tighter(&d) {
 			binding = i
-			d.set(parts[parts[i].same].verdict)
+			d.set(states[states[i].first].outcome)
 		}
 		delay = max(delay, own.Delay)
 		if each != nil {
-			each[i].set(parts[parts[i].same].verdict)
+			each[i].set(states[states[i].first].outcome)
 		}
 	}
 	if d.Allowed {
 		d.Delay = delay
 	}
-	for i := range min(len(holds), len(parts)) {
+	for i := range min(len(holds), len(states)) {
 		holds[i] = Hold{}
 		if d.Allowed {
-			holds[i] = newHold(parts[i].key, &parts[parts[i].same].at, claims[i].Cost)
+			holds[i] = newHold(states[i].key, &states[states[i].first].lk, claims[i].Cost)
 		}
 	}
 	return d, binding
 }
 
-// gather hashes the claims, and moves each duplicate's cost to the first of its kind.
-func gather(claims []Claim, parts []part) {
+// mergeClaims hashes the keys, and sums the costs on each key in its first
+// claim.
+func mergeClaims(claims []Claim, states []claimState) {
 	var seen map[Key]int
 	if len(claims) > 64 {
 		seen = make(map[Key]int, len(claims))
 	}
 	for i := range claims {
-		c, p := &claims[i], &parts[i]
-		p.key, p.same = c.Limiter.Key(c.Key), i
+		c, cs := &claims[i], &states[i]
+		cs.key, cs.first = c.Limiter.Key(c.Key), i
 		if seen == nil {
-			p.same = 0
-			for parts[p.same].key != p.key {
-				p.same++
+			cs.first = 0
+			for states[cs.first].key != cs.key {
+				cs.first++
 			}
-		} else if first, ok := seen[p.key]; ok {
-			p.same = first
+		} else if earlier, ok := seen[cs.key]; ok {
+			cs.first = earlier
 		} else {
-			seen[p.key] = i
+			seen[cs.key] = i
 		}
 		// A sum that overflows, or has a negative term, can never fit.
-		if sum := &parts[p.same].cost; c.Cost < 0 || *sum+c.Cost < 0 {
+		if sum := &states[cs.first].cost; c.Cost < 0 || *sum+c.Cost < 0 {
 			*sum = math.MaxInt64
 		} else {
 			*sum += c.Cost
@@ -117,56 +120,57 @@ func gather(claims []Claim, parts []part) {
 	}
 }
 
-// tryAll decides every part and takes them if all fit. It reports false if it
+// tryAll decides every claim and takes them if all fit. It reports false if it
 // took nothing, whether for a denial or for a lost race.
-func tryAll(parts []part, trusted int64) bool {
-	for i := range parts {
-		p := &parts[i]
-		if p.same != i {
+func tryAll(states []claimState, recheckUpTo int64) bool {
+	for i := range states {
+		cs := &states[i]
+		if cs.first != i {
 			continue
 		}
-		p.at.trusted = trusted
-		p.key.store.locate(&p.at, p.key.fp)
-		// A Step on a plain word has no effect until it is committed, so the peek
-		// can work out the take as well. One on a Heap must be done again.
-		if p.at.table.Frame.heap == nil {
-			p.next, p.verdict = p.at.step(p.cost, 0)
+		cs.lk.recheckUpTo = recheckUpTo
+		cs.key.keyspace.find(&cs.lk, cs.key.fp)
+		// A Step has no effect until its word is committed, so the word computed
+		// here can be committed below. An Indirect Meter's Step does write, so it
+		// only peeks here, and Conflict makes the loop below decide again.
+		if cs.lk.table.Meta.indirect == nil {
+			cs.next, cs.outcome = cs.lk.step(cs.cost, 0)
 		} else {
-			_, p.verdict = p.at.step(p.cost, algorithms.Peek)
-			p.next = algorithms.Again
+			_, cs.outcome = cs.lk.step(cs.cost, algorithms.Peek)
+			cs.next = algorithms.Conflict
 		}
-		if p.verdict.RetryAfter != 0 {
+		if cs.outcome.RetryAfter != 0 {
 			return false
 		}
 	}
-	for i := range parts {
-		p := &parts[i]
-		if p.same != i || p.next != algorithms.Again && p.key.store.commit(&p.at, p.key.fp, p.next) {
+	for i := range states {
+		cs := &states[i]
+		if cs.first != i || cs.next != algorithms.Conflict && cs.key.keyspace.commit(&cs.lk, cs.key.fp, cs.next) {
 			continue
 		}
-		if p.verdict = p.key.store.resolve(&p.at, p.key.fp, p.cost, 0); p.verdict.RetryAfter != 0 {
-			rollBack(parts[:i])
+		if cs.outcome = cs.key.keyspace.decideSlow(&cs.lk, cs.key.fp, cs.cost, 0); cs.outcome.RetryAfter != 0 {
+			rollBack(states[:i])
 			return false
 		}
 	}
 	return true
 }
 
-func rollBack(parts []part) {
-	for i := range parts {
-		if p := &parts[i]; p.same == i {
-			p.key.refund(p.at.receipt(), p.cost)
+func rollBack(states []claimState) {
+	for i := range states {
+		if cs := &states[i]; cs.first == i {
+			cs.key.refund(cs.lk.receipt(), cs.cost)
 		}
 	}
 }
 
-// peekAll gives every part the verdict of Peek, and reports whether all fit.
-func peekAll(parts []part) bool {
+// peekAll gives every claim the outcome of Peek, and reports whether all fit.
+func peekAll(states []claimState) bool {
 	fits := true
-	for i := range parts {
-		if p := &parts[i]; p.same == i {
-			p.verdict = p.key.store.resolve(&p.at, p.key.fp, p.cost, algorithms.Peek)
-			fits = fits && p.verdict.RetryAfter == 0
+	for i := range states {
+		if cs := &states[i]; cs.first == i {
+			cs.outcome = cs.key.keyspace.decideSlow(&cs.lk, cs.key.fp, cs.cost, algorithms.Peek)
+			fits = fits && cs.outcome.RetryAfter == 0
 		}
 	}
 	return fits

@@ -9,16 +9,17 @@ import (
 	"github.com/weir/weir/algorithms"
 )
 
-// The pieces that snapshots and saved holds are made of. A number is an
-// unsigned varint unless it is said to be fixed, and then little-endian.
+// This file encodes the fields of snapshots and saved holds. A number is an
+// unsigned varint, unless it is called fixed: then it is little-endian, in 8
+// bytes.
 
 // appendLimit writes the algorithm, Rate, Per and Burst.
 func appendLimit(b []byte, l Limit) []byte {
 	return appendNumbers(b, int64(l.Algorithm), l.Rate, int64(l.Per), l.Burst)
 }
 
-// appendEntry writes At as a signed varint, less the instant before it; then
-// Units and Part; then Of, unless Part is 0.
+// appendEntry writes At minus before as a signed varint; then Units and Part;
+// then Of, unless Part is 0.
 func appendEntry(b []byte, e algorithms.Entry, before int64) []byte {
 	b = appendNumbers(binary.AppendVarint(b, e.At-before), e.Units, e.Part)
 	if e.Part != 0 {
@@ -34,7 +35,8 @@ func appendNumbers(b []byte, numbers ...int64) []byte {
 	return b
 }
 
-// decoder reads the pieces back. After its first error it is exhausted.
+// decoder reads those fields. It keeps its first error, after which reads return
+// zero values, so a caller checks err once.
 type decoder struct {
 	rest []byte
 	err  error
@@ -59,7 +61,7 @@ func (d *decoder) bytes(n int) []byte {
 
 func (d *decoder) fixed() uint64 { return binary.LittleEndian.Uint64(d.bytes(8)) }
 
-// number reads one that is at most most.
+// number reads a varint from 0 to most.
 func (d *decoder) number(most int64) int64 {
 	n, size := binary.Uvarint(d.rest)
 	if size <= 0 || n > uint64(most) {

@@ -9,209 +9,220 @@ import (
 )
 
 const (
-	allowMode = algorithms.Prompt | algorithms.Brief
-	// trustedWait is the wait above which a denial stands on the cached time.
-	// A shorter one might be an artefact of a late timer, and is checked.
-	trustedWait = int64(time.Second)
-	// patience is how many times a caller looks at a word that another writer
-	// is about to replace, before it stops waiting for that writer.
-	patience = 16
+	allowMode = algorithms.NoDelay | algorithms.RetryAfterOnly
+	// A denial at the cached time is checked again at the precise time if its wait
+	// is recheckWait or less, because a stale cache might be its only cause.
+	recheckWait = int64(time.Second)
+	// maxStalls is how many times a caller finds a word unchanged, while another
+	// writer is about to replace it, before it stops waiting for that writer.
+	maxStalls = 16
 )
 
 // decide answers one call, in d unless that is nil, and reports whether it was
-// allowed. It is resolve cut down to the common case, a tracked key and no
-// contention, with everything in registers.
-func (s *store) decide(d *Decision, fp uint64, cost int64, mode algorithms.Mode) bool {
-	t := s.shards.For(fp).Table()
-	if state, f := t.Find(fp), &t.Frame; state != nil && uint64(cost-1) < f.capacity {
-		word, now := atomic.LoadUint64(state), s.cache.Load()
-		for trusted := trustedWait; ; now = 0 {
+// allowed. It is the fast path, for a tracked key in an up-to-date table with no
+// contention, and keeps its state in registers. All else goes to decideSlow.
+func (ks *keyspace) decide(d *Decision, fp uint64, cost int64, mode algorithms.Mode) bool {
+	t := ks.shards.For(fp).Table()
+	if wordAddr, meta := t.Find(fp), &t.Meta; wordAddr != nil && uint64(cost-1) < meta.capacity {
+		word, now := atomic.LoadUint64(wordAddr), ks.cache.Load()
+		for recheckUpTo := recheckWait; ; now = 0 {
 			if now <= 0 {
-				now, trusted = s.read(), 0
+				now, recheckUpTo = ks.preciseNow(), 0
 			}
-			if int64(word) <= 0 || !f.covers(now) {
+			if int64(word) <= 0 || !meta.covers(now) {
 				break
 			}
-			if f.regime != s.regime.Load() {
+			if meta.version != ks.version.Load() {
 				break
 			}
-			next, v := f.meter.Step(word, now, cost, mode)
-			// Stores made after the CAS would stall a caller that copies d.
-			d.set(v)
+			next, out := meta.meter.Step(word, now, cost, mode)
+			// Fill d before the CAS: writing it afterwards stalls a caller that copies
+			// d.
+			d.set(out)
 			if next == word {
-				if stands(v, trusted) {
-					return v.RetryAfter == 0
+				if isFinal(out, recheckUpTo) {
+					return out.RetryAfter == 0
 				}
 				continue
 			}
-			if f.heap != nil {
-				if s.commit(&place{t, state, word, now, 0}, fp, next) {
+			if meta.indirect != nil {
+				if ks.commit(&lookup{t, wordAddr, word, now, 0}, fp, next) {
 					return true
 				}
 				break
 			}
-			if !atomic.CompareAndSwapUint64(state, word, next) {
-				s.lose()
+			if !atomic.CompareAndSwapUint64(wordAddr, word, next) {
+				ks.backOff()
 				break
 			}
-			if refreshes(next ^ fp) {
-				s.clock.Refresh()
+			if shouldRefresh(next ^ fp) {
+				ks.clock.Refresh()
 			}
 			return true
 		}
 	}
-	var at place
-	v := s.resolve(&at, fp, cost, mode)
-	d.set(v)
-	return v.RetryAfter == 0
+	var lk lookup
+	out := ks.decideSlow(&lk, fp, cost, mode)
+	d.set(out)
+	return out.RetryAfter == 0
 }
 
-// stands reports whether v needs no second look at a fresher time.
-func stands(v algorithms.Verdict, trusted int64) bool {
-	return uint64(v.RetryAfter-1) >= uint64(trusted)
+// isFinal reports whether out needs no second look at the precise time: it is an
+// admission, or its wait exceeds recheckUpTo. A RetryAfter of 0 wraps round to
+// the largest uint64.
+func isFinal(out algorithms.Outcome, recheckUpTo int64) bool {
+	return uint64(out.RetryAfter-1) >= uint64(recheckUpTo)
 }
 
-// refreshes picks one admission in 256, by its bits, to refresh the clock's
-// cache. The cache's own timer is late just when every core is busy here.
-func refreshes(bits uint64) bool { return bits*0x9e3779b97f4a7c15>>56 == 0 }
+// shouldRefresh picks one admission in 256, by a hash of bits, to refresh the
+// clock's cache. The cache's own timer runs late when every core is busy
+// deciding.
+func shouldRefresh(bits uint64) bool { return bits*0x9e3779b97f4a7c15>>56 == 0 }
 
-// lose follows a lost race for a word. It lets the winner keep the cache line
-// for about a microsecond: cores that take turns on one key do less than one
-// core alone.
-func (s *store) lose() {
-	s.reach(stepLost)
+// backOff spins for about a microsecond after a lost race for a word, so that
+// the winner keeps the cache line. Cores that pass one line back and forth get
+// less done than one core alone.
+func (ks *keyspace) backOff() {
+	ks.reach(traceLost)
 	for range 4000 {
 	}
 }
 
-// read returns the precise time.
-func (s *store) read() int64 {
-	if s.precise {
-		return s.clock.NowNano()
+// preciseNow returns the precise time, and refreshes the clock's cache if this
+// keyspace uses it.
+func (ks *keyspace) preciseNow() int64 {
+	if ks.precise {
+		return ks.clock.NowNano()
 	}
-	return s.clock.Refresh()
+	return ks.clock.Refresh()
 }
 
-// place is a key's word, in a table that was current at the instant now.
-type place struct {
-	table *table
-	state *uint64 // nil if the key has no slot
-	word  uint64
-	now   int64
-	// trusted is the wait above which a denial at now stands. Once it is 0,
-	// now is precise, and so is every later reading for this place.
-	trusted int64
+// lookup is what find learned of a key: its word, and the table that was current
+// at the instant now.
+type lookup struct {
+	table    *table
+	wordAddr *uint64 // nil if the key has no slot
+	word     uint64
+	now      int64
+	// A denial whose wait is recheckUpTo or less must be checked again at the
+	// precise time. 0 means that now is precise, and that find will keep it so.
+	recheckUpTo int64
 }
 
-// resolve answers any call, and leaves in at the word and the instant that the
-// answer is about.
-func (s *store) resolve(at *place, fp uint64, cost int64, mode algorithms.Mode) algorithms.Verdict {
-	at.trusted = trustedWait
+// decideSlow answers any call, retrying until it has a final denial or has
+// committed its word. It leaves in lk the resulting word and the instant of the
+// decision.
+func (ks *keyspace) decideSlow(lk *lookup, fp uint64, cost int64, mode algorithms.Mode) algorithms.Outcome {
+	lk.recheckUpTo = recheckWait
 	for stuck := 0; ; stuck++ {
-		last := at.word
-		s.locate(at, fp)
-		if at.word != last {
-			stuck, mode = 0, mode&^algorithms.Force
-		} else if stuck > patience {
-			mode |= algorithms.Force
+		last := lk.word
+		ks.find(lk, fp)
+		if lk.word != last {
+			stuck, mode = 0, mode&^algorithms.TakeOver
+		} else if stuck > maxStalls {
+			mode |= algorithms.TakeOver
 		}
-		next, v := at.step(cost, mode)
-		if !stands(v, at.trusted) {
-			at.trusted = 0
-		} else if s.commit(at, fp, next) {
-			return v
+		next, out := lk.step(cost, mode)
+		if !isFinal(out, lk.recheckUpTo) {
+			lk.recheckUpTo = 0
+		} else if ks.commit(lk, fp, next) {
+			return out
 		}
 	}
 }
 
-// step is the meter's Step, for any cost.
-func (at *place) step(cost int64, mode algorithms.Mode) (uint64, algorithms.Verdict) {
-	f := &at.table.Frame
-	if cost > 0 && (cost <= f.regime.Capacity || mode&algorithms.Charge != 0) {
-		return f.meter.Step(at.word, at.now, min(cost, f.regime.Ceiling), mode)
+// step calls the meter's Step, and also handles the costs that Step does not
+// take: 0 is always allowed, and one that is negative or too large never is.
+func (lk *lookup) step(cost int64, mode algorithms.Mode) (uint64, algorithms.Outcome) {
+	meta := &lk.table.Meta
+	if cost > 0 && (cost <= meta.version.Capacity || mode&algorithms.Charge != 0) {
+		return meta.meter.Step(lk.word, lk.now, min(cost, meta.version.Ceiling), mode)
 	}
-	next, v := f.meter.Step(at.word, at.now, 0, algorithms.Peek)
-	v.RetryAfter, v.Delay = 0, 0
+	next, out := meta.meter.Step(lk.word, lk.now, 0, algorithms.Peek)
+	out.RetryAfter, out.Delay = 0, 0
 	if cost != 0 {
-		v.RetryAfter = int64(Never)
+		out.RetryAfter = int64(Never)
 	}
-	return next, v
+	return next, out
 }
 
 // update replaces a key's word with what change makes of it at the precise time.
-func (s *store) update(fp uint64, change func(at place) uint64) {
-	var at place
+func (ks *keyspace) update(fp uint64, change func(lk lookup) uint64) {
+	var lk lookup
 	for {
-		s.locate(&at, fp)
-		if s.commit(&at, fp, change(at)) {
+		ks.find(&lk, fp)
+		if ks.commit(&lk, fp, change(lk)) {
 			return
 		}
 	}
 }
 
-// locate finds a key's word, rebuilding its table if that is frozen or out of
-// date. The order matters: the word is loaded before the clock, so that a
-// precise reading is never older than the word, and the clock before the regime;
-// see regime.since.
-func (s *store) locate(at *place, fp uint64) {
-	sh := s.shards.For(fp)
+// find looks up a key's word into lk, first rebuilding its table if that is
+// frozen or out of date.
+//
+// The order of the loads matters. The word comes before the clock, so that a
+// precise time is never older than the word. The clock comes before the limit's
+// version; see limitVersion.since.
+func (ks *keyspace) find(lk *lookup, fp uint64) {
+	sh := ks.shards.For(fp)
 	for {
 		t := sh.Table()
-		at.table, at.state, at.word = t, t.Find(fp), 0
-		if at.state != nil {
-			at.word = atomic.LoadUint64(at.state)
+		lk.table, lk.wordAddr, lk.word = t, t.Find(fp), 0
+		if lk.wordAddr != nil {
+			lk.word = atomic.LoadUint64(lk.wordAddr)
 		}
-		if at.now = s.cache.Load(); at.trusted == 0 || at.now <= 0 || !t.Frame.covers(at.now) {
-			at.now, at.trusted = s.read(), 0
+		if lk.now = ks.cache.Load(); lk.recheckUpTo == 0 || lk.now <= 0 || !t.Meta.covers(lk.now) {
+			lk.now, lk.recheckUpTo = ks.preciseNow(), 0
 		}
-		if at.word&shard.Frozen == 0 && t.Frame.covers(at.now) && t.Frame.regime == s.regime.Load() {
+		if lk.word&shard.Frozen == 0 && t.Meta.covers(lk.now) && t.Meta.version == ks.version.Load() {
 			return
 		}
-		s.rebuild(sh, t)
+		ks.rebuild(sh, t)
 	}
 }
 
-// commit stores next in place of the located word. If it reports false nothing
-// has changed, and the caller starts again.
-func (s *store) commit(at *place, fp, next uint64) bool {
+// commit replaces the word that lk found with next, and evicts keys if that
+// passes a cap. If it reports false no usage has changed, and the caller starts
+// again from find.
+func (ks *keyspace) commit(lk *lookup, fp, next uint64) bool {
 	switch next {
-	case at.word:
+	case lk.word:
 		return true
-	case algorithms.Again:
-		s.lose()
+	case algorithms.Conflict:
+		ks.backOff()
 		return false
 	case algorithms.Full:
-		s.rebuild(s.shards.For(fp), at.table)
+		ks.rebuild(ks.shards.For(fp), lk.table)
 		return false
 	}
-	s.reach(stepComputed)
-	if at.state == nil {
-		if at.state = at.table.Claim(fp); at.state == nil {
-			s.rebuild(s.shards.For(fp), at.table)
+	ks.reach(traceComputed)
+	if lk.wordAddr == nil {
+		if lk.wordAddr = lk.table.Insert(fp); lk.wordAddr == nil {
+			ks.rebuild(ks.shards.For(fp), lk.table)
 			return false
 		}
-		s.reach(stepClaimed)
+		ks.reach(traceInserted)
 	}
 	var won bool
 	var grown int64
-	if heap := at.table.Frame.heap; heap != nil {
-		won, grown = heap.Swap(at.state, at.word, next)
+	if indirect := lk.table.Meta.indirect; indirect != nil {
+		won, grown = indirect.Swap(lk.wordAddr, lk.word, next)
 	} else {
-		won = atomic.CompareAndSwapUint64(at.state, at.word, next)
+		won = atomic.CompareAndSwapUint64(lk.wordAddr, lk.word, next)
 	}
 	if !won {
-		s.lose()
+		ks.backOff()
 		return false
 	}
-	s.reach(stepStored)
-	over := at.word == 0 && s.keys.Add(1) > int64(s.maxKeys)
-	over = grown != 0 && s.entries.Add(grown) > int64(s.maxEntries) || over
-	at.word = next
-	if at.trusted != 0 && refreshes(next^fp) {
-		s.clock.Refresh()
+	ks.reach(traceStored)
+	over := lk.word == 0 && ks.keys.Add(1) > int64(ks.maxKeys)
+	over = grown != 0 && ks.entries.Add(grown) > int64(ks.maxEntries) || over
+	lk.word = next
+	if lk.recheckUpTo != 0 && shouldRefresh(next^fp) {
+		ks.clock.Refresh()
 	}
 	if over {
-		s.evict(fp, at)
+		ks.evict(fp, lk)
 	}
 	return true
 }

@@ -25,17 +25,18 @@ type Decision struct {
 	Delay time.Duration
 }
 
-// Tighter reports whether d binds a caller more than other does: it has the
-// longer RetryAfter, or else the less Remaining.
+// Tighter reports whether d restricts a caller more than other does: it has a
+// longer RetryAfter, or the same one and fewer units Remaining.
 func (d *Decision) Tighter(other *Decision) bool {
 	return d.RetryAfter > other.RetryAfter || d.RetryAfter == other.RetryAfter && d.Remaining < other.Remaining
 }
 
 // set fills d, unless it is nil. A Decision is too large for the compiler to
-// keep in registers, so it is written once, in place.
-func (d *Decision) set(v algorithms.Verdict) {
+// keep in registers, so it is written through a pointer, not returned and
+// copied.
+func (d *Decision) set(out algorithms.Outcome) {
 	if d != nil {
-		d.Allowed, d.Remaining = v.RetryAfter == 0, v.Remaining
-		d.RetryAfter, d.ResetAfter, d.Delay = time.Duration(v.RetryAfter), time.Duration(v.ResetAfter), time.Duration(v.Delay)
+		d.Allowed, d.Remaining = out.RetryAfter == 0, out.Remaining
+		d.RetryAfter, d.ResetAfter, d.Delay = time.Duration(out.RetryAfter), time.Duration(out.ResetAfter), time.Duration(out.Delay)
 	}
 }

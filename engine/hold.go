@@ -14,19 +14,20 @@ type Hold struct {
 	key      Key
 	estimate int64
 	receipt  receipt
-	// The Hold is open while ticket still has the value serial. Settling raises
-	// it, and the ticket then serves another Hold.
-	ticket *ticket
-	serial uint64
+	// The Hold is unsettled while state's counter equals generation. Settle raises
+	// the counter, so state can be reused by another Hold without reviving this
+	// one.
+	state      *holdState
+	generation uint64
 }
 
-// ticket is the part of a Hold that its copies share.
-type ticket struct {
+// holdState is the part of a Hold that its copies share.
+type holdState struct {
 	atomic.Uint64
 	settler Settler // nil for a Hold on a Limiter
 }
 
-var tickets = sync.Pool{New: func() any { return new(ticket) }}
+var holdStates = sync.Pool{New: func() any { return new(holdState) }}
 
 // Settler corrects a charge that is kept outside any Limiter, as package
 // fleet's are in Redis.
@@ -38,50 +39,51 @@ type Settler interface {
 // NewHold returns a Hold on estimate units that s has charged. It cannot be saved.
 func NewHold(s Settler, estimate int64) Hold {
 	h := Hold{estimate: estimate}.open()
-	h.ticket.settler = s
+	h.state.settler = s
 	return h
 }
 
 // receipt records a charge, so that a refund gives back no more than is left of it.
 type receipt struct {
 	algorithms.Entry
-	regime *regime // whose terms the entry is in
+	version *limitVersion // the limit under which Entry was recorded
 }
 
-func (at *place) receipt() receipt {
-	f := &at.table.Frame
-	return receipt{f.meter.Receipt(at.word, at.now), f.regime}
+func (lk *lookup) receipt() receipt {
+	meta := &lk.table.Meta
+	return receipt{meta.meter.Receipt(lk.word, lk.now), meta.version}
 }
 
-func newHold(k Key, at *place, estimate int64) Hold {
-	return Hold{key: k, estimate: estimate, receipt: at.receipt()}.open()
+func newHold(k Key, lk *lookup, estimate int64) Hold {
+	return Hold{key: k, estimate: estimate, receipt: lk.receipt()}.open()
 }
 
 func (h Hold) open() Hold {
-	h.ticket = tickets.Get().(*ticket)
-	h.serial = h.ticket.Load()
+	h.state = holdStates.Get().(*holdState)
+	h.generation = h.state.Load()
 	return h
 }
 
 // Settle gives the reservation's true cost; 0, or less, refunds it all. Only
 // the first call counts, and Settle reports whether this was it.
 //
-// What exceeds the estimate is charged now, as by [Limiter.Charge]. What falls
-// short of it is given back, unless time has done so already: a bucket returns
-// no more than is unrefilled of the key's usage just after the reservation, a
-// window refunds only the reservation's own window, and a log its own entry.
+// A cost above the estimate is charged now, as by [Limiter.Charge]. Unused units
+// are given back, unless time has returned them already. A bucket refunds at
+// most what has not yet refilled of the key's usage just after the reservation.
+// A window refunds only the reservation's own window, and a log its own entry.
 func (h Hold) Settle(actual int64) bool {
-	if h.ticket == nil || !h.ticket.CompareAndSwap(h.serial, h.serial+1) {
+	if h.state == nil || !h.state.CompareAndSwap(h.generation, h.generation+1) {
 		return false
 	}
-	settler := h.ticket.settler
-	h.ticket.settler = nil
-	tickets.Put(h.ticket)
-	if settler != nil {
+	settler := h.state.settler
+	h.state.settler = nil
+	holdStates.Put(h.state)
+	switch {
+	case settler != nil:
 		settler.Settle(h.estimate, max(actual, 0))
-	} else if actual > h.estimate {
+	case actual > h.estimate:
 		h.key.Charge(actual - h.estimate)
-	} else {
+	default:
 		h.key.refund(h.receipt, h.estimate-max(actual, 0))
 	}
 	return true
@@ -91,20 +93,21 @@ func (k Key) refund(r receipt, units int64) {
 	if units == 0 {
 		return
 	}
-	s := k.store
-	s.update(k.fp, func(at place) uint64 {
-		f := &at.table.Frame
-		r = s.age(r, f.regime)
-		return f.meter.Refund(at.word, at.now, r.Entry, units)
+	ks := k.keyspace
+	ks.update(k.fp, func(lk lookup) uint64 {
+		meta := &lk.table.Meta
+		r = ks.ageReceipt(r, meta.version)
+		return meta.meter.Refund(lk.word, lk.now, r.Entry, units)
 	})
-	s.waiters.wake(k.fp)
+	ks.waiters.wake(k.fp)
 }
 
-// age brings a receipt through every change of limit up to the given regime.
-func (s *store) age(r receipt, to *regime) receipt {
-	for r.regime != to {
-		next := r.regime.next.Load()
-		r = receipt{r.regime.rule.Age(r.Entry, next.start(s.clock)), next}
+// ageReceipt converts a receipt through each later version of the limit, up to
+// to.
+func (ks *keyspace) ageReceipt(r receipt, to *limitVersion) receipt {
+	for r.version != to {
+		next := r.version.next.Load()
+		r = receipt{r.version.compiled.AgeReceipt(r.Entry, next.start(ks.clock)), next}
 	}
 	return r
 }

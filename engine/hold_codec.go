@@ -6,9 +6,10 @@ import (
 	"fmt"
 )
 
-// A saved Hold of format 1 is, in the pieces of codec.go: the format; and
-// unless the Hold is inert, the fixed fingerprint of the number 0 (which tells
-// one secret from another), the key's, the limit, the estimate and the receipt.
+// A saved Hold of format 1 has these fields, encoded as in codec.go: the format;
+// and unless the Hold is inert, the fixed fingerprint of the number 0 (which
+// identifies the hash's secret), the key's fixed fingerprint, the limit, the
+// estimate and the receipt.
 const holdFormat = 1
 
 // MarshalBinary saves the Hold, for [Limiter.RestoreHold]. Save holds before
@@ -16,17 +17,17 @@ const holdFormat = 1
 // The bytes have no checksum of their own.
 func (h Hold) MarshalBinary() ([]byte, error) {
 	b := appendNumbers(nil, holdFormat)
-	if h.ticket == nil || h.ticket.Load() != h.serial {
+	if h.state == nil || h.state.Load() != h.generation {
 		return b, nil
 	}
-	s := h.key.store
-	if s == nil {
+	ks := h.key.keyspace
+	if ks == nil {
 		return nil, errors.New("only a hold on a Limiter can be saved")
 	}
-	r := s.age(h.receipt, s.regime.Load())
-	b = binary.LittleEndian.AppendUint64(b, s.hasher.Uint64(0))
+	r := ks.ageReceipt(h.receipt, ks.version.Load())
+	b = binary.LittleEndian.AppendUint64(b, ks.hasher.Uint64(0))
 	b = binary.LittleEndian.AppendUint64(b, h.key.fp)
-	b = appendNumbers(appendLimit(b, r.regime.limit), h.estimate)
+	b = appendNumbers(appendLimit(b, r.version.limit), h.estimate)
 	return appendEntry(b, r.Entry, 0), nil
 }
 
@@ -47,20 +48,20 @@ func (l *Limiter) RestoreHold(data []byte) (Hold, error) {
 	if d.err != nil {
 		return Hold{}, d.err
 	}
-	s := l.store.Load()
-	if check != s.hasher.Uint64(0) {
+	ks := l.keyspace.Load()
+	if check != ks.hasher.Uint64(0) {
 		return Hold{}, fmt.Errorf("%w: the hold is from another limiter; restore that one's snapshot first", ErrIncompatible)
 	}
-	old, err := newRegime(limit, s.options)
+	old, err := newLimitVersion(limit, ks.options)
 	if err != nil {
 		return Hold{}, fmt.Errorf("%w: %w", ErrDamaged, err)
 	}
-	r := s.regime.Load()
+	r := ks.version.Load()
 	if err := limit.CheckCarryOver(r.limit); err != nil {
 		return Hold{}, err
 	}
 	if limit != r.limit {
-		entry = old.rule.Age(entry, r.start(s.clock))
+		entry = old.compiled.AgeReceipt(entry, r.start(ks.clock))
 	}
-	return Hold{key: Key{s, fp}, estimate: estimate, receipt: receipt{entry, r}}.open(), nil
+	return Hold{key: Key{ks, fp}, estimate: estimate, receipt: receipt{entry, r}}.open(), nil
 }

@@ -29,7 +29,9 @@ func (l Limit) Capacity() int64 {
 	return l.Rate
 }
 
-// Peak returns the most that one key can be admitted in any one period, wherever it starts.
+// Peak returns the most that one key can be admitted in any one period, wherever
+// it starts. For a bucket this counts both ends of the period, since the last
+// unit refills just as it ends.
 func (l Limit) Peak() int64 {
 	switch l.Algorithm {
 	case SlidingLog:
@@ -69,17 +71,17 @@ func (l Limit) CheckCarryOver(next Limit) error {
 
 // Validate returns the error that New would return for l.
 func (l Limit) Validate() error {
-	_, err := l.rule(defaultMaxEntries)
+	_, err := l.compiled(defaultMaxEntries)
 	return err
 }
 
-func (l Limit) rule(maxEntries int) (algorithms.Rule, error) {
+func (l Limit) compiled(maxEntries int) (algorithms.CompiledLimit, error) {
 	if int(l.Algorithm) >= len(registry) {
 		return nil, fmt.Errorf("invalid limit: unknown %v", l.Algorithm)
 	}
-	rule, err := registry[l.Algorithm].rule(algorithms.Limit{Rate: l.Rate, Per: int64(l.Per), Burst: l.Burst, MaxEntries: maxEntries})
+	compiled, err := registry[l.Algorithm].compiled(algorithms.Limit{Rate: l.Rate, Per: int64(l.Per), Burst: l.Burst, MaxEntries: maxEntries})
 	if err != nil {
 		return nil, fmt.Errorf("invalid %v limit: %w", l.Algorithm, err)
 	}
-	return rule, nil
+	return compiled, nil
 }

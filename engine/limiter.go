@@ -21,10 +21,10 @@
 //   - [Limiter.Charge]: record a cost that is already spent.
 //   - [TakeAll]: take from several limits, all or none.
 //
-// A new key and a fully rested key act alike, and a denial changes nothing.
-// Keys are kept only as 64-bit fingerprints under a secret, so their length
-// costs no memory and the caller may reuse their bytes. Rested keys are dropped
-// in the background.
+// A key is rested when time has returned all that it used. A new key and a
+// rested key act alike, and a denial changes nothing. Keys are kept only as
+// 64-bit fingerprints under a secret, so their length costs no memory and the
+// caller may reuse their bytes. Rested keys are dropped in the background.
 package engine
 
 import (
@@ -40,7 +40,7 @@ import (
 // Limiter applies one Limit to any number of keys. Make one with [New]. Its
 // methods are safe for concurrent use.
 type Limiter struct {
-	store atomic.Pointer[store] // only Restore replaces it
+	keyspace atomic.Pointer[keyspace] // only Restore replaces it
 
 	mu     sync.Mutex // orders SetLimit, Save, Restore and Close; no decision takes it
 	closed chan struct{}
@@ -53,18 +53,18 @@ func New(limit Limit, opts ...Option) (*Limiter, error) {
 		return nil, err
 	}
 	l := &Limiter{closed: make(chan struct{})}
-	s, err := newStore(limit, o, shard.NewHasher(), l.closed)
+	ks, err := newKeyspace(limit, o, shard.NewHasher(), l.closed)
 	if err != nil {
 		return nil, err
 	}
-	l.store.Store(s)
+	l.keyspace.Store(ks)
 	return l, nil
 }
 
 // Allow takes one unit from key if the call may go now, and reports whether it did.
 func (l *Limiter) Allow(key string) bool {
-	s := l.store.Load()
-	return s.decide(nil, s.hasher.String(key), 1, allowMode)
+	ks := l.keyspace.Load()
+	return ks.decide(nil, ks.hasher.String(key), 1, allowMode)
 }
 
 // Take takes cost units from key if they fit. A cost of 0 is allowed and free.
@@ -73,14 +73,15 @@ func (l *Limiter) Take(key string, cost int64) (d Decision) {
 	return
 }
 
-// decide leaves its callers small enough to be inlined, so that their Decision
-// is filled where the program reads it.
+// decide is a function of its own so that Take, Peek and Charge are small enough
+// to be inlined. Their Decision is then written straight into the caller's
+// variable.
 func (l *Limiter) decide(d *Decision, key string, cost int64, mode algorithms.Mode) {
-	s := l.store.Load()
-	s.decide(d, s.hasher.String(key), cost, mode)
+	ks := l.keyspace.Load()
+	ks.decide(d, ks.hasher.String(key), cost, mode)
 }
 
-// Peek gives the verdict that Take would, with Remaining and ResetAfter as
+// Peek reports whether Take would be allowed, with Remaining and ResetAfter as
 // they stand. It changes nothing.
 func (l *Limiter) Peek(key string, cost int64) (d Decision) {
 	l.decide(&d, key, cost, algorithms.Peek)
@@ -124,18 +125,18 @@ func (l *Limiter) TakeBatch(keys []string, cost int64, out []Decision) {
 	if len(out) < len(keys) {
 		panic("engine: TakeBatch needs out to be as long as keys")
 	}
-	s := l.store.Load()
+	ks := l.keyspace.Load()
 	var buf [batchStride]uint64
 	for len(keys) > 0 {
 		fps := buf[:min(len(keys), batchStride)]
 		for i := range fps {
-			fps[i] = s.hasher.String(keys[i])
+			fps[i] = ks.hasher.String(keys[i])
 		}
 		for _, fp := range fps {
-			s.shards.For(fp).Table().Touch(fp)
+			ks.shards.For(fp).Table().Prefetch(fp)
 		}
 		for i, fp := range fps {
-			s.decide(&out[i], fp, cost, 0)
+			ks.decide(&out[i], fp, cost, 0)
 		}
 		keys, out = keys[len(fps):], out[len(fps):]
 	}
@@ -143,32 +144,32 @@ func (l *Limiter) TakeBatch(keys []string, cost int64, out []Decision) {
 
 // Key returns a handle on key, which saves hashing it for every call.
 func (l *Limiter) Key(key string) Key {
-	s := l.store.Load()
-	return Key{s, s.hasher.String(key)}
+	ks := l.keyspace.Load()
+	return Key{ks, ks.hasher.String(key)}
 }
 
 // Bytes returns a handle on the same key as string(key).
 func (l *Limiter) Bytes(key []byte) Key {
-	s := l.store.Load()
-	return Key{s, s.hasher.Bytes(key)}
+	ks := l.keyspace.Load()
+	return Key{ks, ks.hasher.Bytes(key)}
 }
 
 // Uint64 returns a handle on a numeric key, which is distinct from every string.
 func (l *Limiter) Uint64(key uint64) Key {
-	s := l.store.Load()
-	return Key{s, s.hasher.Uint64(key)}
+	ks := l.keyspace.Load()
+	return Key{ks, ks.hasher.Uint64(key)}
 }
 
 // Addr returns a handle on an address, which is distinct from every string.
 // The zone is ignored, and an IPv4-mapped address is its IPv4 one. To give an
 // IPv6 network one budget, mask the address first.
 func (l *Limiter) Addr(key netip.Addr) Key {
-	s := l.store.Load()
-	return Key{s, s.hasher.Addr(key)}
+	ks := l.keyspace.Load()
+	return Key{ks, ks.hasher.Addr(key)}
 }
 
 // Limit returns the limit in force.
-func (l *Limiter) Limit() Limit { return l.store.Load().regime.Load().limit }
+func (l *Limiter) Limit() Limit { return l.keyspace.Load().version.Load().limit }
 
 // SetLimit changes the limit for all keys at one instant, while decisions go
 // on. Every key keeps the units that it has used, and those above the new
@@ -177,7 +178,7 @@ func (l *Limiter) Limit() Limit { return l.store.Load().regime.Load().limit }
 func (l *Limiter) SetLimit(limit Limit) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.store.Load().setLimit(limit)
+	return l.keyspace.Load().setLimit(limit)
 }
 
 // Stats describes a Limiter's memory.
@@ -185,7 +186,7 @@ type Stats struct {
 	// Keys is the number of keys tracked. It includes rested ones, which are
 	// dropped in the background once they are about half of their shard.
 	Keys int64
-	// Entries is the room that a sliding log holds; see WithMaxEntries.
+	// Entries is how many entries a sliding log has allocated; see WithMaxEntries.
 	Entries int64
 	// Evicted is the number of keys dropped at a cap with usage outstanding.
 	Evicted int64
@@ -197,11 +198,11 @@ type Stats struct {
 
 // Stats returns the current figures.
 func (l *Limiter) Stats() Stats {
-	s := l.store.Load()
-	stats := Stats{Keys: max(s.keys.Load(), 0), Entries: max(s.entries.Load(), 0), Evicted: s.evicted.Load(), Rebuilds: s.rebuilds.Load()}
+	ks := l.keyspace.Load()
+	stats := Stats{Keys: max(ks.keys.Load(), 0), Entries: max(ks.entries.Load(), 0), Evicted: ks.evicted.Load(), Rebuilds: ks.rebuilds.Load()}
 	stats.Bytes = stats.Entries * algorithms.EntryBytes
-	for i := range s.shards {
-		if t := s.shards[i].Table(); t != empty {
+	for i := range ks.shards {
+		if t := ks.shards[i].Table(); t != emptyTable {
 			stats.Bytes += int64(t.Bytes())
 		}
 	}
@@ -215,7 +216,7 @@ func (l *Limiter) Close() error {
 	defer l.mu.Unlock()
 	if !isClosed(l.closed) {
 		close(l.closed)
-		l.store.Load().stopSweeping()
+		l.keyspace.Load().stopSweeping()
 	}
 	return nil
 }

@@ -14,7 +14,7 @@ import (
 const raceCapacity = 10
 
 // traced returns a limiter with one shard on a frozen clock, which calls trace at every step.
-func traced(t *testing.T, a Algorithm, maxKeys int, trace func(step)) (*Limiter, *clock.Manual) {
+func traced(t *testing.T, a Algorithm, maxKeys int, trace func(tracePoint)) (*Limiter, *clock.Manual) {
 	t.Helper()
 	c := clock.NewManual(time.Unix(1_800_000_000, 0))
 	l, err := New(Limit{Algorithm: a, Rate: raceCapacity, Per: time.Hour}, WithClock(c), WithMaxKeys(maxKeys))
@@ -22,25 +22,25 @@ func traced(t *testing.T, a Algorithm, maxKeys int, trace func(step)) (*Limiter,
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { l.Close() })
-	s := l.store.Load()
-	if s.trace = trace; len(s.shards) != 1 {
-		t.Fatalf("%d shards", len(s.shards))
+	ks := l.keyspace.Load()
+	if ks.trace = trace; len(ks.shards) != 1 {
+		t.Fatalf("%d shards", len(ks.shards))
 	}
 	return l, c
 }
 
 // trap suspends the first goroutine that reaches its step once it is armed.
 type trap struct {
-	at             step
+	at             tracePoint
 	armed          atomic.Bool
 	caught, resume chan struct{}
 }
 
-func newTrap(at step) *trap {
+func newTrap(at tracePoint) *trap {
 	return &trap{at: at, caught: make(chan struct{}), resume: make(chan struct{})}
 }
 
-func (tr *trap) trace(at step) {
+func (tr *trap) trace(at tracePoint) {
 	if at == tr.at && tr.armed.CompareAndSwap(true, false) {
 		close(tr.caught)
 		<-tr.resume
@@ -103,10 +103,10 @@ func (y *tally) wantExactly(t *testing.T, n int, want int64) {
 func (y *tally) wantCounted(t *testing.T) {
 	t.Helper()
 	var keys, entries int64
-	table := y.store.Load().shards[0].Table()
+	table := y.keyspace.Load().shards[0].Table()
 	for _, word := range table.All() {
-		if keys++; table.Frame.heap != nil {
-			entries += table.Frame.heap.Size(word)
+		if keys++; table.Meta.indirect != nil {
+			entries += table.Meta.indirect.Size(word)
 		}
 	}
 	if got := y.Stats(); got.Keys != keys || got.Entries != entries {
@@ -121,7 +121,7 @@ func eachAlgorithm(t *testing.T, name string, test func(t *testing.T, a Algorith
 }
 
 func TestASuspendedWriterBlocksNobody(t *testing.T) {
-	for _, at := range []step{stepComputed, stepClaimed, stepStored, stepFreezing, stepFrozen, stepCopied, stepDiscounted, stepPublished} {
+	for _, at := range []tracePoint{traceComputed, traceInserted, traceStored, traceFreezing, traceFrozen, traceCopied, traceDiscounted, tracePublished} {
 		// With few others the victim resumes in the same table; with many, in a stale one.
 		for _, crowd := range []int{2, 500} {
 			eachAlgorithm(t, fmt.Sprintf("step %d/%d keys/", at, crowd), func(t *testing.T, a Algorithm) {
@@ -146,8 +146,8 @@ func TestASuspendedWriterBlocksNobody(t *testing.T) {
 	}
 }
 
-func TestALogWriterSuspendedWithAClaimBlocksNobody(t *testing.T) {
-	tr := newTrap(stepComputed)
+func TestALogWriterSuspendedWithACellBlocksNobody(t *testing.T) {
+	tr := newTrap(traceComputed)
 	l, _ := traced(t, SlidingLog, 4096, tr.trace)
 	y := &tally{Limiter: l}
 	y.take(0)
@@ -160,7 +160,7 @@ func TestALogWriterSuspendedWithAClaimBlocksNobody(t *testing.T) {
 }
 
 func TestASuspendedSetLimitBlocksNobody(t *testing.T) {
-	for _, at := range []step{stepAnnounced, stepFreezing, stepFrozen, stepCopied, stepDiscounted, stepPublished} {
+	for _, at := range []tracePoint{traceAnnounced, traceFreezing, traceFrozen, traceCopied, traceDiscounted, tracePublished} {
 		eachAlgorithm(t, fmt.Sprintf("step %d/", at), func(t *testing.T, a Algorithm) {
 			tr := newTrap(at)
 			l, _ := traced(t, a, 4096, tr.trace)
@@ -184,7 +184,7 @@ func TestASuspendedSetLimitBlocksNobody(t *testing.T) {
 
 func TestACopyUnderTheOldLimitDoesNotWin(t *testing.T) {
 	eachAlgorithm(t, "", func(t *testing.T, a Algorithm) {
-		tr := newTrap(stepCopied)
+		tr := newTrap(traceCopied)
 		l, _ := traced(t, a, 4096, tr.trace)
 		y := &tally{Limiter: l}
 		// The shard is empty, so SetLimit has no table to convert.
@@ -200,7 +200,7 @@ func TestACopyUnderTheOldLimitDoesNotWin(t *testing.T) {
 func TestASuspendedEvictorBlocksNobody(t *testing.T) {
 	const maxKeys = 640
 	eachAlgorithm(t, "", func(t *testing.T, a Algorithm) {
-		tr := newTrap(stepEvicting)
+		tr := newTrap(traceEvicting)
 		l, _ := traced(t, a, maxKeys, tr.trace)
 		y := &tally{Limiter: l}
 		y.wantExactly(t, 1, raceCapacity)
@@ -209,7 +209,7 @@ func TestASuspendedEvictorBlocksNobody(t *testing.T) {
 		}
 		tr.suspend(t, func() { y.take(maxKeys) }, func() {
 			for key := maxKeys + 1; key < len(y.won); key++ {
-				if !y.take(key) || l.Stats().Keys > maxKeys+maxKeys/overshootShare {
+				if !y.take(key) || l.Stats().Keys > maxKeys+maxKeys/overshootDivisor {
 					t.Errorf("at key %d the stats are %+v", key, l.Stats())
 					return
 				}
@@ -224,7 +224,7 @@ func TestASuspendedEvictorBlocksNobody(t *testing.T) {
 func TestALateEvictorDropsNothingBelowTheCap(t *testing.T) {
 	eachAlgorithm(t, "", func(t *testing.T, a Algorithm) {
 		const maxKeys, heavy = 1000, 750
-		tr := newTrap(stepEvicting)
+		tr := newTrap(traceEvicting)
 		l, _ := traced(t, a, maxKeys, tr.trace)
 		y := &tally{Limiter: l}
 		y.wantExactly(t, heavy, raceCapacity)
@@ -249,8 +249,8 @@ func TestAFloodDoesNotTrapTheEvictor(t *testing.T) {
 	var y tally
 	var rounds, next int
 	// After each of the evictor's rebuilds, others fill the room that it made.
-	y.Limiter, _ = traced(t, FixedWindow, maxKeys, func(at step) {
-		if at == stepPublished && y.store.Load().evictor.busy.Load() && rounds < 100 {
+	y.Limiter, _ = traced(t, FixedWindow, maxKeys, func(at tracePoint) {
+		if at == tracePublished && y.keyspace.Load().evictor.busy.Load() && rounds < 100 {
 			for rounds++; y.Stats().Keys <= maxKeys; next++ {
 				y.Uint64(uint64(next)).Allow()
 			}
@@ -265,7 +265,7 @@ func TestAFloodDoesNotTrapTheEvictor(t *testing.T) {
 }
 
 func TestASweepKeepsAKeySpentWhileItRuns(t *testing.T) {
-	for _, at := range []step{stepFreezing, stepFrozen, stepCopied, stepDiscounted, stepPublished} {
+	for _, at := range []tracePoint{traceFreezing, traceFrozen, traceCopied, traceDiscounted, tracePublished} {
 		eachAlgorithm(t, fmt.Sprintf("step %d/", at), func(t *testing.T, a Algorithm) {
 			tr := newTrap(at)
 			// The sweep starts at the cap, so a count that lagged would cause evictions.
@@ -275,8 +275,8 @@ func TestASweepKeepsAKeySpentWhileItRuns(t *testing.T) {
 				l.Uint64(uint64(key)).Allow()
 			}
 			c.Advance(2 * time.Hour)
-			s, y := l.store.Load(), &tally{Limiter: l}
-			tr.suspend(t, func() { s.drop(&s.shards[0], restedOnly) }, func() {
+			ks, y := l.keyspace.Load(), &tally{Limiter: l}
+			tr.suspend(t, func() { ks.drop(&ks.shards[0], restedOnly) }, func() {
 				for key := range 50 {
 					y.take(key)
 				}
@@ -290,13 +290,13 @@ func TestRacersWinExactlyTheCapacity(t *testing.T) {
 	eachAlgorithm(t, "", func(t *testing.T, a Algorithm) {
 		// Yielding between the steps makes races certain, even on one core.
 		var lost, sweeps atomic.Int64
-		l, _ := traced(t, a, 4096, func(at step) {
-			if at == stepLost {
+		l, _ := traced(t, a, 4096, func(at tracePoint) {
+			if at == traceLost {
 				lost.Add(1)
 			}
 			runtime.Gosched()
 		})
-		s, y := l.store.Load(), &tally{Limiter: l}
+		ks, y := l.keyspace.Load(), &tally{Limiter: l}
 		const keys = 600
 		var wg sync.WaitGroup
 		for racer := range 8 {
@@ -306,7 +306,7 @@ func TestRacersWinExactlyTheCapacity(t *testing.T) {
 						y.take(key)
 					}
 					if key%40 == racer {
-						s.drop(&s.shards[0], restedOnly)
+						ks.drop(&ks.shards[0], restedOnly)
 						sweeps.Add(1)
 					}
 				}
@@ -326,7 +326,7 @@ func TestRacersWinExactlyTheCapacity(t *testing.T) {
 
 func TestRacersOnOneNewKey(t *testing.T) {
 	eachAlgorithm(t, "", func(t *testing.T, a Algorithm) {
-		l, _ := traced(t, a, 4096, func(step) { runtime.Gosched() })
+		l, _ := traced(t, a, 4096, func(tracePoint) { runtime.Gosched() })
 		y := &tally{Limiter: l}
 		var wg sync.WaitGroup
 		for range 64 {

@@ -31,10 +31,10 @@ func WithClock(c clock.Clock) Option { return func(o *options) { o.clock = c } }
 // fewest units.
 func WithMaxKeys(n int) Option { return func(o *options) { o.maxKeys = n } }
 
-// WithMaxEntries caps the room that a sliding log holds over all its keys, in
-// entries of 16 bytes; the default is 16,777,216. A key holds room for a power
-// of two of them, at least 4. Past the cap, keys are dropped as at WithMaxKeys.
-// The other algorithms ignore it.
+// WithMaxEntries caps the entries, of 16 bytes each, that a sliding log
+// allocates over all its keys; the default is 16,777,216. A key allocates a
+// power of two of them, at least 4. Past the cap, keys are dropped as at
+// WithMaxKeys. The other algorithms ignore it.
 func WithMaxEntries(n int) Option { return func(o *options) { o.maxEntries = n } }
 
 func newOptions(opts []Option) (options, error) {

@@ -7,124 +7,127 @@ import (
 	"github.com/weir/weir/shard"
 )
 
-// purge says which keys a rebuild drops: the rested ones, those that weigh
-// less than weight, and a share of those that weigh just that.
-type purge struct {
-	regime *regime // whose units weight is in
-	weight uint64
-	share  uint64 // out of 2^32
-	salt   uint64 // odd; picks the share, independently of position in the table
-	spare  uint64 // a fingerprint that stays unless it is rested
+// dropFilter says which keys a rebuild drops: the rested ones, those whose usage
+// is below threshold, and a share of those exactly at it.
+type dropFilter struct {
+	version   *limitVersion // the limit on whose scale threshold is
+	threshold uint64
+	share     uint64 // out of 2^32
+	salt      uint64 // odd; picks the share, independently of position in the table
+	keep      uint64 // a fingerprint that stays unless it is rested
 }
 
-func (p *purge) drops(fp, weight uint64) bool {
-	return weight == 0 || fp != p.spare && (weight < p.weight || weight == p.weight && fp*p.salt>>32 < p.share)
+func (filter *dropFilter) drops(fp, usage uint64) bool {
+	return usage == 0 || fp != filter.keep && (usage < filter.threshold || usage == filter.threshold && fp*filter.salt>>32 < filter.share)
 }
 
-// restedOnly drops nothing that has usage, under any regime.
-var restedOnly = new(purge)
+// restedOnly drops only rested keys, so it suits every version of the limit.
+var restedOnly = new(dropFilter)
 
 var scratch = sync.Pool{New: func() any { return new([]shard.Slot) }}
 
-// rebuild replaces old with a table of the right size, at the present time and
-// under the present regime, unless someone else does so first.
+// rebuild replaces old with a table of the right size, based at the present time
+// and under the present limit, unless another goroutine does so first.
 //
-// Without a purge it keeps rested keys too. Under a generous limit every key
-// is rested between its calls, and dropping them would make each call an insert.
-func (s *store) rebuild(sh *shard.Shard[frame], old *table) {
+// Unless old has a dropFilter, rested keys are kept too. Under a generous limit
+// every key is rested between its calls, and dropping them would make each call
+// an insert.
+func (ks *keyspace) rebuild(sh *shard.Shard[tableMeta], old *table) {
 	if sh.Table() != old {
 		return
 	}
 	buf := scratch.Get().(*[]shard.Slot)
 	defer scratch.Put(buf)
 	slots := (*buf)[:0]
-	if old != empty {
-		slots = old.Freeze(slots, func() { s.reach(stepFreezing) })
+	if old != emptyTable {
+		slots = old.Freeze(slots, func() { ks.reach(traceFreezing) })
 		*buf = slots
-		s.reach(stepFrozen)
+		ks.reach(traceFrozen)
 		if sh.Table() != old {
 			return
 		}
 	}
 
-	// The words are final, so none is later than now.
-	now := s.clock.Refresh()
-	r := s.regime.Load()
-	since := r.start(s.clock)
+	// The clock is read after the freeze, so no word was written later than now.
+	now := ks.clock.Refresh()
+	ver := ks.version.Load()
+	since := ver.start(ks.clock)
 	now = max(now, since)
 
-	// Weights mean nothing across a change of regime; the purge can be asked again.
-	from, p := &old.Frame, old.Frame.purge.Load()
+	// Usages under two limits cannot be compared, so the filter is ignored if the
+	// limit has changed. Whoever set it will try again.
+	from, filter := &old.Meta, old.Meta.filter.Load()
 	var dropped, evicted, freed int64
-	if p != nil && from.regime == r && (p == restedOnly || p.regime == r) {
+	if filter != nil && from.version == ver && (filter == restedOnly || filter.version == ver) {
 		kept := slots[:0]
 		for _, slot := range slots {
-			weight := from.meter.Weigh(slot.Word, now)
-			if !p.drops(slot.Fingerprint, weight) {
+			usage := from.meter.Usage(slot.Word, now)
+			if !filter.drops(slot.Fingerprint, usage) {
 				kept = append(kept, slot)
 				continue
 			}
-			evicted += int64(min(weight, 1))
-			if from.heap != nil {
-				freed += from.heap.Size(slot.Word)
+			evicted += int64(min(usage, 1))
+			if from.indirect != nil {
+				freed += from.indirect.Size(slot.Word)
 			}
 		}
 		dropped, slots = int64(len(slots)-len(kept)), kept
 	}
 
-	next := empty
-	if len(slots) > 0 || p == nil {
-		next = r.newTable(len(slots), now)
+	next := emptyTable
+	if len(slots) > 0 || filter == nil {
+		next = ver.newTable(len(slots), now)
 		for i := range slots {
-			slots[i].Word = next.Frame.meter.Carry(from.meter, slots[i].Word, since)
+			slots[i].Word = next.Meta.meter.CarryOver(from.meter, slots[i].Word, since)
 		}
 		next.Fill(slots)
 	}
-	s.reach(stepCopied)
-	// The counts fall first. If they were too high while this goroutine stalled,
-	// others would evict keys from a store that has room.
-	s.keys.Add(-dropped)
-	s.entries.Add(-freed)
-	s.reach(stepDiscounted)
+	ks.reach(traceCopied)
+	// The counts fall before the table is replaced. If they fell afterwards and
+	// this goroutine stalled in between, others would evict keys although there is
+	// room.
+	ks.keys.Add(-dropped)
+	ks.entries.Add(-freed)
+	ks.reach(traceDiscounted)
 	if !sh.Replace(old, next) {
-		s.keys.Add(dropped)
-		s.entries.Add(freed)
+		ks.keys.Add(dropped)
+		ks.entries.Add(freed)
 		return
 	}
-	s.reach(stepPublished)
-	s.evicted.Add(evicted)
-	s.rebuilds.Add(1)
-	if old == empty {
-		s.startSweeping(now)
+	ks.reach(tracePublished)
+	ks.evicted.Add(evicted)
+	ks.rebuilds.Add(1)
+	if old == emptyTable {
+		ks.startSweeping(now)
 	}
 }
 
-func (r *regime) newTable(keys int, now int64) *table {
-	t := shard.NewTable[frame](keys)
-	f := &t.Frame
-	f.meter, f.regime, f.base, f.span = r.rule.Meter(now, t.Room()), r, now, uint64(r.Span)
-	f.capacity = uint64(r.Capacity)
-	f.heap, _ = f.meter.(algorithms.Heap)
+func (ver *limitVersion) newTable(keys int, now int64) *table {
+	t := shard.NewTable[tableMeta](keys)
+	meta := &t.Meta
+	meta.meter, meta.version, meta.base, meta.span = ver.compiled.Meter(now, t.Room()), ver, now, uint64(ver.Span)
+	meta.capacity = uint64(ver.Capacity)
+	meta.indirect, _ = meta.meter.(algorithms.Indirect)
 	return t
 }
 
-// current returns the shard's table, converted to the present regime if need
-// be. It may be empty.
-func (s *store) current(sh *shard.Shard[frame]) *table {
+// currentTable returns the shard's table, first rebuilding it if the limit has
+// changed. It may return emptyTable.
+func (ks *keyspace) currentTable(sh *shard.Shard[tableMeta]) *table {
 	for {
 		t := sh.Table()
-		if t == empty || t.Frame.regime == s.regime.Load() {
+		if t == emptyTable || t.Meta.version == ks.version.Load() {
 			return t
 		}
-		s.rebuild(sh, t)
+		ks.rebuild(sh, t)
 	}
 }
 
-// drop rebuilds the shard without the keys that p selects. A rebuild that is
-// already under way may win instead, so callers check what came of it.
-func (s *store) drop(sh *shard.Shard[frame], p *purge) {
-	if t := sh.Table(); t != empty {
-		t.Frame.purge.Store(p)
-		s.rebuild(sh, t)
+// drop rebuilds the shard without the keys that filter selects. A rebuild that
+// is already under way may win and keep them, so callers check the result.
+func (ks *keyspace) drop(sh *shard.Shard[tableMeta], filter *dropFilter) {
+	if t := sh.Table(); t != emptyTable {
+		t.Meta.filter.Store(filter)
+		ks.rebuild(sh, t)
 	}
 }

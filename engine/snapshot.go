@@ -13,7 +13,7 @@ import (
 	"github.com/weir/weir/shard"
 )
 
-// A snapshot of format 1 is, in the pieces of codec.go:
+// A snapshot of format 1 has these fields, encoded as in codec.go:
 //
 //	"WEIRSNAP", the format, the limit, the hash's secret, the instant of saving
 //	for each key with usage: its fixed fingerprint, a count, that many entries
@@ -46,24 +46,25 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 func (l *Limiter) Save(w io.Writer) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	s := l.store.Load()
-	secret, saved := s.hasher.Secret(), s.clock.NowNano()
+	ks := l.keyspace.Load()
+	secret, saved := ks.hasher.Secret(), ks.clock.NowNano()
 	b := appendNumbers([]byte(snapshotMagic), snapshotFormat)
-	b = append(appendLimit(b, s.regime.Load().limit), secret[:]...)
+	b = append(appendLimit(b, ks.version.Load().limit), secret[:]...)
 	b = appendNumbers(b, saved)
 
 	var sum uint32
 	var entries []algorithms.Entry
-	for i := range s.shards {
-		// A table that is replaced meanwhile keeps words no older than this call.
-		t := s.shards[i].Table()
-		now := s.clock.NowNano()
+	for i := range ks.shards {
+		// If t is replaced during the loop, its frozen words are still ones that the
+		// keys had during this call.
+		t := ks.shards[i].Table()
+		now := ks.clock.NowNano()
 		for fp, word := range t.All() {
 			var ok bool
-			for entries, ok = t.Frame.meter.Export(entries[:0], word, now); !ok; {
-				var at place
-				s.locate(&at, fp)
-				entries, ok = at.table.Frame.meter.Export(entries[:0], at.word, at.now)
+			for entries, ok = t.Meta.meter.Export(entries[:0], word, now); !ok; {
+				var lk lookup
+				ks.find(&lk, fp)
+				entries, ok = lk.table.Meta.meter.Export(entries[:0], lk.word, lk.now)
 			}
 			if len(entries) == 0 {
 				continue
@@ -108,30 +109,30 @@ func (l *Limiter) Restore(r io.Reader) error {
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	old := l.store.Load()
-	s, err := newStore(limit, old.options, shard.HasherOf([shard.SecretSize]byte(secret)), l.closed)
+	old := l.keyspace.Load()
+	ks, err := newKeyspace(limit, old.options, shard.HasherOf([shard.SecretSize]byte(secret)), l.closed)
 	if err != nil {
 		return fmt.Errorf("%w: %w", ErrDamaged, err)
 	}
-	if err := limit.CheckCarryOver(old.regime.Load().limit); err != nil {
+	if err := limit.CheckCarryOver(old.version.Load().limit); err != nil {
 		return err
 	}
-	if err := s.load(d, saved); err != nil {
+	if err := ks.load(d, saved); err != nil {
 		return err
 	}
-	if err := s.setLimit(old.regime.Load().limit); err != nil {
+	if err := ks.setLimit(old.version.Load().limit); err != nil {
 		return err
 	}
-	s.evicted.Store(old.evicted.Load())
-	s.rebuilds.Add(old.rebuilds.Load())
-	s.evict(0, nil)
+	ks.evicted.Store(old.evicted.Load())
+	ks.rebuilds.Add(old.rebuilds.Load())
+	ks.evict(0, nil)
 	if isClosed(l.closed) {
-		s.stopSweeping()
+		ks.stopSweeping()
 	} else {
 		old.stopSweeping()
-		s.startSweeping(s.clock.NowNano())
+		ks.startSweeping(ks.clock.NowNano())
 	}
-	l.store.Store(s)
+	l.keyspace.Store(ks)
 	return nil
 }
 
@@ -149,21 +150,22 @@ func openSnapshot(file []byte) *decoder {
 	return d
 }
 
-// load fills a store that is not yet shared. It reads the keys twice, first to
-// size the tables: they come in hash order, in which a growing table would clog.
-func (s *store) load(d *decoder, saved int64) error {
-	slots := make([][]shard.Slot, len(s.shards))
-	counts := make([]int, len(s.shards))
+// load fills a keyspace that is not yet shared. It reads the keys twice, first
+// to size the tables. They come in hash order, so in a table that grew as they
+// came they would pile up in long probe runs.
+func (ks *keyspace) load(d *decoder, saved int64) error {
+	slots := make([][]shard.Slot, len(ks.shards))
+	counts := make([]int, len(ks.shards))
 	first := *d
-	first.keys(saved, func(fp uint64, _ []algorithms.Entry) { counts[s.shards.Index(fp)]++ })
+	first.keys(saved, func(fp uint64, _ []algorithms.Entry) { counts[ks.shards.Index(fp)]++ })
 	if first.err != nil {
 		return first.err
 	}
 
-	r, now := s.regime.Load(), s.clock.NowNano()
-	tables := make([]*table, len(s.shards))
+	r, now := ks.version.Load(), ks.clock.NowNano()
+	tables := make([]*table, len(ks.shards))
 	d.keys(saved, func(fp uint64, entries []algorithms.Entry) {
-		i := s.shards.Index(fp)
+		i := ks.shards.Index(fp)
 		if tables[i] == nil {
 			tables[i], slots[i] = r.newTable(counts[i], now), make([]shard.Slot, 0, counts[i])
 		}
@@ -171,19 +173,19 @@ func (s *store) load(d *decoder, saved int64) error {
 		for j := range entries {
 			entries[j].At = min(entries[j].At, now)
 		}
-		f := &tables[i].Frame
-		if word := f.meter.Import(entries); f.meter.Weigh(word, now) > 0 {
+		meta := &tables[i].Meta
+		if word := meta.meter.Import(entries); meta.meter.Usage(word, now) > 0 {
 			slots[i] = append(slots[i], shard.Slot{Fingerprint: fp, Word: word})
-			if f.heap != nil {
-				s.entries.Add(f.heap.Size(word))
+			if meta.indirect != nil {
+				ks.entries.Add(meta.indirect.Size(word))
 			}
 		}
 		if counts[i]--; counts[i] == 0 {
 			if !tables[i].Fill(slots[i]) {
 				d.fail("a key comes twice")
 			}
-			s.shards[i].Replace(empty, tables[i])
-			s.keys.Add(int64(len(slots[i])))
+			ks.shards[i].Replace(emptyTable, tables[i])
+			ks.keys.Add(int64(len(slots[i])))
 			slots[i] = nil
 		}
 	})

@@ -6,102 +6,106 @@ import (
 )
 
 const (
-	// grace is how long, in real time, a key stays after it has rested, so that
-	// a key in steady use under a generous limit keeps its slot.
-	grace = time.Second
-	// Between sweeps passes an eighth of a unit's lifetime, up to maxPause.
+	// sweepGrace is how long, in real time, a key stays after it has rested, so
+	// that a key in steady use under a generous limit keeps its slot.
+	sweepGrace = time.Second
+	// The pause between sweeps is an eighth of the limit's Lifetime, up to
+	// maxPause.
 	maxPause = int64(time.Minute)
-	// A table is swept when 1/staleShare of its memory is stale, as judged from
-	// its first sweepSample keys, or from all if they have a heap.
-	staleShare  = 2
-	sweepSample = 256
+	// A table is swept when rested keys hold 1/restedDivisor of its memory. That
+	// is judged from its first sweepSample keys, or from all under an Indirect
+	// Meter.
+	restedDivisor = 2
+	sweepSample   = 256
 )
 
-// sweeper is a goroutine that gives memory back. It runs only while the store
-// has tables, so a Limiter that is dropped without Close is still collected
-// once its keys have rested.
+// sweeper controls the goroutine that drops rested keys. It runs only while some
+// shard has a table, so a Limiter that is abandoned without Close is still
+// garbage collected once its keys have rested.
 type sweeper struct {
 	stop chan struct{}
 	// done is set while the goroutine runs, which closes the channel as it ends.
 	done atomic.Pointer[chan struct{}]
 }
 
-func (s *store) startSweeping(now int64) {
-	if s.sweeper.done.Load() != nil || isClosed(s.sweeper.stop) {
+func (ks *keyspace) startSweeping(now int64) {
+	if ks.sweeper.done.Load() != nil || isClosed(ks.sweeper.stop) {
 		return
 	}
 	done := make(chan struct{})
-	if s.sweeper.done.CompareAndSwap(nil, &done) {
-		go s.sweep(now, done)
+	if ks.sweeper.done.CompareAndSwap(nil, &done) {
+		go ks.sweep(now, done)
 	}
 }
 
-func (s *store) stopSweeping() {
-	close(s.sweeper.stop)
-	if done := s.sweeper.done.Load(); done != nil {
+func (ks *keyspace) stopSweeping() {
+	close(ks.sweeper.stop)
+	if done := ks.sweeper.done.Load(); done != nil {
 		<-*done
 	}
 }
 
-func (s *store) sweep(cutoff int64, done chan struct{}) {
+func (ks *keyspace) sweep(cutoff int64, done chan struct{}) {
 	defer close(done)
-	for s.hasTables() {
+	for ks.hasTables() {
 		due := make(chan struct{})
-		cancel := s.clock.At(cutoff+min(s.regime.Load().Lifetime/8, maxPause), func() { close(due) })
+		cancel := ks.clock.At(cutoff+min(ks.version.Load().Lifetime/8, maxPause), func() { close(due) })
 		select {
 		case <-due:
-		case <-s.sweeper.stop:
+		case <-ks.sweeper.stop:
 			cancel()
 			return
 		}
-		cutoff = s.clock.NowNano()
+		cutoff = ks.clock.NowNano()
 		select {
-		case <-time.After(grace):
-		case <-s.sweeper.stop:
+		case <-time.After(sweepGrace):
+		case <-ks.sweeper.stop:
 			return
 		}
-		for i := range s.shards {
-			if sh := &s.shards[i]; isStale(s.current(sh), cutoff) {
-				s.drop(sh, restedOnly)
+		for i := range ks.shards {
+			if sh := &ks.shards[i]; worthSweeping(ks.currentTable(sh), cutoff) {
+				ks.drop(sh, restedOnly)
 			}
 		}
 	}
-	// A table made since the last look found this goroutine still running.
-	s.sweeper.done.Store(nil)
-	if s.hasTables() {
-		s.startSweeping(cutoff)
+	// If a table was made since the loop's last check, its maker saw this
+	// goroutine running and started no other. So check again after clearing done.
+	ks.sweeper.done.Store(nil)
+	if ks.hasTables() {
+		ks.startSweeping(cutoff)
 	}
 }
 
-func (s *store) hasTables() bool {
-	for i := range s.shards {
-		if s.shards[i].Table() != empty {
+func (ks *keyspace) hasTables() bool {
+	for i := range ks.shards {
+		if ks.shards[i].Table() != emptyTable {
 			return true
 		}
 	}
 	return false
 }
 
-// isStale reports whether enough of t's memory belongs to keys that were rested
-// at cutoff, or when t was made if that is later, to pay for a rebuild.
-func isStale(t *table, cutoff int64) bool {
-	if t == empty {
+// worthSweeping reports whether enough of t's memory belongs to rested keys to
+// pay for a rebuild. Keys are judged at cutoff, or at t's base if that is later.
+func worthSweeping(t *table, cutoff int64) bool {
+	if t == emptyTable {
 		return false
 	}
-	f := &t.Frame
-	var seen, stale int64
+	meta := &t.Meta
+	var seen, rested int64
 	for _, word := range t.All() {
 		size := int64(1)
-		if f.heap != nil {
-			size += f.heap.Size(word)
+		if meta.indirect != nil {
+			size += meta.indirect.Size(word)
 		}
-		if f.meter.Weigh(word, max(cutoff, f.base)) == 0 {
-			stale += size
+		if meta.meter.Usage(word, max(cutoff, meta.base)) == 0 {
+			rested += size
 		}
-		// A sample would miss the few keys that can hold most of a heap.
-		if seen += size; seen == sweepSample && f.heap == nil {
+		// A few keys can hold most of an Indirect Meter's entries, and a sample
+		// would miss them.
+		if seen += size; seen == sweepSample && meta.indirect == nil {
 			break
 		}
 	}
-	return stale*staleShare >= seen
+	return rested*restedDivisor >= seen
 }

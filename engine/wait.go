@@ -18,51 +18,51 @@ var (
 
 // Wait is [Limiter.Wait] for this key.
 func (k Key) Wait(ctx context.Context, cost int64) error {
-	s := k.store
-	if r := s.regime.Load(); cost < 0 || cost > r.Capacity {
-		return neverError(cost, r)
+	ks := k.keyspace
+	if ver := ks.version.Load(); cost < 0 || cost > ver.Capacity {
+		return neverError(cost, ver)
 	}
 	if err := ctx.Err(); err != nil || cost == 0 {
 		return err
 	}
-	var at place
-	if !s.waiters.has(k.fp) && s.resolve(&at, k.fp, cost, allowMode).RetryAfter == 0 {
+	var lk lookup
+	if !ks.waiters.has(k.fp) && ks.decideSlow(&lk, k.fp, cost, allowMode).RetryAfter == 0 {
 		return nil
 	}
 
-	w := s.waiters.join(k.fp)
-	defer s.waiters.leave(k.fp, w)
+	w := ks.waiters.join(k.fp)
+	defer ks.waiters.leave(k.fp, w)
 	cancel := func() {}
 	for {
 		select {
 		case <-w.woken:
 		case <-ctx.Done():
-		case <-s.waiters.closed:
+		case <-ks.waiters.closed:
 		}
 		cancel()
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		if isClosed(s.waiters.closed) {
+		if isClosed(ks.waiters.closed) {
 			return ErrClosed
 		}
-		switch wait := s.resolve(&at, k.fp, cost, allowMode).RetryAfter; wait {
+		switch wait := ks.decideSlow(&lk, k.fp, cost, allowMode).RetryAfter; wait {
 		case 0:
 			return nil
 		case int64(Never):
-			return neverError(cost, at.table.Frame.regime)
+			return neverError(cost, lk.table.Meta.version)
 		default:
-			cancel = s.clock.At(at.now+wait, w.wake)
+			cancel = ks.clock.At(lk.now+wait, w.wake)
 		}
 	}
 }
 
-func neverError(cost int64, r *regime) error {
-	return fmt.Errorf("%w: it is %d, and must be from 0 to %d", ErrNever, cost, r.Capacity)
+func neverError(cost int64, ver *limitVersion) error {
+	return fmt.Errorf("%w: it is %d, and must be from 0 to %d", ErrNever, cost, ver.Capacity)
 }
 
 // waiters holds a queue for each key that has calls blocked in Wait. Only the
-// first of a queue is ever woken. Calls that need not block read only count.
+// first in a queue is ever woken. While count is 0, has and wake skip mu.
 type waiters struct {
 	closed <-chan struct{}
 	count  atomic.Int64

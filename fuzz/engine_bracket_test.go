@@ -20,7 +20,7 @@ type modelLimit struct {
 }
 
 func newModelLimit(l engine.Limit) (modelLimit, error) {
-	rule, err := map[engine.Algorithm]func(algorithms.Limit) (algorithms.Rule, error){
+	compiled, err := map[engine.Algorithm]func(algorithms.Limit) (algorithms.CompiledLimit, error){
 		engine.TokenBucket:    algorithms.NewTokenBucket,
 		engine.LeakyBucket:    algorithms.NewLeakyBucket,
 		engine.FixedWindow:    algorithms.NewFixedWindow,
@@ -30,7 +30,7 @@ func newModelLimit(l engine.Limit) (modelLimit, error) {
 	if err != nil {
 		return modelLimit{}, err
 	}
-	traits := rule.Traits()
+	traits := compiled.Traits()
 	exact := model.Limit{
 		Algorithm: model.Algorithm(l.Algorithm.String()),
 		Capacity:  cmp.Or(l.Burst, l.Rate),
@@ -99,7 +99,7 @@ func (b *bracket) setLimit(limit modelLimit) {
 // answers is the range of right decisions: from the most lenient to the strictest.
 type answers struct{ low, high model.Decision }
 
-// follow applies a call with the engine's verdict, which must be a possible one.
+// follow applies a call with the engine's answer, which must be a possible one.
 func (b *bracket) follow(verb model.Verb, cost int64, allowed bool) (answers, error) {
 	if allowed != b.low.Admits(verb, cost) && (allowed || !b.loose || b.high.Admits(verb, cost)) {
 		_, want := b.low.Do(verb, cost)

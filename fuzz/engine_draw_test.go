@@ -97,7 +97,7 @@ func drawSuccessor(t *rapid.T, old engine.Limit) engine.Limit {
 	return drawLimit(t, old.Algorithm, old.Per)
 }
 
-// drawCost favours the costs at which a verdict turns.
+// drawCost favours the costs at which the answer changes.
 func drawCost(t *rapid.T, capacity, remaining int64) int64 {
 	switch drawIndex(t, "cost kind", 12) {
 	case 0, 1:

@@ -85,7 +85,7 @@ func (s *lockstep) drawCost(k *twinKey) int64 {
 
 func (k *twinKey) String() string { return fmt.Sprintf("%v %q", k.owner.limit.Algorithm, k.name) }
 
-// follow gives the model a call of which only the engine's verdict is known.
+// follow gives the model a call of which only the engine's answer is known.
 func (s *lockstep) follow(k *twinKey, verb model.Verb, cost int64, allowed bool) answers {
 	want, err := k.follow(verb, cost, allowed)
 	if err != nil {

@@ -21,8 +21,9 @@ const (
 	SecretSize = maxDirect + 16
 )
 
-// Keys that are not short text use lengths that no short text has, so that no
-// two forms of key can be made to agree.
+// A key's length is hashed with it. Digests, numbers and addresses use lengths
+// that no directly hashed text has, so keys of two forms never hash the same
+// input.
 const (
 	lengthDigest = maxDirect + 1 + iota
 	lengthUint64
@@ -32,12 +33,13 @@ const (
 // Hasher turns keys into 64-bit fingerprints, which are never 0: that
 // marks an empty slot.
 //
-// A fingerprint is a key's whole identity, so it must be keyed, and XXH64 has
-// pairs that collide under every seed. A key is therefore first compressed to
-// 128 bits by NH, the universal hash of UMAC: the sum, over each 16 bytes, of
-// (word₀+secret₀) × (word₁+secret₁). xxhash then mixes that sum. For a
-// key of one block, such as an address or a number, calling xxhash would take
-// a third of a decision's time, and one more secret multiplication does instead.
+// Keys with one fingerprint share a budget, so an attacker must not be able to
+// find collisions. A seed is not enough: XXH64 has pairs that collide under
+// every seed. A key is therefore first compressed to 128 bits by NH, the
+// universal hash of UMAC: the sum, over each 16 bytes, of (word₀+secret₀) ×
+// (word₁+secret₁). xxhash then mixes that sum. For a key of one block, such as
+// an address or a number, calling xxhash would take a third of a decision's
+// time, so one more secret multiplication mixes it instead.
 //
 // Fingerprints are stored in snapshots, so the function must never change.
 type Hasher struct {
@@ -111,7 +113,8 @@ func (h *Hasher) Uint64(key uint64) uint64 {
 // Addr returns the fingerprint of key without its zone. An IPv4 address and
 // its IPv4-mapped form have the same one.
 func (h *Hasher) Addr(key netip.Addr) uint64 {
-	// These are the two halves of As16, whose copy would stall the processor.
+	// a and b are the two halves of key.As16(), which is not called because
+	// reading back its copy would stall the processor.
 	var a, b uint64
 	switch bytes := key.AsSlice(); len(bytes) {
 	case 4:
@@ -158,7 +161,8 @@ func nh(s sum, a, b uint64, secret *[2]uint64) sum {
 	return sum{hi, lo}
 }
 
-// fold mixes the sum of a one-block key, under secret words that NH did not use for it.
+// fold turns the sum of a one-block key into its fingerprint. It uses the second
+// block's secret, which NH has not used for such a key.
 func (h *Hasher) fold(s sum) uint64 {
 	hi, lo := bits.Mul64(s.hi^h.block[1][0], s.lo^h.block[1][1])
 	return max(hi^lo, 1)

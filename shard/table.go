@@ -11,9 +11,9 @@ import (
 // are the caller's; they are 0 in a slot that holds no key.
 const Frozen = 1 << 63
 
-// A new table is 45% full and takes keys until it is 72% full, which makes 22
-// to 36 bytes a key. A key that is not in its first slot costs a mispredicted
-// branch, so tables are sparser while that takes only 16 KiB each.
+// A new table is 45% full and takes keys until it is 72% full, which makes 22 to
+// 36 bytes a key. Small tables are sparser, up to sparseSlots (16 KiB), because
+// a key that is not in its first slot costs a mispredicted branch.
 const (
 	newPercent    = 45
 	growthPercent = 160
@@ -33,40 +33,40 @@ const pageSlots = 4096 / int(unsafe.Sizeof(Slot{}))
 type Slot struct{ Fingerprint, Word uint64 }
 
 // Table maps fingerprints to words by linear probing. Its slots hold no
-// pointers, so the collector never scans them. It never changes size and never
-// deletes: a [Shard] replaces it instead.
-type Table[F any] struct {
+// pointers, so the garbage collector never scans them. It never changes size and
+// never deletes: a [Shard] replaces it instead.
+type Table[M any] struct {
 	slots []Slot
-	// Frame is what the caller needs to interpret the words.
-	Frame F
+	// Meta is what the caller needs to interpret the words.
+	Meta M
 
 	room int
-	_    [32]byte // inserts write taken; keep it off the line that lookups read
-	// taken counts slots promised to callers of Claim. It is raised first, so
-	// the table always keeps an empty slot and every probe ends.
+	_    [32]byte // keeps taken, which inserts write, off the cache line that lookups read
+	// taken counts the slots promised to callers of Insert. It rises before a slot
+	// is filled, so the table always keeps an empty slot and every probe ends.
 	taken atomic.Int64
 }
 
 // NewTable returns an empty table sized for the given number of keys, with
 // room for over half as many again.
-func NewTable[F any](keys int) *Table[F] {
+func NewTable[M any](keys int) *Table[M] {
 	keys = max(keys, minRoom)
 	slots := max(int(int64(keys)*100/newPercent), min(keys*sparseFactor, sparseSlots))
-	return &Table[F]{slots: make([]Slot, slots), room: int(int64(keys) * growthPercent / 100)}
+	return &Table[M]{slots: make([]Slot, slots), room: int(int64(keys) * growthPercent / 100)}
 }
 
-// Room returns how many keys the table takes before Claim fails.
-func (t *Table[F]) Room() int { return t.room }
+// Room returns how many keys the table takes before Insert fails.
+func (t *Table[M]) Room() int { return t.room }
 
 // Bytes returns the size of the slots.
-func (t *Table[F]) Bytes() int { return len(t.slots) * int(unsafe.Sizeof(Slot{})) }
+func (t *Table[M]) Bytes() int { return len(t.slots) * int(unsafe.Sizeof(Slot{})) }
 
 // home is the slot, out of n, at which fp's probe starts. It uses the low 32
 // bits; the top ones chose the shard.
 func home(fp uint64, n int) int { return int(uint64(uint32(fp)) * uint64(n) >> 32) }
 
-// Touch starts to bring fp's first three slots into the processor's cache.
-func (t *Table[F]) Touch(fp uint64) {
+// Prefetch starts to bring fp's first three slots into the processor's cache.
+func (t *Table[M]) Prefetch(fp uint64) {
 	i := home(fp, len(t.slots))
 	atomic.LoadUint64(&t.slots[i].Word)
 	atomic.LoadUint64(&t.slots[min(i+2, len(t.slots)-1)].Word)
@@ -74,10 +74,10 @@ func (t *Table[F]) Touch(fp uint64) {
 
 // Find returns the address of fp's word, which must be accessed atomically, or
 // nil if fp has no slot.
-func (t *Table[F]) Find(fp uint64) *uint64 {
-	// This is just small enough to be inlined. Branching on each slot is faster
-	// than selecting among a line's four without branches, since the work on
-	// the word starts before the comparison is known.
+func (t *Table[M]) Find(fp uint64) *uint64 {
+	// This function is just small enough to be inlined. A branch on each slot is
+	// faster than a branchless choice among a cache line's four, because the
+	// processor starts on the word before the comparison is done.
 	for i := home(fp, len(t.slots)); ; i++ {
 		if i == len(t.slots) {
 			i = 0
@@ -92,9 +92,9 @@ func (t *Table[F]) Find(fp uint64) *uint64 {
 	}
 }
 
-// Claim is Find, but gives fp a slot if it has none. It returns nil if the
-// table is out of room.
-func (t *Table[F]) Claim(fp uint64) *uint64 {
+// Insert is Find, but gives fp a slot, whose word is 0, if it has none. It
+// returns nil if the table is out of room.
+func (t *Table[M]) Insert(fp uint64) *uint64 {
 	if t.taken.Add(1) > int64(t.room) {
 		return nil
 	}
@@ -114,9 +114,9 @@ func (t *Table[F]) Claim(fp uint64) *uint64 {
 
 // Fill stores the given keys, which must fit, in a table that is new and not
 // yet shared. It stops and reports false if a fingerprint comes twice.
-func (t *Table[F]) Fill(keys []Slot) bool {
+func (t *Table[M]) Fill(keys []Slot) bool {
 	t.taken.Store(int64(len(keys)))
-	// A fresh page that is read before it is written faults twice.
+	// Write to each page first: a fresh one that is read first faults twice.
 	for i := 0; i < len(t.slots); i += pageSlots {
 		t.slots[i] = Slot{}
 	}
@@ -135,12 +135,15 @@ func (t *Table[F]) Fill(keys []Slot) bool {
 	return true
 }
 
-// Freeze sets Frozen in every word, so that no CAS on one can succeed again,
-// and returns the table's keys with their final words, in buf if it is large
-// enough. The words of empty slots are frozen too, or a key could arrive after
-// the copy was made. Any number of goroutines may freeze one table; all get the
-// same keys. Each calls halfway when it has done half.
-func (t *Table[F]) Freeze(buf []Slot, halfway func()) []Slot {
+// Freeze sets Frozen in every word, so that no CAS on one can succeed again, and
+// returns the table's keys with their final words, in buf if it is large enough.
+// The words of empty slots are frozen too, or a key could arrive after the copy
+// was made. Any number of goroutines may freeze one table; all get the same
+// keys.
+//
+// It calls halfway when half of the slots are frozen, so that a test can suspend
+// it there.
+func (t *Table[M]) Freeze(buf []Slot, halfway func()) []Slot {
 	buf = slices.Grow(buf[:0], t.room+1)[:t.room+1]
 	n := freeze(t.slots[:len(t.slots)/2], buf)
 	halfway()
@@ -154,8 +157,8 @@ func freeze(slots, keys []Slot) (n int) {
 			atomic.OrUint64(&s.Word, Frozen)
 		}
 	}
-	// Every slot is copied and only keys are kept, which spares a branch that
-	// could not be predicted.
+	// Every slot is copied, but n advances only past a word that is not 0. That
+	// avoids a branch that could not be predicted.
 	for i := range slots {
 		word := atomic.LoadUint64(&slots[i].Word) &^ Frozen
 		keys[n] = Slot{atomic.LoadUint64(&slots[i].Fingerprint), word}
@@ -165,7 +168,7 @@ func freeze(slots, keys []Slot) (n int) {
 }
 
 // All yields each key and its word at some moment of the call, without Frozen.
-func (t *Table[F]) All() iter.Seq2[uint64, uint64] {
+func (t *Table[M]) All() iter.Seq2[uint64, uint64] {
 	return func(yield func(fp, word uint64) bool) {
 		for i := range t.slots {
 			// The word is read first: once it is not 0, the fingerprint is set.

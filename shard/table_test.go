@@ -11,14 +11,14 @@ import (
 // lastHome makes fingerprints whose probes all start in the last slot.
 func lastHome(i int) uint64 { return uint64(i)<<32 | (1<<32 - 1) }
 
-func TestRacingClaimsAgreeOnOneSlot(t *testing.T) {
+func TestRacingInsertsAgreeOnOneSlot(t *testing.T) {
 	const keys, racers = 100, 4
 	table := NewTable[struct{}](keys * racers)
 	var wg sync.WaitGroup
 	for range racers {
 		wg.Go(func() {
 			for i := range keys {
-				atomic.AddUint64(table.Claim(lastHome(i)), 1)
+				atomic.AddUint64(table.Insert(lastHome(i)), 1)
 			}
 		})
 	}
@@ -37,9 +37,9 @@ func TestAFullTableRefusesAndProbesStillEnd(t *testing.T) {
 	for _, size := range []int{0, 5, 200, 1000} {
 		table := NewTable[struct{}](size)
 		for i := range table.Room() {
-			*table.Claim(lastHome(i)) = 1
+			*table.Insert(lastHome(i)) = 1
 		}
-		if table.Room() <= size || table.Claim(7) != nil || table.Find(7) != nil {
+		if table.Room() <= size || table.Insert(7) != nil || table.Find(7) != nil {
 			t.Fatalf("a table for %d keys with room for %d took one more", size, table.Room())
 		}
 		if got := len(table.Freeze(nil, func() {})); got != table.Room() {
@@ -51,11 +51,11 @@ func TestAFullTableRefusesAndProbesStillEnd(t *testing.T) {
 func TestRebuildKeepsKeysAndShutsOutLateWrites(t *testing.T) {
 	old, want := NewTable[struct{}](50), map[uint64]uint64{}
 	for i := range 50 {
-		want[lastHome(i)], *old.Claim(lastHome(i)) = uint64(i+1), uint64(i+1)
+		want[lastHome(i)], *old.Insert(lastHome(i)) = uint64(i+1), uint64(i+1)
 	}
-	unwritten := old.Claim(1)
+	unwritten := old.Insert(1)
 	keys := old.Freeze(nil, func() {})
-	if atomic.CompareAndSwapUint64(old.Find(lastHome(0)), 1, 2) || atomic.CompareAndSwapUint64(unwritten, 0, 1) || atomic.CompareAndSwapUint64(old.Claim(1<<31), 0, 1) {
+	if atomic.CompareAndSwapUint64(old.Find(lastHome(0)), 1, 2) || atomic.CompareAndSwapUint64(unwritten, 0, 1) || atomic.CompareAndSwapUint64(old.Insert(1<<31), 0, 1) {
 		t.Fatal("a frozen table took a write")
 	}
 	next := NewTable[struct{}](len(keys))

@@ -135,8 +135,8 @@ func (k Key) Do(verb Verb, cost int64) (Key, Decision) {
 	return k.Answer(verb, cost, k.Admits(verb, cost))
 }
 
-// Answer is Do with the verdict given. It lets the model follow a limiter that
-// is entitled to either verdict, because its limit is rounded.
+// Answer is Do with the outcome given. It lets the model follow a limiter that
+// is entitled to either outcome, because its limit is rounded.
 func (k Key) Answer(verb Verb, cost int64, allowed bool) (Key, Decision) {
 	d := Decision{Allowed: allowed}
 	if !allowed {

@@ -1,0 +1,100 @@
+package engine
+
+import (
+	"sync/atomic"
+
+	"github.com/weir/weir/algorithms"
+	"github.com/weir/weir/clock"
+	"github.com/weir/weir/shard"
+)
+
+type table = shard.Table[tableMeta]
+
+// tableMeta is what is needed to interpret a table's words. All but filter is
+// fixed before the table is shared.
+type tableMeta struct {
+	meter   algorithms.Meter
+	version *limitVersion
+	// The table serves instants from base to span after it. Keys that were
+	// rested at base may be missing, so an older reading must not be used.
+	base     int64
+	span     uint64
+	capacity uint64              // a copy of version.Capacity, which saves decide a load
+	indirect algorithms.Indirect // meter if it is Indirect, and else nil
+	// filter is set before the table is frozen to drop keys, so that every
+	// goroutine that joins the rebuild drops the same ones.
+	filter atomic.Pointer[dropFilter]
+}
+
+// covers reports whether the table serves now.
+func (meta *tableMeta) covers(now int64) bool { return uint64(now-meta.base) <= meta.span }
+
+// emptyTable is shared by every shard that has no keys. Its version is nil and
+// so never current, which makes find replace it before anything is written.
+var emptyTable = shard.NewTable[tableMeta](0)
+
+// keyspace is all the keys of a Limiter, with their usage and their limit. It is
+// apart from the Limiter so that Restore can replace it in one step.
+type keyspace struct {
+	// Read by every decision, and written almost never.
+	shards  shard.Set[tableMeta]
+	version atomic.Pointer[limitVersion]
+	cache   *clock.Cache // the clock's, or if precise is set one that stays empty
+	precise bool
+	hasher  shard.Hasher
+	options
+	// trace, which only tests set, is called between the steps of a write.
+	trace func(tracePoint)
+
+	_ [64]byte
+	// keys counts the words that are not 0 in the current tables, and entries sums
+	// their Indirect.Size. Both rise after the CAS that adds to them and fall
+	// before a rebuild drops keys, so during a race they can be too low but not
+	// too high.
+	keys, entries     atomic.Int64
+	evicted, rebuilds atomic.Int64
+	_                 [64]byte
+
+	evictor evictor
+	sweeper sweeper
+	waiters waiters
+}
+
+func newKeyspace(limit Limit, o options, hasher *shard.Hasher, closed <-chan struct{}) (*keyspace, error) {
+	ver, err := newLimitVersion(limit, o)
+	if err != nil {
+		return nil, err
+	}
+	ks := &keyspace{shards: shard.NewSet(o.maxKeys, emptyTable), cache: o.clock.Cache(), precise: ver.Precise, hasher: *hasher, options: o}
+	if ks.precise {
+		ks.cache = new(clock.Cache)
+	}
+	ver.start(o.clock)
+	ks.version.Store(ver)
+	ks.sweeper.stop = make(chan struct{})
+	ks.waiters.closed = closed
+	return ks, nil
+}
+
+// tracePoint is a point in a write at which a test can suspend the goroutine.
+type tracePoint uint8
+
+const (
+	traceComputed   tracePoint = iota // has the next word, and has written nothing to the table
+	traceInserted                     // has a slot for a new key, whose word is still 0
+	traceStored                       // has stored the word, and not yet counted a new key
+	traceLost                         // lost a race for a word
+	traceFreezing                     // has frozen half of a table
+	traceFrozen                       // has frozen all of it
+	traceCopied                       // has a private copy
+	traceDiscounted                   // has lowered the counts by what the copy lacks
+	tracePublished                    // has replaced the table
+	traceEvicting                     // has become the evictor
+	traceAnnounced                    // has published a new limit, and not yet its instant
+)
+
+func (ks *keyspace) reach(p tracePoint) {
+	if ks.trace != nil {
+		ks.trace(p)
+	}
+}

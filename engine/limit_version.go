@@ -1,0 +1,67 @@
+package engine
+
+import (
+	"sync/atomic"
+
+	"github.com/weir/weir/algorithms"
+	"github.com/weir/weir/clock"
+)
+
+// limitVersion is a limit and the instant at which it took effect. Each SetLimit
+// makes a new one.
+type limitVersion struct {
+	algorithms.Traits
+	limit    Limit
+	compiled algorithms.CompiledLimit
+	// since is the instant at which this version took effect, plus 1; 0 means not
+	// yet fixed. It is read from the clock only after the version is published.
+	// Decisions read the clock before they check the version, so none under the
+	// previous version has used a later time.
+	since atomic.Int64
+	// next is the version that replaces this one, set before that is published. A
+	// Hold follows these links to convert its receipt.
+	next atomic.Pointer[limitVersion]
+}
+
+func newLimitVersion(limit Limit, o options) (*limitVersion, error) {
+	compiled, err := limit.compiled(o.maxEntries)
+	if err != nil {
+		return nil, err
+	}
+	return &limitVersion{Traits: compiled.Traits(), limit: limit, compiled: compiled}, nil
+}
+
+// start returns the instant at which a published version took effect. The first
+// caller fixes it, so nobody waits for SetLimit to do so.
+func (ver *limitVersion) start(c clock.Clock) int64 {
+	if ver.since.Load() == 0 {
+		ver.since.CompareAndSwap(0, c.NowNano()+1)
+	}
+	return ver.since.Load() - 1
+}
+
+// setLimit publishes a new version, and then converts every table to it. A
+// decision that meets an unconverted table converts it first. Calls must not
+// overlap, so that no table with keys is ever more than one version behind.
+func (ks *keyspace) setLimit(limit Limit) error {
+	old := ks.version.Load()
+	if limit == old.limit {
+		return nil
+	}
+	ver, err := newLimitVersion(limit, ks.options)
+	if err != nil {
+		return err
+	}
+	if err := old.limit.CheckCarryOver(limit); err != nil {
+		return err
+	}
+	old.next.Store(ver)
+	ks.version.Store(ver)
+	ks.reach(traceAnnounced)
+	ver.start(ks.clock)
+	for i := range ks.shards {
+		ks.currentTable(&ks.shards[i])
+	}
+	ks.waiters.wakeAll()
+	return nil
+}
