@@ -9,7 +9,7 @@ import (
 )
 
 // A lease is what one reply from Redis lets a node decide alone: units to spend, a denial to
-// repeat, or neither. Once published, only its atomic fields change. Times are the node's.
+// repeat, or neither. Once published, only its atomic fields change. Times are by [Node.now].
 type lease struct {
 	// left is the units unspent, from 0 to size, or closed. Spenders and refunds move it by
 	// CAS; whoever swaps in closed owns the rest, to carry over or give back.
@@ -18,131 +18,137 @@ type lease struct {
 	policy  *policy
 	expires time.Duration
 	size    int64
-	low     int64 // the spend that brings left down to this asks for a renewal; -1 for none
+	renewAt int64 // the spend that brings left down to this asks for a renewal; -1 for none
 
 	free    int64         // units that Redis had left
-	resetAt time.Duration // when the key is rested, were the whole lease spent
+	resetAt time.Duration // when the key is fully rested, if the whole lease is spent
 
-	// Until quietUntil, Redis is not asked for `short` units or more. They fit at fitsAt.
-	short      int64
-	fitsAt     time.Duration
-	quietUntil time.Duration
+	// The remembered denial: Redis lacks shortfall units until fitsAt. Until denyUntil, which is no
+	// earlier, a cost that exceeds left by that much or more is denied without asking again.
+	shortfall int64
+	fitsAt    time.Duration
+	denyUntil time.Duration
 
-	entry    *entry
-	born     int64          // names the window that the units belong to
-	grants   []ledger.Grant // where the units came from, oldest first
-	admitted int64          // units that went straight to the callers who made the round trip
-	refunded atomic.Int64   // units that receipts have sent back to Redis
-	hold     *engine.Hold   // in place of all the above, for an admission during an outage
+	entry      *entry
+	generation int64          // of the key in Redis; tells one window's units from the next's
+	grants     []ledger.Grant // where the units came from, oldest first
+	admitted   int64          // units that went straight to the callers who made the round trip
+	refunded   atomic.Int64   // units that Settle has sent back to Redis
+
+	// fallbackHold is set for a refundable admission during an outage. Such a lease is never
+	// published: it only serves Settle, and has no other fields set but entry and admitted.
+	fallbackHold *engine.Hold
 }
 
 const (
+	// closed is the value of lease.left once nothing more may be spent or refunded into it.
 	closed = -1
 	// maxGrants bounds the receipts that a lease keeps. Units older than those are not given back.
 	maxGrants = 4
 )
 
-func (s *lease) valid(p *policy, now time.Duration) bool {
-	return s != nil && s.policy == p && now < s.expires
+func (ls *lease) valid(p *policy, now time.Duration) bool {
+	return ls != nil && ls.policy == p && now < ls.expires
 }
 
-// holds reports whether the lease has units that are still worth giving back.
-func (s *lease) holds(now time.Duration) bool {
-	return s != nil && s.left.Load() > 0 && now < s.resetAt
+// hasUnspent reports whether the lease has units that are still worth giving back.
+func (ls *lease) hasUnspent(now time.Duration) bool {
+	return ls != nil && ls.left.Load() > 0 && now < ls.resetAt
 }
 
 // decide spends cost, or repeats a denial, or reports that only Redis can tell. It takes no
 // lock, except to queue a renewal once in a lease's life.
-func (s *lease) decide(cost int64, now time.Duration) (d engine.Decision, ok bool) {
+func (ls *lease) decide(cost int64, now time.Duration) (d engine.Decision, ok bool) {
 	for {
-		left := s.left.Load()
+		left := ls.left.Load()
 		if left < cost {
-			return s.recall(cost, left, now)
+			return ls.recall(cost, left, now)
 		}
-		if s.left.CompareAndSwap(left, left-cost) {
-			if left > s.low && left-cost <= s.low {
-				s.entry.limiter.node.renew(s.entry)
+		if ls.left.CompareAndSwap(left, left-cost) {
+			if left > ls.renewAt && left-cost <= ls.renewAt {
+				ls.entry.limiter.node.queueRenewal(ls.entry)
 			}
-			return s.allowed(left-cost, now), true
+			return ls.allowed(left-cost, now), true
 		}
 	}
 }
 
 // recall returns the remembered denial of the cost, if there is one.
-func (s *lease) recall(cost, left int64, now time.Duration) (d engine.Decision, ok bool) {
-	if left == closed || now >= s.quietUntil || cost-left < s.short {
+func (ls *lease) recall(cost, left int64, now time.Duration) (d engine.Decision, ok bool) {
+	if left == closed || now >= ls.denyUntil || cost-left < ls.shortfall {
 		return d, false
 	}
-	return s.denied(cost, left, now), true
+	return ls.denied(cost, left, now), true
 }
 
 // allowed describes the key as Redis last reported it, with the unspent units counted as free.
-func (s *lease) allowed(left int64, now time.Duration) engine.Decision {
+func (ls *lease) allowed(left int64, now time.Duration) engine.Decision {
 	return engine.Decision{
 		Allowed:    true,
-		Remaining:  min(s.free+left, s.policy.capacity),
-		ResetAfter: max(0, s.resetAt-now-s.policy.refill(left)),
+		Remaining:  min(ls.free+left, ls.policy.capacity),
+		ResetAfter: max(0, ls.resetAt-now-ls.policy.refill(left)),
 	}
 }
 
-func (s *lease) denied(cost, left int64, now time.Duration) engine.Decision {
-	fitsAt := s.fitsAt
-	if more := cost - left - s.short; more > 0 {
-		// A bucket's wait grows by the unit. A log's is not known, but it is over by resetAt,
-		// which is also the end of a window.
-		if fitsAt = s.resetAt; s.policy.interval > 0 {
-			fitsAt = min(fitsAt, s.fitsAt+s.policy.refill(more)+time.Microsecond)
+func (ls *lease) denied(cost, left int64, now time.Duration) engine.Decision {
+	fitsAt := ls.fitsAt
+	if more := cost - left - ls.shortfall; more > 0 {
+		// The cost is larger than the one that Redis timed. A bucket needs the time to refill the
+		// difference. A window must wait for resetAt; a log's wait is unknown, but no longer.
+		if fitsAt = ls.resetAt; ls.policy.interval > 0 {
+			fitsAt = min(fitsAt, ls.fitsAt+ls.policy.refill(more)+time.Microsecond)
 		}
 	}
-	d := s.allowed(left, now)
-	d.Allowed, d.RetryAfter = false, max(fitsAt, s.quietUntil)-now
+	d := ls.allowed(left, now)
+	d.Allowed, d.RetryAfter = false, max(fitsAt, ls.denyUntil)-now
 	d.ResetAfter = max(d.ResetAfter, d.RetryAfter)
 	return d
 }
 
 // close ends the spending and returns the units left, by the grants that they came from. The
 // oldest are deemed to have been spent first.
-func (s *lease) close() (left int64, unspent []ledger.Grant) {
-	left = max(0, s.left.Swap(closed))
-	first, rest := len(s.grants), left
+func (ls *lease) close() (left int64, unspent []ledger.Grant) {
+	left = max(0, ls.left.Swap(closed))
+	first, rest := len(ls.grants), left
 	for first > 0 && rest > 0 {
 		first--
-		rest -= s.grants[first].Units
+		rest -= ls.grants[first].Units
 	}
-	unspent = append(unspent, s.grants[first:]...)
+	unspent = append(unspent, ls.grants[first:]...)
 	if rest < 0 {
 		unspent[0].Units += rest
 	}
 	return left, unspent
 }
 
-// holdOn returns the means to undo an admission that the lease made.
-func (s *lease) holdOn(d engine.Decision, cost int64) engine.Hold {
-	if s == nil || !d.Allowed {
+// newHold returns a Hold that can refund an admission that the lease made.
+func (ls *lease) newHold(d engine.Decision, cost int64) engine.Hold {
+	if ls == nil || !d.Allowed {
 		return engine.Hold{}
 	}
-	return engine.NewHold(s, cost)
+	return engine.NewHold(ls, cost)
 }
 
 // Settle implements [engine.Settler], for costs that fall short of their estimate.
-func (s *lease) Settle(estimate, actual int64) {
+func (ls *lease) Settle(estimate, actual int64) {
 	units := estimate - actual
 	if units <= 0 {
 		return
 	}
-	if s.hold != nil {
-		if units <= s.admitted && s.hold.Settle(s.admitted-units) {
-			s.entry.owed.Add(-units)
+	if ls.fallbackHold != nil {
+		if units <= ls.admitted && ls.fallbackHold.Settle(ls.admitted-units) {
+			ls.entry.unreported.Add(-units)
 		}
 		return
 	}
-	for left := s.left.Load(); left != closed && units <= s.size-left; left = s.left.Load() {
-		if s.left.CompareAndSwap(left, left+units) {
+	for left := ls.left.Load(); left != closed && units <= ls.size-left; left = ls.left.Load() {
+		if ls.left.CompareAndSwap(left, left+units) {
 			return
 		}
 	}
-	// The units may be from any of the grants, and the oldest refunds the least.
-	if most := s.admitted + s.size; units <= most && s.refunded.Add(units) <= most {
-		s.entry.refund(ledger.Grant{Units: units, Receipt: s.grants[0].Receipt})
+	// The lease is closed or has no room, so the units go back to Redis. They may be from any of
+	// the grants; the oldest receipt is the safe one, because it refunds the least.
+	if most := ls.admitted + ls.size; units <= most && ls.refunded.Add(units) <= most {
+		ls.entry.refund(ledger.Grant{Units: units, Receipt: ls.grants[0].Receipt})
 	}
 }

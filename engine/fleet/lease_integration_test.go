@@ -79,7 +79,7 @@ func TestIntegrationSharing(t *testing.T) {
 				run("small limits are exact", small, smallLimitsAreExact)
 				run("decisions", small, decisionsMatchTheEngine)
 				run("receipts and resets", small, receiptsAndResets)
-				run("a key seen once", large, oneTripForAKeySeenOnce)
+				run("a key seen once", large, oneRoundTripForAKeySeenOnce)
 				run("nothing is lost or minted", large, budgetIsConserved)
 				if a != engine.SlidingLog {
 					run("leases go back", large, leasesGoBack)
@@ -158,7 +158,7 @@ func receiptsAndResets(t *testing.T, nodes trio) {
 	eventually(t, "the other node forgets its denial", func() bool { return nodes[2].Take("key", 4).Allowed })
 }
 
-func oneTripForAKeySeenOnce(t *testing.T, nodes trio) {
+func oneRoundTripForAKeySeenOnce(t *testing.T, nodes trio) {
 	l := nodes[0]
 	for i := range 500 {
 		spend(t, l, strconv.Itoa(i), 1)

@@ -24,7 +24,7 @@ type Limiter struct {
 
 	name      string
 	namespace ledger.Namespace
-	share     *engine.Limiter // decides during an outage
+	fallback  *engine.Limiter // decides during an outage, at the node's share
 	maxKeys   int64
 	closed    atomic.Bool
 	mu        sync.Mutex // orders SetLimit and Close
@@ -43,7 +43,7 @@ type LimiterOption func(*limiterOptions)
 
 // WithMaxKeys bounds the keys for which this node holds a lease or remembers a denial; the
 // default, which 0 also selects, is 100,000. Further keys are limited just the same, at a round
-// trip a call. Unless it is 0, it is also the [engine.WithMaxKeys] of the limiter that decides
+// round trip a call. Unless it is 0, it is also the [engine.WithMaxKeys] of the limiter that decides
 // during an outage.
 func WithMaxKeys(n int) LimiterOption {
 	return func(o *limiterOptions) { o.maxKeys = n }
@@ -77,11 +77,11 @@ func (n *Node) NewLimiter(name string, limit engine.Limit, opts ...LimiterOption
 	if n.closed {
 		return nil, l.wrap(errors.New("the node is closed"))
 	}
-	var shareOpts []engine.Option
+	fallbackOpts := []engine.Option{engine.WithClock(n.clock)}
 	if o.maxKeys != 0 {
-		shareOpts = append(shareOpts, engine.WithMaxKeys(o.maxKeys))
+		fallbackOpts = append(fallbackOpts, engine.WithMaxKeys(o.maxKeys))
 	}
-	if l.share, err = engine.New(p.share, shareOpts...); err != nil {
+	if l.fallback, err = engine.New(p.share, fallbackOpts...); err != nil {
 		return nil, l.wrap(err)
 	}
 	n.limiters.Store(l, struct{}{})
@@ -106,10 +106,10 @@ func (l *Limiter) SetLimit(limit engine.Limit) error {
 	if limit == l.Limit() {
 		return nil
 	}
-	if err := l.share.SetLimit(p.share); err != nil {
+	if err := l.fallback.SetLimit(p.share); err != nil {
 		return l.wrap(err)
 	}
-	l.policy.Store(p) // which lapses every lease
+	l.policy.Store(p) // a lease is valid only under its own policy, so all of them lapse
 	return nil
 }
 
@@ -122,17 +122,17 @@ func (l *Limiter) Close() error {
 		return nil
 	}
 	l.node.limiters.Delete(l)
-	var retired []*entry
+	var dropped []*entry
 	for _, e := range l.entries.Range {
-		e.retire()
-		retired = append(retired, e)
+		e.dropAndWait()
+		dropped = append(dropped, e)
 	}
-	c := convoy{node: l.node}
-	for _, e := range retired {
-		c.add(e.farewell())
+	pipe := pipeline{node: l.node}
+	for _, e := range dropped {
+		pipe.add(e.startFinalReturn())
 	}
-	c.send()
-	return l.share.Close()
+	pipe.flush()
+	return l.fallback.Close()
 }
 
 // Stats describes a [Limiter] on this node.

@@ -11,6 +11,7 @@ import (
 	"github.com/puzpuzpuz/xsync/v3"
 	"github.com/redis/go-redis/v9"
 
+	"github.com/weir/weir/clock"
 	"github.com/weir/weir/engine/fleet/internal/ledger"
 )
 
@@ -18,9 +19,9 @@ import (
 // one background goroutine between them, and lose and regain Redis together.
 type Node struct {
 	nodeOptions
-	ledger *ledger.Ledger
+	ledger ledger.Ledger
 	nodes  int64
-	epoch  time.Time
+	epoch  int64 // the clock's reading when the node was made
 
 	outage  atomic.Pointer[outage] // nil while Redis answers
 	outages atomic.Int64
@@ -38,6 +39,7 @@ type nodeOptions struct {
 	timeout time.Duration
 	logger  *slog.Logger
 	secret  string
+	clock   clock.Clock
 }
 
 // An Option adjusts a [Node].
@@ -61,35 +63,50 @@ func WithSecret(secret string) Option {
 	return func(o *nodeOptions) { o.secret = secret }
 }
 
+// WithClock sets the node's source of time, such as a [clock.Manual] in a test. It times leases,
+// remembered denials, the background work and the limiting during an outage. Redis still times the
+// budgets by its own clock, so the bounds on accuracy hold only if c keeps pace with real time.
+func WithClock(c clock.Clock) Option {
+	return func(o *nodeOptions) { o.clock = c }
+}
+
 // NewNode joins the fleet that shares client's Redis. nodes is the number of processes in it,
 // which sizes leases and each one's share during an outage. NewNode does not wait for Redis, and
 // succeeds while it is down. The client stays the caller's, to close after the node.
 func NewNode(client redis.UniversalClient, nodes int, opts ...Option) (*Node, error) {
-	o := nodeOptions{timeout: 250 * time.Millisecond, logger: slog.Default()}
+	if client == nil {
+		return nil, errors.New("fleet: the Redis client is nil")
+	}
+	return newNode(func(timeout time.Duration) ledger.Ledger { return ledger.NewRedis(client, timeout) }, nodes, opts)
+}
+
+// newNode is NewNode for any ledger. It calls openLedger once the options have been checked.
+func newNode(openLedger func(timeout time.Duration) ledger.Ledger, nodes int, opts []Option) (*Node, error) {
+	o := nodeOptions{timeout: 250 * time.Millisecond, logger: slog.Default(), clock: clock.NewCoarse()}
 	for _, opt := range opts {
 		opt(&o)
 	}
 	switch {
-	case client == nil:
-		return nil, errors.New("fleet: the Redis client is nil")
 	case nodes < 1 || nodes > maxNodes:
 		return nil, fmt.Errorf("fleet: the number of nodes must be from 1 to %d, not %d", maxNodes, nodes)
 	case o.timeout <= 0:
 		return nil, fmt.Errorf("fleet: the timeout must be positive, not %v", o.timeout)
 	case o.logger == nil:
 		return nil, errors.New("fleet: the logger is nil")
+	case o.clock == nil:
+		return nil, errors.New("fleet: the clock is nil")
 	}
 	n := &Node{
 		nodeOptions: o,
-		ledger:      ledger.New(client, o.timeout),
+		ledger:      openLedger(o.timeout),
 		nodes:       int64(nodes),
-		epoch:       time.Now(),
+		epoch:       o.clock.NowNano(),
 		limiters:    xsync.NewMapOf[*Limiter, struct{}](),
 		renewals:    make(chan *entry, renewalQueue),
 		stop:        make(chan struct{}),
 		stopped:     make(chan struct{}),
 	}
-	go n.tend()
+	go n.runBackground()
 	return n, nil
 }
 
@@ -112,9 +129,12 @@ func (n *Node) Close() error {
 	return errors.Join(errs...)
 }
 
-// now is the node's monotonic time. It is never cached: a stale reading would let a lease
-// outlive its window.
-func (n *Node) now() time.Duration { return time.Since(n.epoch) }
+// now is the time since the node was made. It never uses the clock's cache: a stale reading would
+// let a lease outlive its window.
+func (n *Node) now() time.Duration { return time.Duration(n.clock.NowNano() - n.epoch) }
 
-// deadline is when a wait for Redis that began at start must end.
-func (n *Node) deadline(start time.Duration) time.Time { return n.epoch.Add(start).Add(n.timeout) }
+// deadline is when a wait for Redis that began at start must end. It is in real time, whatever the
+// node's clock, because sockets know no other.
+func (n *Node) deadline(start time.Duration) time.Time {
+	return time.Now().Add(n.timeout - (n.now() - start))
+}

@@ -14,9 +14,9 @@ const probesToRejoin = 2
 // An outage lasts from a failed call until the background goroutine's probes succeed. Meanwhile
 // no caller waits for Redis.
 type outage struct {
-	began time.Duration
-	keys  []string // of the failed calls: in a cluster, they lead to the server that failed
-	good  int      // probes in a row that succeeded
+	began     time.Duration
+	keys      []string // of the failed calls: in a cluster, they lead to the server that failed
+	successes int      // probes in a row that succeeded
 }
 
 func (n *Node) degraded() bool { return n.outage.Load() != nil }
@@ -53,48 +53,49 @@ func (n *Node) probe() {
 		return
 	}
 	if n.ledger.Probe(n.deadline(n.now()), o.keys...) != nil {
-		o.good = 0
-	} else if o.good++; o.good == probesToRejoin {
+		o.successes = 0
+	} else if o.successes++; o.successes == probesToRejoin {
 		n.logger.Info("Redis is back; limits are shared again", "after", (n.now() - o.began).Round(time.Millisecond))
 		n.outage.Store(nil)
 	}
 }
 
-// takeLocally decides at the node's share, and notes what Redis has yet to be told of.
+// takeLocally decides at the node's share, and records an admission for reporting to Redis.
 func (e *entry) takeLocally(cost int64, refundable bool) (*lease, engine.Decision) {
 	l := e.limiter
 	l.localDecisions.Inc()
-	var s *lease
+	var ls *lease
 	var d engine.Decision
 	if refundable {
 		var hold engine.Hold
-		if hold, d = l.share.Reserve(e.name, cost); d.Allowed {
-			s = &lease{entry: e, hold: &hold, admitted: cost}
+		if hold, d = l.fallback.Reserve(e.redisKey, cost); d.Allowed {
+			ls = &lease{entry: e, fallbackHold: &hold, admitted: cost}
 		}
 	} else {
-		d = l.share.Take(e.name, cost)
+		d = l.fallback.Take(e.redisKey, cost)
 	}
 	if d.Allowed {
-		e.owed.Add(cost)
+		e.unreported.Add(cost)
 	}
-	return s, notNever(d)
+	return ls, retryAfterOutage(d)
 }
 
-// notNever corrects the share's verdict on a cost that is above the share but within the limit:
-// it can fit once Redis is back.
-func notNever(d engine.Decision) engine.Decision {
+// retryAfterOutage corrects the fallback limiter's Never for a cost that is above the node's share
+// but within the limit: it can fit once Redis is back.
+func retryAfterOutage(d engine.Decision) engine.Decision {
 	if d.RetryAfter == engine.Never {
-		d.RetryAfter = leaseLife
+		d.RetryAfter = leaseTTL
 	}
 	return d
 }
 
-// debt returns what the key was admitted during outages and has not yet rested off. Charging it
-// to Redis, whose bucket went on refilling, is what holds an outage to one more burst.
+// debt returns the unreported units that still count against the key in the fallback limiter.
+// Redis's bucket went on refilling during the outage; charging it these units limits the excess
+// that an outage admits to one burst.
 func (e *entry) debt(p *policy) int64 {
-	owed := e.owed.Load()
-	if owed <= 0 {
+	unreported := e.unreported.Load()
+	if unreported <= 0 {
 		return 0
 	}
-	return max(0, min(owed, p.share.Capacity()-e.limiter.share.Peek(e.name, 0).Remaining))
+	return max(0, min(unreported, p.share.Capacity()-e.limiter.fallback.Peek(e.redisKey, 0).Remaining))
 }

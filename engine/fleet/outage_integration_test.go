@@ -133,7 +133,7 @@ func TestIntegrationLeaseDoesNotMintInARestartedRedis(t *testing.T) {
 	}
 }
 
-// lossyConn hangs up in place of the next reply, once lose is set.
+// lossyConn hangs up instead of delivering the next reply, once lose is set.
 type lossyConn struct {
 	net.Conn
 	lose *atomic.Bool

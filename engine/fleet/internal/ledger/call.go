@@ -11,32 +11,33 @@ import (
 // fit, and then, if all of them did, a lease.
 type Call struct {
 	Key     string
-	Terms   *Terms
+	Params  *Params
 	Refunds []Grant
 	Charge  int64 // counted even beyond the capacity
 	Costs   []int64
 	Peek    bool // judge the costs but take nothing
-	Lease   Ask
+	Lease   LeaseRequest
 
 	Reply Reply // set by Ledger.Run
 }
 
-// An Ask is a wish for a lease. Of the units that are free it gets at most one in Spread, or
-// Slack if that is more.
-type Ask struct {
-	Units, Spread, Slack int64
-	Runway               time.Duration // a window with less left than this grants less in proportion
+// A LeaseRequest asks for units beyond a call's costs. Of the units still free after the costs, it
+// is granted min(Units, free, max(free/Divisor, Floor)).
+type LeaseRequest struct {
+	Units, Divisor, Floor int64
+	Taper                 time.Duration // in this last part of a window, Units shrinks with the time left
 }
 
-// A Grant is some units and the proof of where they came from.
+// A Grant is units that a call took, with the receipt that is needed to refund them.
 type Grant struct {
 	Units   int64
 	Receipt Receipt
 }
 
-// A Receipt lets a script tell how much of a grant can be refunded without minting.
+// A Receipt is the key's state just after a grant. From it a script tells how much of the grant
+// still counts against the key, so that a refund never returns units that time has returned already.
 type Receipt struct {
-	Born               int64 // differs once the key has expired, been lost or begun a new window
+	Generation         int64 // differs once the key has expired, been lost or begun a new window
 	at, used, returned int64
 }
 
@@ -49,8 +50,8 @@ type Reply struct {
 	Receipt Receipt
 }
 
-// Admit repeats the script's verdicts: in order, each cost that fits is taken. It returns their
-// sum, and the cost that Wait is for.
+// Admit works out which costs the script took, since the reply does not list them: in order, each
+// that fits. It returns their sum, and the cost that Wait refers to.
 func (r *Reply) Admit(costs []int64) (taken, waitsFor int64) {
 	for _, cost := range costs {
 		if cost <= r.Free-taken {
@@ -83,11 +84,11 @@ func (c *Call) encode() (header, refunds, costs []byte) {
 		taking = 0
 	}
 	header = pack(make([]byte, 0, wordSize*(headerWords+grantWords*len(c.Refunds)+len(c.Costs))),
-		c.Terms.capacity, c.Terms.pace, c.Terms.unit, taking, c.Charge,
-		c.Lease.Units, max(c.Lease.Spread, 1), c.Lease.Slack, c.Lease.Runway.Microseconds())
+		c.Params.capacity, c.Params.tickRate, c.Params.unit, taking, c.Charge,
+		c.Lease.Units, max(c.Lease.Divisor, 1), c.Lease.Floor, c.Lease.Taper.Microseconds())
 	refunds = header[len(header):]
 	for _, g := range c.Refunds {
-		refunds = pack(refunds, g.Units, g.Receipt.Born, g.Receipt.at, g.Receipt.used, g.Receipt.returned)
+		refunds = pack(refunds, g.Units, g.Receipt.Generation, g.Receipt.at, g.Receipt.used, g.Receipt.returned)
 	}
 	return header, refunds, pack(refunds[len(refunds):], c.Costs...)
 }

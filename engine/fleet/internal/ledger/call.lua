@@ -2,7 +2,7 @@
 -- Numbers travel as packed doubles and are all whole and below 2^53, so none is rounded.
 -- Times are Unix microseconds.
 local key, refunds, costs = KEYS[1], ARGV[2], ARGV[3]
-local capacity, pace, unit, taking, charge, wanted, spread, slack, runway = struct.unpack('<ddddddddd', ARGV[1])
+local capacity, tickRate, unit, taking, charge, wanted, divisor, leaseFloor, taper = struct.unpack('<ddddddddd', ARGV[1])
 local min, max, floor, ceil = math.min, math.max, math.floor, math.ceil
 
 local clock = redis.call('TIME')
@@ -26,7 +26,7 @@ local function admit(free)
   end
   -- Leases shrink as the budget runs out, so that little of its end is stranded on one node.
   local rest = free - taken
-  local lease = min(wanted, rest, max(floor(rest / spread), slack))
+  local lease = min(wanted, rest, max(floor(rest / divisor), leaseFloor))
   return taken + lease, lease, 1
 end
 
@@ -35,7 +35,7 @@ local function whole(n)
   return string.format('%d', n)
 end
 
-local function reply(free, lease, wait, reset, born, at, used, returned)
-  return struct.pack('<dddddddd', free, lease, wait, reset, born, at, used, returned)
+local function reply(free, lease, wait, reset, generation, at, used, returned)
+  return struct.pack('<dddddddd', free, lease, wait, reset, generation, at, used, returned)
 end
 

@@ -12,9 +12,9 @@ import (
 // A Namespace turns the keys of one limit into Redis keys.
 type Namespace [sha256.Size]byte
 
-// NewNamespace covers all that gives stored state its meaning, so that nodes which disagree on
-// the algorithm or on a window's period never read each other's. The rate is left out: usage
-// outlives a change to it. The leading 1 is the version of the stored layouts.
+// NewNamespace hashes everything that decides how a value in Redis is read, so that nodes which
+// disagree on the algorithm or on a window's period use different keys. The rate is left out, because
+// usage is kept when it changes. The leading 1 is the version of the values' format.
 func NewNamespace(secret, name string, limit engine.Limit) Namespace {
 	return sha256.Sum256(fmt.Appendf(nil, "1 %q %q %v %d", secret, name, limit.Algorithm, limit.Window()))
 }
@@ -26,8 +26,8 @@ func (n *Namespace) Key(key string) string {
 	return string(name[:])
 }
 
-// Names reports whether name is Key(key), without allocating.
-func (n *Namespace) Names(key, name string) bool {
+// Matches reports whether name is Key(key), without allocating.
+func (n *Namespace) Matches(key, name string) bool {
 	own := n.name(key)
 	return string(own[:]) == name
 }

@@ -1,10 +1,11 @@
--- A sliding log of `unit` microseconds: a sorted set with a member for each admission, scored by
+-- A sliding log of `period` microseconds: a sorted set with a member for each admission, scored by
 -- its time, which is unique. A member holds its time, its cost and the running total of costs,
 -- so usage is a subtraction and a wait is a binary search. Totals wrap to stay exact.
+local period = unit
 local layout, wrap = '<ddd', 2 ^ 50
 
--- A refund rewrites the totals of all later members; behind this many it is dropped.
-local reach = 1000
+-- A refund rewrites the totals of all later members; if there are this many, the refund is dropped.
+local maxRewrites = 1000
 
 local function add(at, cost, total)
   redis.call('ZADD', key, whole(at), struct.pack(layout, at, cost, total % wrap))
@@ -18,16 +19,16 @@ local function member(rank)
 end
 
 -- Once a script has written, if only to delete nothing, Redis lets it go on past maxmemory.
-if (member(0) or now) <= now - unit then
-  redis.call('ZREMRANGEBYSCORE', key, '-inf', whole(now - unit))
+if (member(0) or now) <= now - period then
+  redis.call('ZREMRANGEBYSCORE', key, '-inf', whole(now - period))
 end
 local changed = false
 
 for i = 1, #refunds, 40 do
-  local units, _, thenAt = struct.unpack('<ddd', refunds, i)
-  local tail = redis.call('ZRANGEBYSCORE', key, whole(thenAt), '+inf', 'LIMIT', 0, reach + 1)
-  if tail[1] and #tail <= reach and struct.unpack(layout, tail[1]) == thenAt then
-    redis.call('ZREMRANGEBYSCORE', key, whole(thenAt), '+inf')
+  local units, _, grantAt = struct.unpack('<ddd', refunds, i)
+  local tail = redis.call('ZRANGEBYSCORE', key, whole(grantAt), '+inf', 'LIMIT', 0, maxRewrites + 1)
+  if tail[1] and #tail <= maxRewrites and struct.unpack(layout, tail[1]) == grantAt then
+    redis.call('ZREMRANGEBYSCORE', key, whole(grantAt), '+inf')
     for rank, packed in ipairs(tail) do
       local at, cost, total = struct.unpack(layout, packed)
       if rank == 1 then
@@ -57,7 +58,7 @@ if taken + charge > 0 then
   add(last, charge + taken, base + used)
 end
 if changed and last then
-  redis.call('PEXPIREAT', key, whole(floor((last + unit) / 1000) + 1))
+  redis.call('PEXPIREAT', key, whole(floor((last + period) / 1000) + 1))
 end
 
 local wait, over = 0, used + need - capacity
@@ -73,7 +74,7 @@ if over > 0 then
       low = middle + 1
     end
   end
-  wait = member(low) + unit - now
+  wait = member(low) + period - now
 end
 
-return reply(free, 0, wait, last and last + unit - now or 0, 0, last or 0, 0, 0)
+return reply(free, 0, wait, last and last + period - now or 0, 0, last or 0, 0, 0)

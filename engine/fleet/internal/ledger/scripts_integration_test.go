@@ -23,7 +23,7 @@ type rig struct {
 	*testing.T
 	client redis.UniversalClient
 	key    string
-	terms  *Terms
+	params *Params
 	now    time.Time
 }
 
@@ -34,13 +34,13 @@ func newRig(t *testing.T, client redis.UniversalClient, limit engine.Limit) *rig
 }
 
 func (r *rig) setLimit(limit engine.Limit) {
-	terms, err := NewTerms(limit)
+	params, err := NewParams(limit)
 	if err != nil {
 		r.Fatal(err)
 	}
-	terms.script = newScript(strings.Replace(terms.script.source,
+	params.script = newScript(strings.Replace(params.script.source,
 		"redis.call('TIME')", "redis.call('HMGET', key .. ':clock', 's', 'us')", 1))
-	r.terms = terms
+	r.params = params
 }
 
 func (r *rig) advance(d time.Duration) { r.now = r.now.Add(d) }
@@ -50,8 +50,8 @@ func (r *rig) run(c Call) Reply {
 	if err := r.client.HSet(r.Context(), r.key+":clock", "s", r.now.Unix(), "us", r.now.Nanosecond()/1000).Err(); err != nil {
 		r.Fatal(err)
 	}
-	c.Key, c.Terms = r.key, r.terms
-	if err := New(r.client, time.Minute).Run(time.Now().Add(time.Minute), &c); err != nil {
+	c.Key, c.Params = r.key, r.params
+	if err := NewRedis(r.client, time.Minute).Run(time.Now().Add(time.Minute), &c); err != nil {
 		r.Fatal(err)
 	}
 	return c.Reply
@@ -149,16 +149,16 @@ func testScripts(t *testing.T, client redis.UniversalClient) {
 			},
 			"several costs": func(r *rig) {
 				costs := []int64{6, 7, 5, 3}
-				got := r.run(Call{Costs: costs, Lease: Ask{Units: 1, Slack: 1}})
+				got := r.run(Call{Costs: costs, Lease: LeaseRequest{Units: 1, Floor: 1}})
 				if taken, waitsFor := got.Admit(costs); taken != 9 || waitsFor != 5 || got.Leased != 0 {
 					r.Errorf("took %d, waits for %d: %+v", taken, waitsFor, got)
 				}
 				r.wantFree(1)
 			},
-			"peek and denial store nothing": func(r *rig) {
+			"peek and denial write nothing": func(r *rig) {
 				r.run(Call{Costs: []int64{3}, Peek: true})
 				if client.Exists(r.Context(), r.key).Val() != 0 {
-					r.Error("a peek stored the key")
+					r.Error("a peek wrote the key")
 				}
 				r.take(9)
 				before := client.Dump(r.Context(), r.key).Val()

@@ -20,7 +20,7 @@ func TestBucketTicksAreExactOrSlightlySlow(t *testing.T) {
 		if limit.Validate() != nil {
 			continue
 		}
-		terms, err := NewTerms(limit)
+		params, err := NewParams(limit)
 		if err != nil {
 			refused++
 			years := float64(limit.Burst) / float64(limit.Rate) * limit.Per.Hours() / 24 / 365
@@ -29,10 +29,10 @@ func TestBucketTicksAreExactOrSlightlySlow(t *testing.T) {
 			}
 			continue
 		}
-		if terms.pace < 1 || terms.unit > maxTicks/terms.capacity {
-			t.Fatalf("%+v: %+v does not fit a double", limit, terms)
+		if params.tickRate < 1 || params.unit > maxTicks/params.capacity {
+			t.Fatalf("%+v: %+v does not fit a double", limit, params)
 		}
-		ratio := new(big.Rat).Quo(big.NewRat(terms.pace, terms.unit), big.NewRat(limit.Rate*1000, int64(limit.Per)))
+		ratio := new(big.Rat).Quo(big.NewRat(params.tickRate, params.unit), big.NewRat(limit.Rate*1000, int64(limit.Per)))
 		switch {
 		case ratio.Cmp(big.NewRat(1, 1)) == 0:
 			exact++

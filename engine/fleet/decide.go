@@ -28,8 +28,8 @@ func (l *Limiter) Take(key string, cost int64) engine.Decision {
 // Units that have been refilled since, or whose window is over, or that Redis has lost, are not
 // given back again. Settle waits for Redis unless the units can return to a lease.
 func (l *Limiter) TakeRefundable(key string, cost int64) (engine.Hold, engine.Decision) {
-	s, d := l.take(key, cost, true)
-	return s.holdOn(d, cost), d
+	ls, d := l.take(key, cost, true)
+	return ls.newHold(d, cost), d
 }
 
 // take returns the decision, and the lease that made it if there is one.
@@ -42,16 +42,16 @@ func (l *Limiter) take(key string, cost int64, refundable bool) (*lease, engine.
 	if e == nil {
 		e = l.track(key)
 	}
-	s, now := e.lease.Load(), l.node.now()
-	if s.valid(p, now) {
-		if d, ok := s.decide(cost, now); ok {
-			return s, d
+	ls, now := e.lease.Load(), l.node.now()
+	if ls.valid(p, now) {
+		if d, ok := ls.decide(cost, now); ok {
+			return ls, d
 		}
 	}
 	return e.take(cost, refundable, now)
 }
 
-// Peek returns Take's verdict, with Remaining as it stands, and changes nothing. It costs a round
+// Peek returns Take's decision, with Remaining as it stands, and changes nothing. It costs a round
 // trip unless a lease or a remembered denial has the answer.
 func (l *Limiter) Peek(key string, cost int64) engine.Decision {
 	p := l.policy.Load()
@@ -70,20 +70,20 @@ func (l *Limiter) peek(p *policy, key string, cost int64) engine.Decision {
 	start := n.now()
 	var held int64
 	if e := l.find(key); e != nil {
-		if s := e.lease.Load(); s.valid(p, start) {
-			left := s.left.Load()
+		if ls := e.lease.Load(); ls.valid(p, start) {
+			left := ls.left.Load()
 			if left >= cost {
-				return s.allowed(left, start)
+				return ls.allowed(left, start)
 			}
-			if d, ok := s.recall(cost, left, start); ok {
+			if d, ok := ls.recall(cost, left, start); ok {
 				return d
 			}
 			held = max(0, left)
 		}
 	}
-	name := l.namespace.Key(key)
+	redisKey := l.namespace.Key(key)
 	if !n.degraded() {
-		call := &ledger.Call{Key: name, Terms: p.terms, Costs: []int64{cost - held}, Peek: true}
+		call := &ledger.Call{Key: redisKey, Params: p.params, Costs: []int64{cost - held}, Peek: true}
 		l.redisCalls.Add(1)
 		if n.run(start, call) {
 			r := &call.Reply
@@ -95,7 +95,7 @@ func (l *Limiter) peek(p *policy, key string, cost int64) engine.Decision {
 			}
 		}
 	}
-	return notNever(l.share.Peek(name, cost))
+	return retryAfterOutage(l.fallback.Peek(redisKey, cost))
 }
 
 // Recall returns the denial that Take would repeat without asking Redis, if there is one. It never
@@ -103,8 +103,8 @@ func (l *Limiter) peek(p *policy, key string, cost int64) engine.Decision {
 // refusing does not cost the others a take and a refund for every call.
 func (l *Limiter) Recall(key string, cost int64) (d engine.Decision, denied bool) {
 	if e, p := l.find(key), l.policy.Load(); e != nil && cost > 0 && cost <= p.capacity {
-		if s, now := e.lease.Load(), l.node.now(); s.valid(p, now) {
-			return s.recall(cost, s.left.Load(), now)
+		if ls, now := e.lease.Load(), l.node.now(); ls.valid(p, now) {
+			return ls.recall(cost, ls.left.Load(), now)
 		}
 	}
 	return d, false
@@ -113,18 +113,18 @@ func (l *Limiter) Recall(key string, cost int64) (d engine.Decision, denied bool
 // Reset forgets what the key has used. Other nodes may repeat a denial for up to a second more.
 // It fails while Redis is away.
 func (l *Limiter) Reset(key string) error {
-	n, name := l.node, l.namespace.Key(key)
+	n, redisKey := l.node, l.namespace.Key(key)
 	if n.degraded() {
 		return l.wrap(errors.New("cannot reset a key while Redis is unavailable"))
 	}
-	if err := n.ledger.Delete(n.deadline(n.now()), name); err != nil {
+	if err := n.ledger.Delete(n.deadline(n.now()), redisKey); err != nil {
 		return l.wrap(fmt.Errorf("cannot reset a key: %w", err))
 	}
-	l.share.Reset(name)
+	l.fallback.Reset(redisKey)
 	if e := l.find(key); e != nil {
-		e.owed.Store(0)
-		if s := e.lease.Load(); s != nil {
-			s.close()
+		e.unreported.Store(0)
+		if ls := e.lease.Load(); ls != nil {
+			ls.close()
 		}
 	}
 	return nil

@@ -1,5 +1,3 @@
-// Package ledger keeps shared budgets in Redis: the scripts, the names of their keys, and
-// calls that never outlast a deadline and never run twice. It holds no state of its own.
 package ledger
 
 import (
@@ -44,20 +42,20 @@ const (
 	minRoundedUnit = 1_000_000
 )
 
-// Terms is a limit in the whole numbers that its script computes with.
-type Terms struct {
+// Params is a limit in the whole numbers that its script computes with.
+type Params struct {
 	script   *script
 	capacity int64
-	pace     int64 // buckets: ticks refilled each microsecond
+	tickRate int64 // buckets: ticks refilled each microsecond
 	unit     int64 // buckets: ticks in a unit; otherwise the period in microseconds
 }
 
-// NewTerms translates a limit, or says why Redis cannot hold it.
-func NewTerms(limit engine.Limit) (*Terms, error) {
+// NewParams translates a limit, or says why Redis cannot hold it.
+func NewParams(limit engine.Limit) (*Params, error) {
 	if err := limit.Validate(); err != nil {
 		return nil, err
 	}
-	t := &Terms{script: scripts[limit.Algorithm], capacity: limit.Capacity()}
+	t := &Params{script: scripts[limit.Algorithm], capacity: limit.Capacity()}
 	switch {
 	case !limit.Algorithm.Shareable():
 		return nil, fmt.Errorf("a %v cannot be shared: use %v, %v or %v",
@@ -76,24 +74,25 @@ func NewTerms(limit engine.Limit) (*Terms, error) {
 	return t, nil
 }
 
-// scale picks ticks such that pace/unit is the rate per microsecond: exactly if a full bucket
-// then fits maxTicks, or else a little less. It reports whether that was close enough.
-func (t *Terms) scale(limit engine.Limit) bool {
+// scale chooses the size of a tick, the fraction of a unit that a bucket is counted in, so that
+// tickRate/unit is the rate per microsecond. That is exact if a full bucket then fits maxTicks;
+// otherwise the rate is rounded down, and scale reports whether the error is small enough.
+func (t *Params) scale(limit engine.Limit) bool {
 	rate := big.NewRat(limit.Rate, int64(limit.Per))
 	rate.Mul(rate, big.NewRat(int64(time.Microsecond), 1))
 	num, den, maxUnit := rate.Num(), rate.Denom(), maxTicks/t.capacity
 	if den.Int64() <= maxUnit {
-		t.pace, t.unit = num.Int64(), den.Int64()
+		t.tickRate, t.unit = num.Int64(), den.Int64()
 		return true
 	}
 	n := big.NewInt(maxUnit)
-	t.pace = n.Mul(n, num).Quo(n, den).Int64()
+	t.tickRate = n.Mul(n, num).Quo(n, den).Int64()
 	// Rounding the unit up slows the refill, which errs towards denying.
 	t.unit = n.Mul(n, den).Add(n, num).Sub(n, big.NewInt(1)).Quo(n, num).Int64()
 	return t.unit >= minRoundedUnit
 }
 
 // Interval returns the nanoseconds in which a bucket refills one unit.
-func (t *Terms) Interval() float64 {
-	return float64(t.unit) / float64(t.pace) * float64(time.Microsecond)
+func (t *Params) Interval() float64 {
+	return float64(t.unit) / float64(t.tickRate) * float64(time.Microsecond)
 }
