@@ -1,0 +1,12 @@
+package fleet
+
+import (
+	"time"
+
+	"github.com/weir/weir/engine/fleet/internal/ledger"
+)
+
+// NewNodeWithLedger is NewNode with l instead of Redis.
+func NewNodeWithLedger(l ledger.Ledger, nodes int, opts ...Option) (*Node, error) {
+	return newNode(func(time.Duration) ledger.Ledger { return l }, nodes, opts)
+}
