@@ -188,10 +188,11 @@ func TestRenewalCarriesNothingIntoTheNextWindow(t *testing.T) {
 	simulate(t, engine.Limit{Algorithm: engine.FixedWindow, Rate: 1000, Per: 200 * time.Millisecond}, func(s *simulation) {
 		other := s.addNode()
 		s.leaseForty()
+		s.advance(190 * time.Millisecond)
 		resume := s.ledger.stall()
 		defer resume()
 		s.admit(30) // leaves 10, and starts a renewal that the next window answers
-		s.advance(200 * time.Millisecond)
+		s.advance(10 * time.Millisecond)
 		resume()
 		synctest.Wait()
 		leased := s.wantCalls(1)[0].Reply.Leased
