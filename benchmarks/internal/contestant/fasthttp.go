@@ -6,9 +6,9 @@ import (
 
 	"github.com/valyala/fasthttp"
 
-	"github.com/weir/weir/benchmarks/internal/keys"
 	"github.com/weir/weir/benchmarks/internal/measure"
 	"github.com/weir/weir/benchmarks/internal/result"
+	"github.com/weir/weir/internal/keygen"
 	"github.com/weir/weir/server/fastlimit"
 	"github.com/weir/weir/server/rules"
 )
@@ -67,14 +67,14 @@ func ManyRules(name string, ruleCount, apiKeys int) Contestant {
 				Path: []string{fmt.Sprintf("/api/service-%04d/*", i)}, Tier: []string{"free"}, Limit: "free", Key: []string{"client"},
 			})
 		}
-		for _, key := range keys.Range(keys.Sized(36), 0, apiKeys) {
+		for _, key := range keygen.Range(keygen.Sized(36), 0, apiKeys) {
 			config.Clients.Keys[key] = "free"
 		}
 		set, err := rules.New(config)
 		if err != nil {
 			return Limiter{}, err
 		}
-		paths, clients, at := keys.Uniform(path, ruleCount).Keys, keys.Uniform(keys.Sized(36), apiKeys).Keys, 0
+		paths, clients, at := keygen.Uniform(path, ruleCount).Keys, keygen.Uniform(keygen.Sized(36), apiKeys).Keys, 0
 		limit := fastlimit.New(set)
 		// A request that met no rule would pass too, but without headers.
 		limited := func(next fasthttp.RequestHandler) fasthttp.RequestHandler {

@@ -101,8 +101,8 @@ func openUlule(s Setup) (Limiter, error) {
 	ctx := context.Background()
 	return plain(func(keys []string) (n int) {
 		for _, key := range keys {
-			verdict, err := store.Get(ctx, key, limit)
-			n += count(!verdict.Reached && err == nil)
+			answer, err := store.Get(ctx, key, limit)
+			n += count(!answer.Reached && err == nil)
 		}
 		return n
 	})

@@ -51,8 +51,8 @@ func RedisRate(addr string) Contestant {
 		l, limit := redis_rate.NewLimiter(client), redis_rate.Limit{Rate: int(s.Rate), Burst: int(s.Rate), Period: s.Per}
 		return Limiter{Close: func() { client.Close() }, Loop: func(keys []string) (n int) {
 			for _, key := range keys {
-				verdict, err := l.Allow(ctx, key, limit)
-				n += count(err == nil && verdict.Allowed == 1)
+				answer, err := l.Allow(ctx, key, limit)
+				n += count(err == nil && answer.Allowed == 1)
 			}
 			return n
 		}}, nil

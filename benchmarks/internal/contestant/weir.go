@@ -4,11 +4,11 @@ import (
 	"context"
 	"encoding/binary"
 	"net/netip"
-	"unsafe"
 
 	"github.com/weir/weir/benchmarks/internal/measure"
 	"github.com/weir/weir/benchmarks/internal/result"
 	"github.com/weir/weir/engine"
+	"github.com/weir/weir/internal/view"
 )
 
 // defaultMaxKeys is the engine's cap when it is given none.
@@ -169,13 +169,11 @@ func TakeBatch(size int) Verb {
 	}
 }
 
-func bytesOf(key string) []byte { return unsafe.Slice(unsafe.StringData(key), len(key)) }
-
 // TakeBytes gives the key as a byte slice.
 func TakeBytes(l *engine.Limiter) measure.Loop {
 	return func(keys []string) (n int) {
 		for _, key := range keys {
-			n += consume(l.Bytes(bytesOf(key)).Take(1))
+			n += consume(l.Bytes(view.Bytes(key)).Take(1))
 		}
 		return n
 	}
@@ -185,7 +183,7 @@ func TakeBytes(l *engine.Limiter) measure.Loop {
 func TakeUint64(l *engine.Limiter) measure.Loop {
 	return func(keys []string) (n int) {
 		for _, key := range keys {
-			n += consume(l.Uint64(binary.LittleEndian.Uint64(bytesOf(key))).Take(1))
+			n += consume(l.Uint64(binary.LittleEndian.Uint64(view.Bytes(key))).Take(1))
 		}
 		return n
 	}
@@ -195,7 +193,7 @@ func TakeUint64(l *engine.Limiter) measure.Loop {
 func TakeAddr(l *engine.Limiter) measure.Loop {
 	return func(keys []string) (n int) {
 		for _, key := range keys {
-			x := binary.LittleEndian.Uint64(bytesOf(key)) * 0x9e3779b97f4a7c15
+			x := binary.LittleEndian.Uint64(view.Bytes(key)) * 0x9e3779b97f4a7c15
 			n += consume(l.Addr(netip.AddrFrom4([4]byte{byte(x >> 56), byte(x >> 48), byte(x >> 40), byte(x >> 32)})).Take(1))
 		}
 		return n

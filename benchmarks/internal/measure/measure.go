@@ -91,7 +91,7 @@ func Part(keys []string, i, n int) []string {
 	return keys[i*len(keys)/n : (i+1)*len(keys)/n]
 }
 
-// Together runs work on several goroutines and sums their calls and verdicts.
+// Together runs work on several goroutines and sums their calls and admissions.
 // The time runs until the last one ends.
 func Together(goroutines int, work func(g int, start time.Time) Tally) Tally {
 	var (

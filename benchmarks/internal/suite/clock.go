@@ -6,11 +6,11 @@ import (
 	"time"
 
 	"github.com/weir/weir/benchmarks/internal/contestant"
-	"github.com/weir/weir/benchmarks/internal/keys"
 	"github.com/weir/weir/benchmarks/internal/measure"
 	"github.com/weir/weir/benchmarks/internal/result"
 	"github.com/weir/weir/clock"
 	"github.com/weir/weir/engine"
+	"github.com/weir/weir/internal/keygen"
 )
 
 // clockTurns is a turn on the clock, in slices: long enough for the scheduler
@@ -57,7 +57,7 @@ func coarseClock(c Config) ([]*result.Table, error) {
 
 func (c Config) staleness(l clockLoad) (map[string]result.Cell, error) {
 	n := c.size(10_000)
-	visits, coarse := keys.Uniform(keys.IPv4, n), clock.NewCoarse()
+	visits, coarse := keygen.Uniform(keygen.IPv4, n), clock.NewCoarse()
 	limiter, err := contestant.NewEngine(engine.TokenBucket, l.setup(n, visits), engine.WithClock(coarse))
 	if err != nil {
 		return nil, err
@@ -65,7 +65,7 @@ func (c Config) staleness(l clockLoad) (map[string]result.Cell, error) {
 	defer limiter.Close()
 	allow := contestant.Allow(limiter)
 	allow(visits.Keys)
-	lag, tally := histogram(l.goroutines, func(g int, start time.Time, record func(time.Duration)) (t measure.Tally) {
+	lag, tally := recordTogether(l.goroutines, func(g int, start time.Time, record func(time.Duration)) (t measure.Tally) {
 		at := g * len(visits.Keys) / l.goroutines
 		for t.Calls == 0 || time.Since(start) < time.Duration(c.longRounds())*clockTurns*c.Slice {
 			for busy := time.Since(start) + l.work; l.work > 0 && time.Since(start) < busy; {
@@ -103,7 +103,7 @@ func (c Config) accuracy() (*result.Table, error) {
 				return 0, err
 			}
 			defer limiter.Close()
-			t := measure.NewWalk(keys.Uniform(keys.IPv4, 1).Keys, runtime.GOMAXPROCS(0), stride).For(clockTurns*c.Slice, limiter.Loop)
+			t := measure.NewWalk(keygen.Uniform(keygen.IPv4, 1).Keys, runtime.GOMAXPROCS(0), stride).For(clockTurns*c.Slice, limiter.Loop)
 			return 100 * float64(t.Admitted) / (100 + 100_000*t.Elapsed.Seconds()), nil
 		}})
 	}

@@ -6,10 +6,10 @@ import (
 	"time"
 
 	"github.com/weir/weir/benchmarks/internal/contestant"
-	"github.com/weir/weir/benchmarks/internal/keys"
 	"github.com/weir/weir/benchmarks/internal/measure"
 	"github.com/weir/weir/benchmarks/internal/result"
 	"github.com/weir/weir/benchmarks/internal/wire"
+	"github.com/weir/weir/internal/keygen"
 )
 
 // fleetTurns is a turn on busy keys, in slices: long enough for leases to be renewed.
@@ -95,12 +95,12 @@ func (l sharedLoad) turn(x contestant.Contestant, redis *wire.Redis, d time.Dura
 		if x.Role != result.Weir {
 			step, warm, d = 1, d/10, d/2 // a round trip a call, and nothing to grow
 		}
-		walk := measure.NewWalk(keys.Uniform(keys.IPv4, l.keys).Keys, l.goroutines, step)
+		walk := measure.NewWalk(keygen.Uniform(keygen.IPv4, l.keys).Keys, l.goroutines, step)
 		walk.For(warm, limiter.Loop)
 		timed = func() measure.Tally { return walk.For(d, limiter.Loop) }
 	} else {
-		measure.Once(keys.Range(keys.IPv4, l.keys, 10*l.goroutines), l.goroutines, limiter.Loop)
-		fresh := keys.Range(keys.IPv4, 0, l.keys)
+		measure.Once(keygen.Range(keygen.IPv4, l.keys, 10*l.goroutines), l.goroutines, limiter.Loop)
+		fresh := keygen.Range(keygen.IPv4, 0, l.keys)
 		timed = func() measure.Tally { return measure.Once(fresh, l.goroutines, limiter.Loop) }
 	}
 	before, errBefore := redis.Commands()

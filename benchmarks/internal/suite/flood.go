@@ -5,13 +5,12 @@ import (
 	"runtime"
 	"time"
 
-	"github.com/HdrHistogram/hdrhistogram-go"
-
 	"github.com/weir/weir/benchmarks/internal/contestant"
-	"github.com/weir/weir/benchmarks/internal/keys"
 	"github.com/weir/weir/benchmarks/internal/measure"
 	"github.com/weir/weir/benchmarks/internal/result"
 	"github.com/weir/weir/engine"
+	"github.com/weir/weir/internal/histogram"
+	"github.com/weir/weir/internal/keygen"
 )
 
 // flood is a stream of keys that were never seen before, into a fresh limiter.
@@ -33,10 +32,10 @@ func (f flood) shape() string {
 // runFlood interleaves the contestants on a flood. Only one is alive at a time,
 // so the collector stays on and each pays for its own garbage.
 func runFlood[T any](c Config, f flood, contestants []contestant.Contestant, timed func([]string, measure.Loop) (T, error)) (map[string][]T, error) {
-	fresh := keys.Range(keys.IPv4, f.cap, f.keys)
+	fresh := keygen.Range(keygen.IPv4, f.cap, f.keys)
 	var earlier []string
 	if f.full {
-		earlier = keys.Range(keys.IPv4, 0, f.cap)
+		earlier = keygen.Range(keygen.IPv4, 0, f.cap)
 	}
 	var entrants []measure.Entrant[T]
 	for _, x := range contestants {
@@ -97,7 +96,7 @@ func tail(c Config) ([]*result.Table, error) {
 		if !c.wants(table, f.shape()) || len(contestants) == 0 {
 			continue
 		}
-		latencies, err := runFlood(c, f, contestants, func(fresh []string, loop measure.Loop) (*hdrhistogram.Histogram, error) {
+		latencies, err := runFlood(c, f, contestants, func(fresh []string, loop measure.Loop) (histogram.Histogram, error) {
 			return timeEach(fresh, f.goroutines, loop)
 		})
 		if err != nil {
@@ -118,8 +117,8 @@ func tail(c Config) ([]*result.Table, error) {
 }
 
 // timeEach records the time of every single decision, all of which must be admissions.
-func timeEach(fresh []string, goroutines int, loop measure.Loop) (*hdrhistogram.Histogram, error) {
-	latency, tally := histogram(goroutines, func(g int, start time.Time, record func(time.Duration)) (t measure.Tally) {
+func timeEach(fresh []string, goroutines int, loop measure.Loop) (histogram.Histogram, error) {
+	latency, tally := recordTogether(goroutines, func(g int, start time.Time, record func(time.Duration)) (t measure.Tally) {
 		part := measure.Part(fresh, g, goroutines)
 		for i := range part {
 			before := time.Since(start)

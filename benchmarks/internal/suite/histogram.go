@@ -3,21 +3,18 @@ package suite
 import (
 	"time"
 
-	"github.com/HdrHistogram/hdrhistogram-go"
-
 	"github.com/weir/weir/benchmarks/internal/measure"
+	"github.com/weir/weir/internal/histogram"
 )
 
-// histogram runs work on several goroutines and merges the times that they record.
-func histogram(goroutines int, work func(g int, start time.Time, record func(time.Duration)) measure.Tally) (*hdrhistogram.Histogram, measure.Tally) {
-	parts := make([]*hdrhistogram.Histogram, goroutines)
+// recordTogether runs work on several goroutines and merges the times that they record.
+func recordTogether(goroutines int, work func(g int, start time.Time, record func(time.Duration)) measure.Tally) (histogram.Histogram, measure.Tally) {
+	parts := make([]histogram.Histogram, goroutines)
 	for g := range parts {
-		parts[g] = hdrhistogram.New(1, int64(time.Hour), 2)
+		parts[g] = histogram.New()
 	}
 	tally := measure.Together(goroutines, func(g int, start time.Time) measure.Tally {
-		return work(g, start, func(d time.Duration) {
-			_ = parts[g].RecordValue(int64(min(max(d, 0), time.Hour))) // fails only out of range
-		})
+		return work(g, start, parts[g].Record)
 	})
 	for _, part := range parts[1:] {
 		parts[0].Merge(part)
@@ -25,7 +22,7 @@ func histogram(goroutines int, work func(g int, start time.Time, record func(tim
 	return parts[0], tally
 }
 
-// micros reads a percentile of nanoseconds as microseconds.
-func micros(percentile float64) func(*hdrhistogram.Histogram) float64 {
-	return func(h *hdrhistogram.Histogram) float64 { return float64(h.ValueAtPercentile(percentile)) / 1e3 }
+// micros reads a percentile in microseconds.
+func micros(percentile float64) func(histogram.Histogram) float64 {
+	return func(h histogram.Histogram) float64 { return float64(h.Percentile(percentile)) / 1e3 }
 }

@@ -4,10 +4,10 @@ import (
 	"time"
 
 	"github.com/weir/weir/benchmarks/internal/contestant"
-	"github.com/weir/weir/benchmarks/internal/keys"
+	"github.com/weir/weir/internal/keygen"
 )
 
-// load is a limit, and the verdicts that it gives on a key sequence.
+// load is a limit, and the decisions that it gives on a key sequence.
 type load struct {
 	rate     int64 // 0 for as much as the hottest key needs
 	per      time.Duration
@@ -29,7 +29,7 @@ var (
 	shortWait = load{rate: 1, per: 400 * time.Millisecond, slack: 0.01}
 )
 
-func (l load) setup(n int, visits keys.Sequence) contestant.Setup {
+func (l load) setup(n int, visits keygen.Sequence) contestant.Setup {
 	if l.rate == 0 {
 		calls := 1e9 // that there is room for
 		if visits.Hottest*float64(n) > 2 {

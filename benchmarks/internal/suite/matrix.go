@@ -6,9 +6,9 @@ import (
 	"slices"
 
 	"github.com/weir/weir/benchmarks/internal/contestant"
-	"github.com/weir/weir/benchmarks/internal/keys"
 	"github.com/weir/weir/benchmarks/internal/result"
 	"github.com/weir/weir/engine"
+	"github.com/weir/weir/internal/keygen"
 )
 
 // oneWord returns the algorithms whose state is one word. The leaky bucket goes
@@ -44,9 +44,9 @@ func matrix(c Config) ([]*result.Table, error) {
 		{1_000_000, 200, false, []int{1, 2}},
 		{10_000_000, 8, false, []int{1, 2}},
 	} {
-		distribution, visit := "uniform", keys.Uniform
+		distribution, visit := "uniform", keygen.Uniform
 		if shape.zipf {
-			distribution, visit = "Zipf", keys.Zipf
+			distribution, visit = "Zipf", keygen.Zipf
 		}
 		contestants := against(oneWord()...)
 		if shape.keys > 1_000_000 {
@@ -55,7 +55,7 @@ func matrix(c Config) ([]*result.Table, error) {
 		var alone *result.Row
 		races = append(races, race{
 			table: table, label: fmt.Sprintf("%s, %d B", distribution, shape.bytes), contestants: contestants,
-			load: inUse, keys: shape.keys, form: keys.Sized(shape.bytes), visit: visit, goroutines: shape.goroutines,
+			load: inUse, keys: shape.keys, form: keygen.Sized(shape.bytes), visit: visit, goroutines: shape.goroutines,
 			judge: func(h heat) {
 				checkLead(table, h.Row, atLeast(2))
 				if h.goroutines == 1 {

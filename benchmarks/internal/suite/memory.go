@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"github.com/weir/weir/benchmarks/internal/contestant"
-	"github.com/weir/weir/benchmarks/internal/keys"
 	"github.com/weir/weir/benchmarks/internal/measure"
 	"github.com/weir/weir/benchmarks/internal/result"
 	"github.com/weir/weir/engine"
+	"github.com/weir/weir/internal/keygen"
 )
 
 func memory(c Config) ([]*result.Table, error) {
@@ -33,7 +33,7 @@ func memory(c Config) ([]*result.Table, error) {
 		n := c.size(shape.keys)
 		name := fmt.Sprintf("%s of %d B", counted(n, "key"), shape.bytes)
 		row, err := c.weigh(perKey, name, contestants, func(x contestant.Contestant) (float64, error) {
-			bytes, err := heapFor(x, 1, n, keys.Sized(shape.bytes))
+			bytes, err := heapFor(x, 1, n, keygen.Sized(shape.bytes))
 			return bytes / float64(n), err
 		})
 		if err != nil {
@@ -75,7 +75,7 @@ func (c Config) weigh(t *result.Table, shape string, contestants []contestant.Co
 }
 
 // heapFor returns the live heap that so many limiters take, each with n keys.
-func heapFor(x contestant.Contestant, limiters, n int, form keys.Form) (float64, error) {
+func heapFor(x contestant.Contestant, limiters, n int, form keygen.Form) (float64, error) {
 	before := measure.LiveHeap()
 	open := make([]contestant.Limiter, limiters)
 	for i := range open {
@@ -95,10 +95,10 @@ func heapFor(x contestant.Contestant, limiters, n int, form keys.Form) (float64,
 
 // fill admits n new keys. Each is an allocation of its own, as in a server, and
 // stays on the heap only if the limiter keeps it.
-func fill(loop measure.Loop, n int, form keys.Form) error {
+func fill(loop measure.Loop, n int, form keygen.Form) error {
 	var tally measure.Tally
 	for tally.Calls < n {
-		batch := keys.Range(form, tally.Calls, min(stride, n-tally.Calls))
+		batch := keygen.Range(form, tally.Calls, min(stride, n-tally.Calls))
 		for i, key := range batch {
 			batch[i] = strings.Clone(key)
 		}

@@ -2,8 +2,8 @@ package suite
 
 import (
 	"github.com/weir/weir/benchmarks/internal/contestant"
-	"github.com/weir/weir/benchmarks/internal/keys"
 	"github.com/weir/weir/benchmarks/internal/result"
+	"github.com/weir/weir/internal/keygen"
 	"github.com/weir/weir/server/httplimit"
 	"github.com/weir/weir/server/rules"
 )
@@ -30,7 +30,7 @@ func middleware(c Config) ([]*result.Table, error) {
 	admitting := func(n int) race {
 		return race{
 			table: standard, label: "admitting", contestants: append([]contestant.Contestant{contestant.BareHTTP(bare)}, limiters...),
-			load: inUse, keys: n, form: keys.RemoteAddr, collect: true,
+			load: inUse, keys: n, form: keygen.RemoteAddr, collect: true,
 			judge: func(h heat) {
 				if ours, peer, base := h.Cells[three], h.Cells[standard.Best(h.Row, result.Peer)], h.Cells[bare]; ours != nil && peer != nil && base != nil {
 					added := (ours.Median() - base.Median()) / (peer.Median() - base.Median())
@@ -44,12 +44,12 @@ func middleware(c Config) ([]*result.Table, error) {
 	return []*result.Table{standard, fast, scale}, c.race(
 		admitting(1),
 		admitting(10_000),
-		race{table: standard, label: "denying", contestants: limiters, load: longWait, keys: 10_000, form: keys.RemoteAddr, collect: true,
+		race{table: standard, label: "denying", contestants: limiters, load: longWait, keys: 10_000, form: keygen.RemoteAddr, collect: true,
 			judge: func(h heat) { h.checkAllocations(noTarget, three, five) }},
 		race{table: fast, label: "admitting", contestants: []contestant.Contestant{contestant.BareFast(bare), contestant.FastLimit(three)},
-			load: inUse, keys: 10_000, form: keys.RawIPv4, judge: noAllocation},
+			load: inUse, keys: 10_000, form: keygen.RawIPv4, judge: noAllocation},
 		race{table: fast, label: "denying", contestants: []contestant.Contestant{contestant.FastLimit(three)},
-			load: longWait, keys: 10_000, form: keys.RawIPv4, judge: noAllocation},
+			load: longWait, keys: 10_000, form: keygen.RawIPv4, judge: noAllocation},
 		race{table: scale, label: "admitting", load: inUse, keys: 20_000,
 			contestants: []contestant.Contestant{contestant.ManyRules(few, 10, 10), contestant.ManyRules(many, c.size(1000), c.size(20_000))},
 			judge: func(h heat) {

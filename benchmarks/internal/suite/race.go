@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/weir/weir/benchmarks/internal/contestant"
-	"github.com/weir/weir/benchmarks/internal/keys"
 	"github.com/weir/weir/benchmarks/internal/measure"
 	"github.com/weir/weir/benchmarks/internal/result"
+	"github.com/weir/weir/internal/keygen"
 )
 
 const (
@@ -32,10 +32,10 @@ type race struct {
 	contestants []contestant.Contestant
 	load        load
 	keys        int
-	form        keys.Form                          // nil for IPv4
-	visit       func(keys.Form, int) keys.Sequence // nil for uniform
-	goroutines  []int                              // a row for each; nil for one goroutine
-	collect     bool                               // whether the collector runs during turns
+	form        keygen.Form                            // nil for IPv4
+	visit       func(keygen.Form, int) keygen.Sequence // nil for uniform
+	goroutines  []int                                  // a row for each; nil for one goroutine
+	collect     bool                                   // whether the collector runs during turns
 	judge       func(heat)
 }
 
@@ -51,10 +51,10 @@ func (c Config) race(races ...race) error {
 	for _, r := range races {
 		r.keys = c.size(r.keys)
 		if r.form == nil {
-			r.form = keys.IPv4
+			r.form = keygen.IPv4
 		}
 		if r.visit == nil {
-			r.visit = keys.Uniform
+			r.visit = keygen.Uniform
 		}
 		if r.goroutines == nil {
 			r.goroutines = []int{1}
@@ -87,7 +87,7 @@ func (r race) run(c Config) error {
 	}
 	visits := r.visit(r.form, r.keys)
 	// Those who keep keys keep these copies, not the ones that they are then asked about.
-	tracked := keys.Range(r.form, 0, r.keys)
+	tracked := keygen.Range(r.form, 0, r.keys)
 	var runners []*runner
 	for _, x := range r.contestants {
 		runner := &runner{Contestant: x, load: r.load, setup: r.load.setup(r.keys, visits), visits: visits, tracked: tracked}
@@ -127,7 +127,7 @@ type runner struct {
 	contestant.Contestant
 	load    load
 	setup   contestant.Setup
-	visits  keys.Sequence
+	visits  keygen.Sequence
 	tracked []string
 	limiter contestant.Limiter
 	calls   int // since the limiter was opened
@@ -146,7 +146,7 @@ func (r *runner) open() error {
 	return nil
 }
 
-// turn warms the caches, then times the contestant for d and checks its verdicts.
+// turn warms the caches, then times the contestant for d and checks its decisions.
 func (r *runner) turn(walk *measure.Walk, d time.Duration) (timed measure.Tally, err error) {
 	for range attempts {
 		// While the others had their turns, Weir may have swept keys that are at rest.

@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/weir/weir/benchmarks/internal/contestant"
-	"github.com/weir/weir/benchmarks/internal/keys"
 	"github.com/weir/weir/benchmarks/internal/result"
 	"github.com/weir/weir/engine"
+	"github.com/weir/weir/internal/keygen"
 )
 
 func snapshot(c Config) ([]*result.Table, error) {
@@ -53,7 +53,7 @@ func timeSnapshot(a engine.Algorithm, n, rounds int) (times map[string]result.Ce
 		return nil, 0, err
 	}
 	defer source.Close()
-	if err := fill(contestant.Allow(source), n, keys.IPv4); err != nil {
+	if err := fill(contestant.Allow(source), n, keygen.IPv4); err != nil {
 		return nil, 0, err
 	}
 	var saved bytes.Buffer

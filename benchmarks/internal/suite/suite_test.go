@@ -15,7 +15,7 @@ import (
 
 var tiny = Config{Rounds: 1, Slice: 500 * time.Microsecond, MaxKeys: 2000, Root: "../../.."}
 
-// runTiny runs a suite, which checks its own verdicts, and looks at its figures.
+// runTiny runs a suite, which checks its own decisions, and looks at its figures.
 func runTiny(t *testing.T, s Suite) {
 	measured, err := s.Run(tiny)
 	if err != nil {
@@ -58,7 +58,7 @@ func TestFilters(t *testing.T) {
 	}
 }
 
-func TestWrongVerdictsFailTheRace(t *testing.T) {
+func TestWrongDecisionsFailTheRace(t *testing.T) {
 	lenient := contestant.Contestant{Column: result.Column{Name: "lenient"}, Open: func(contestant.Setup) (contestant.Limiter, error) {
 		return contestant.Limiter{Loop: func(keys []string) int { return len(keys) }, Close: func() {}}, nil
 	}}

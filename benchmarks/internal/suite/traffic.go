@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/weir/weir/benchmarks/internal/keys"
 	"github.com/weir/weir/benchmarks/internal/wire"
+	"github.com/weir/weir/internal/keygen"
 )
 
 // oneLimit admits every call of a run, and keeps its keys in use.
@@ -30,7 +30,7 @@ func rawRequest(line, headers, body string) string {
 
 func takeRequests(n int) wire.Requests {
 	r := wire.Requests{Decisions: 1}
-	for _, key := range keys.Range(keys.IPv4, 0, n) {
+	for _, key := range keygen.Range(keygen.IPv4, 0, n) {
 		r.Raw = append(r.Raw, rawRequest("GET /v1/take?key="+key, "", ""))
 	}
 	return r
@@ -38,7 +38,7 @@ func takeRequests(n int) wire.Requests {
 
 func batchRequests(n int) wire.Requests {
 	r := wire.Requests{Decisions: batchSize}
-	for batch := range slices.Chunk(keys.Range(keys.IPv4, 0, max(n/batchSize, 1)*batchSize), batchSize) {
+	for batch := range slices.Chunk(keygen.Range(keygen.IPv4, 0, max(n/batchSize, 1)*batchSize), batchSize) {
 		body := `{"requests":[{"key":"` + strings.Join(batch, `"},{"key":"`) + `"}]}`
 		r.Raw = append(r.Raw, rawRequest("POST /v1/batch", fmt.Sprintf("Content-Type: application/json\r\nContent-Length: %d\r\n", len(body)), body))
 	}
@@ -49,7 +49,7 @@ func batchRequests(n int) wire.Requests {
 // carry each of apiKeys in turn, where "" is none.
 func authRequests(n int, denying bool, apiKeys ...string) wire.Requests {
 	r := wire.Requests{Decisions: 1, Denying: denying}
-	for i, address := range keys.Range(keys.IPv4, 0, n) {
+	for i, address := range keygen.Range(keygen.IPv4, 0, n) {
 		headers := "X-Forwarded-Method: GET\r\nX-Forwarded-Uri: /api/items/42\r\nX-Forwarded-Host: api.example\r\nX-Forwarded-For: " + address + "\r\n"
 		if key := apiKeys[i%len(apiKeys)]; key != "" {
 			headers += "X-API-Key: " + key + "\r\n"

@@ -2,9 +2,9 @@ package suite
 
 import (
 	"github.com/weir/weir/benchmarks/internal/contestant"
-	"github.com/weir/weir/benchmarks/internal/keys"
 	"github.com/weir/weir/benchmarks/internal/result"
 	"github.com/weir/weir/engine"
+	"github.com/weir/weir/internal/keygen"
 )
 
 // everyAlgorithm builds a contestant for each of the five algorithms.
@@ -44,7 +44,7 @@ func verbs(c Config) ([]*result.Table, error) {
 		{label: "Take with a SetLimit every 10,000", contestants: through(contestant.TakeSetLimit(10_000)), load: logged},
 	}
 	for i := range races {
-		races[i].table, races[i].keys, races[i].form = table, 1000, keys.Sized(8)
+		races[i].table, races[i].keys, races[i].form = table, 1000, keygen.Sized(8)
 		races[i].judge = func(h heat) { h.checkAllocations(noTarget, bucket, leaky, fixed, counter) }
 	}
 	return []*result.Table{table}, c.race(races...)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/engine"
+	"github.com/weir/weir/internal/keygen"
 )
 
 func quick() Config {
@@ -55,13 +56,13 @@ func TestCallsAreCountedByKey(t *testing.T) {
 	for i, turns := range []int{7, 170} { // the second goes round more than twice
 		for range turns {
 			keys := cursors[i].next()
-			for k := range keys.len() {
-				seen[keys.key(k)]++
+			for k := range keys.Len() {
+				seen[keys.Key(k)]++
 			}
 		}
 	}
 	for id, calls := range p.calls(cursors) {
-		if want := seen[string(appendKey(nil, "", uint64(id)))]; calls != want {
+		if want := seen[string(keygen.AppendHex(nil, "", uint64(id)))]; calls != want {
 			t.Errorf("key %d: counted %d calls of %d", id, calls, want)
 		}
 	}
@@ -73,8 +74,8 @@ func TestNewKeysNeverRepeat(t *testing.T) {
 		c := p.cursor(g, 3, 10)
 		for range 5 {
 			keys := c.next()
-			for k := range keys.len() {
-				seen[strings.Clone(keys.key(k))] = true
+			for k := range keys.Len() {
+				seen[strings.Clone(keys.Key(k))] = true
 			}
 		}
 	}

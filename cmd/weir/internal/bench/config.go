@@ -78,11 +78,14 @@ func (c Config) Validate() error {
 }
 
 func (c Config) algorithm() (engine.Algorithm, error) {
+	if c.Algorithm == "" {
+		return engine.TokenBucket, nil
+	}
+	if a, ok := engine.ParseAlgorithm(c.Algorithm); ok {
+		return a, nil
+	}
 	var names []string
 	for _, a := range engine.Algorithms() {
-		if c.Algorithm == "" || strings.EqualFold(c.Algorithm, a.String()) {
-			return a, nil
-		}
 		names = append(names, a.String())
 	}
 	return 0, fmt.Errorf("--algorithm must be one of %s", strings.Join(names, ", "))

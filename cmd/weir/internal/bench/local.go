@@ -5,7 +5,8 @@ import (
 	"time"
 
 	"github.com/weir/weir/engine"
-	"github.com/weir/weir/server/rules"
+	"github.com/weir/weir/internal/keygen"
+	"github.com/weir/weir/internal/units"
 )
 
 const (
@@ -28,8 +29,9 @@ func newLocal(c Config, open *pool) (*local, error) {
 	}
 	limit := outOfReach(a, topSpeed*float64(c.Goroutines)*c.Duration.Seconds()*open.hottest())
 	if c.Limit != "" {
-		if limit.Rate, limit.Per, err = rules.ParseRate(c.Limit); err != nil {
-			return nil, fmt.Errorf("--limit: %w", err)
+		var bad *units.Error // not err, in which a nil *units.Error would not be nil
+		if limit.Rate, limit.Per, bad = units.Rate(c.Limit); bad != nil {
+			return nil, fmt.Errorf("--limit: %w", bad)
 		}
 	}
 	l, room := new(local), engine.WithMaxKeys(max(leastCap, c.Keys))
@@ -50,8 +52,8 @@ func outOfReach(a engine.Algorithm, calls float64) engine.Limit {
 	for float64(daily.Rate) < calls && daily.Validate() == nil {
 		daily.Rate *= 10
 	}
-	// A log would store every one of the day's calls.
-	if daily.Validate() != nil || a == engine.SlidingLog {
+	// What neither drains nor counts by window would record each of the day's calls.
+	if daily.Validate() != nil || !a.IsBucket() && !a.IsAligned() {
 		return engine.Limit{Algorithm: a, Rate: 1e7, Per: 10 * time.Millisecond}
 	}
 	return daily
@@ -73,26 +75,26 @@ func (l *local) caller(batch int) caller {
 	switch {
 	case batch > 1:
 		return l.batchCaller(batch)
-	case l.open.Limit().Algorithm == engine.LeakyBucket: // its Allow admits only calls that have no delay
+	case l.open.Limit().Algorithm.Delays(): // Allow would admit only calls that have no delay
 		return l.take
 	}
 	return l.allow
 }
 
-func (l *local) allow(keys block, spent bool) (admitted int, _ error) {
+func (l *local) allow(keys keygen.Block, spent bool) (admitted int, _ error) {
 	limiter := l.limiter(spent)
-	for i := range keys.len() {
-		if limiter.Allow(keys.key(i)) {
+	for i := range keys.Len() {
+		if limiter.Allow(keys.Key(i)) {
 			admitted++
 		}
 	}
 	return admitted, nil
 }
 
-func (l *local) take(keys block, spent bool) (admitted int, _ error) {
+func (l *local) take(keys keygen.Block, spent bool) (admitted int, _ error) {
 	limiter := l.limiter(spent)
-	for i := range keys.len() {
-		if limiter.Take(keys.key(i), 1).Allowed {
+	for i := range keys.Len() {
+		if limiter.Take(keys.Key(i), 1).Allowed {
 			admitted++
 		}
 	}
@@ -101,11 +103,11 @@ func (l *local) take(keys block, spent bool) (admitted int, _ error) {
 
 func (l *local) batchCaller(batch int) caller {
 	names, out := make([]string, batch), make([]engine.Decision, batch)
-	return func(keys block, spent bool) (admitted int, _ error) {
-		for from, all := 0, keys.len(); from < all; from += batch {
+	return func(keys keygen.Block, spent bool) (admitted int, _ error) {
+		for from, all := 0, keys.Len(); from < all; from += batch {
 			n := min(batch, all-from)
 			for i := range n {
-				names[i] = keys.key(from + i)
+				names[i] = keys.Key(from + i)
 			}
 			l.limiter(spent).TakeBatch(names[:n], 1, out[:n])
 			for i := range n {

@@ -3,6 +3,7 @@ package bench
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -16,6 +17,8 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/weir/weir/engine"
+	"github.com/weir/weir/internal/endpoint"
+	"github.com/weir/weir/internal/keygen"
 )
 
 const requestTimeout = 10 * time.Second
@@ -30,13 +33,18 @@ type remote struct {
 
 // newRemote learns the limit by peeking at the key probe.
 func newRemote(c Config, probe string) (*remote, error) {
-	network, address, host, err := splitAddr(c.Addr)
+	daemon, err := endpoint.Parse(c.Addr)
 	if err != nil {
 		return nil, err
 	}
+	dial := func(string) (net.Conn, error) {
+		ctx, cancel := context.WithTimeout(context.Background(), requestTimeout)
+		defer cancel()
+		return daemon.Dial(ctx)
+	}
 	r := &remote{addr: c.Addr, token: c.Token, name: cmp.Or(c.Limit, "default"), client: &fasthttp.HostClient{
-		Addr:                      host,
-		Dial:                      func(string) (net.Conn, error) { return net.DialTimeout(network, address, requestTimeout) },
+		Addr:                      hostHeader(daemon),
+		Dial:                      dial,
 		MaxConns:                  c.Goroutines,
 		MaxIdemponentCallAttempts: 1, // a retry could be charged twice
 		MaxResponseBodySize:       1 << 20,
@@ -56,18 +64,15 @@ func newRemote(c Config, probe string) (*remote, error) {
 	return r, nil
 }
 
-// splitAddr returns what to dial, and the Host header for it.
-func splitAddr(addr string) (network, address, host string, err error) {
-	if path, ok := strings.CutPrefix(addr, "unix:"); ok && path != "" {
-		return "unix", path, "localhost", nil
+// hostHeader returns the Host of a request to the daemon.
+func hostHeader(daemon endpoint.Endpoint) string {
+	switch {
+	case daemon.Network == "unix":
+		return "localhost"
+	case strings.HasPrefix(daemon.Address, ":"):
+		return "127.0.0.1" + daemon.Address
 	}
-	address = strings.TrimSuffix(strings.TrimPrefix(addr, "http://"), "/")
-	name, port, err := net.SplitHostPort(address)
-	if _, bad := strconv.ParseUint(port, 10, 16); err != nil || bad != nil {
-		return "", "", "", fmt.Errorf("the address %q is neither HOST:PORT nor unix:PATH", addr)
-	}
-	address = net.JoinHostPort(cmp.Or(name, "127.0.0.1"), port)
-	return "tcp", address, address, nil
+	return daemon.Address
 }
 
 // policyWindow finds the period, which the header has only if it is whole seconds.
@@ -142,9 +147,9 @@ func (r *remote) caller(batch int) caller {
 	r.prepare(&req)
 	if batch == 1 {
 		route := "/v1/take?limit=" + url.QueryEscape(r.name) + "&cost="
-		return func(keys block, spent bool) (int, error) {
+		return func(keys keygen.Block, spent bool) (int, error) {
 			text = strconv.AppendInt(append(text[:0], route...), r.cost(spent), 10)
-			text = append(append(text, "&key="...), keys.key(0)...)
+			text = append(append(text, "&key="...), keys.Key(0)...)
 			req.SetRequestURIBytes(text)
 			return r.send(&req, &resp, 1)
 		}
@@ -152,15 +157,15 @@ func (r *remote) caller(batch int) caller {
 	req.SetRequestURI("/v1/batch")
 	req.Header.SetContentType("application/json")
 	name, _ := json.Marshal(r.name) // a string always encodes
-	return func(keys block, spent bool) (int, error) {
+	return func(keys keygen.Block, spent bool) (int, error) {
 		entry := fmt.Sprintf(`{"limit":%s,"cost":%d,"key":"`, name, r.cost(spent))
 		text = append(text[:0], `{"requests":[`...)
-		for i := range keys.len() {
-			text = append(append(append(text, entry...), keys.key(i)...), `"},`...)
+		for i := range keys.Len() {
+			text = append(append(append(text, entry...), keys.Key(i)...), `"},`...)
 		}
 		text = append(text[:len(text)-1], "]}"...)
 		req.SetBodyRaw(text)
-		return r.send(&req, &resp, keys.len())
+		return r.send(&req, &resp, keys.Len())
 	}
 }
 

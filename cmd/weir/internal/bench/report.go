@@ -6,12 +6,14 @@ import (
 	"io"
 	"math"
 	"strconv"
-	"strings"
 	"text/tabwriter"
 	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
+
+	"github.com/weir/weir/internal/histogram"
+	"github.com/weir/weir/internal/units"
 )
 
 // Report is the result of a run. Its JSON form is that of `weir bench --json`.
@@ -69,18 +71,18 @@ func (r *run) report(workers []*worker, s *schedule, elapsed time.Duration) *Rep
 		open, spent []*cursor
 		sent        int64
 	)
-	latency, oversleep := newHistogram(), newHistogram()
+	latency, oversleep := histogram.New(), histogram.New()
 	for _, w := range workers {
 		open, spent = append(open, w.open), append(spent, w.spent)
-		latency.Merge(w.latency.Histogram)
-		oversleep.Merge(w.oversleep.Histogram)
+		latency.Merge(w.latency)
+		oversleep.Merge(w.oversleep)
 		report.Decisions += w.decisions.Load()
 		report.Admitted += w.admitted
 		sent += w.turns
 	}
 	report.PerSecond = float64(report.Decisions) / report.Seconds
-	at := latency.ValueAtPercentile
-	report.Latency = Latency{at(50), at(90), at(99), at(99.9), at(99.99), latency.Max()}
+	at := func(p float64) int64 { return latency.Percentile(p).Nanoseconds() }
+	report.Latency = Latency{at(50), at(90), at(99), at(99.9), at(99.99), latency.Max().Nanoseconds()}
 
 	end, tight := s.start.Add(elapsed), r.target.limit(true)
 	report.Permitted = r.open.permitted(open, limit.allows(s.start, end))
@@ -90,7 +92,7 @@ func (r *run) report(workers []*worker, s *schedule, elapsed time.Duration) *Rep
 	// A call on a spent key costs the capacity, and one such call was made beforehand.
 	report.Permitted += r.spent.permitted(spent, math.Floor(tight.allows(r.prepared, end)/float64(tight.capacity))-1)
 	if r.Rate > 0 {
-		report.FixedRate = &FixedRate{r.Rate, max(s.due(min(elapsed, s.duration))-sent, 0), oversleep.ValueAtPercentile(50)}
+		report.FixedRate = &FixedRate{r.Rate, max(s.due(min(elapsed, s.duration))-sent, 0), oversleep.Percentile(50).Nanoseconds()}
 	}
 	return report
 }
@@ -141,10 +143,14 @@ func short(ns int64) string {
 	return time.Duration(ns).Round(time.Duration(math.Pow10(max(digits-3, 0)))).String()
 }
 
-// period writes "24h", not "24h0m0s".
+// period writes what follows "per".
 func period(ms float64) string {
-	if ms == 0 {
+	switch d := time.Duration(math.Round(ms * 1e6)); d {
+	case 0:
 		return "an unknown period"
+	case 24 * time.Hour:
+		return "24h" // reads better than "per 1d"
+	default:
+		return units.FormatDuration(d)
 	}
-	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(time.Duration(ms * 1e6).String())
 }

@@ -7,6 +7,9 @@ import (
 	"math"
 	"sync"
 	"time"
+
+	"github.com/weir/weir/internal/histogram"
+	"github.com/weir/weir/internal/keygen"
 )
 
 const (
@@ -48,7 +51,7 @@ func Run(ctx context.Context, c Config, progress Progress) (*Report, error) {
 		workers[g] = &worker{
 			call: r.target.caller(c.Batch), batch: c.Batch, denied: c.Denied, owed: float64(g) / float64(c.Goroutines),
 			open: r.open.cursor(g, c.Goroutines, r.stride), spent: r.spent.cursor(g, c.Goroutines, r.stride),
-			latency: newHistogram(), oversleep: newHistogram(),
+			latency: histogram.New(), oversleep: histogram.New(),
 		}
 	}
 	s := &schedule{start: time.Now(), duration: c.Duration, rate: c.Rate}
@@ -95,7 +98,7 @@ func newRun(c Config) (r *run, err error) {
 func (r *run) prime(ctx context.Context) error {
 	call := r.target.caller(maxBatch)
 	callEach := func(p *pool, spent bool) error {
-		return p.each(maxBatch, func(keys block) error {
+		return p.each(maxBatch, func(keys keygen.Block) error {
 			_, err := call(keys, spent)
 			return errors.Join(err, ctx.Err())
 		})

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/engine"
+	"github.com/weir/weir/internal/keygen"
 )
 
 // target is what a run loads: the engine or a daemon.
@@ -20,7 +21,7 @@ type target interface {
 
 // caller decides on keys. On an open key a call costs 1. On a spent key it costs
 // the whole capacity, so the first spends it, and it fits again only at rest.
-type caller func(keys block, spent bool) (admitted int, err error)
+type caller func(keys keygen.Block, spent bool) (admitted int, err error)
 
 // limit is what is known of a target's limit.
 type limit struct {
@@ -35,17 +36,17 @@ func (l limit) allows(from, to time.Time) float64 {
 	periods := float64(to.Sub(from)) / float64(max(l.per, time.Millisecond)) // no period is shorter
 	most := 0.0
 	for _, a := range l.algorithms {
-		switch a {
-		case engine.TokenBucket, engine.LeakyBucket:
+		switch {
+		case a.IsBucket():
 			most = max(most, float64(l.capacity)+float64(l.rate)*periods)
-		case engine.SlidingLog:
-			most = max(most, float64(l.rate)*(math.Floor(periods)+1))
-		default:
+		case a.IsAligned():
 			windows := math.Ceil(periods) + 1
 			if l.ourClock {
 				windows = float64(to.UnixNano()/int64(l.per) - from.UnixNano()/int64(l.per) + 1)
 			}
 			most = max(most, float64(l.rate)*windows)
+		default: // no period, wherever it starts, holds more than the rate
+			most = max(most, float64(l.rate)*(math.Floor(periods)+1))
 		}
 	}
 	return math.Floor(most)

@@ -6,17 +6,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/HdrHistogram/hdrhistogram-go"
+	"github.com/weir/weir/internal/histogram"
 )
-
-// histogram holds durations to two significant digits.
-type histogram struct{ *hdrhistogram.Histogram }
-
-func newHistogram() histogram { return histogram{hdrhistogram.New(1, int64(maxDuration), 2)} }
-
-func (h histogram) record(d time.Duration) {
-	_ = h.RecordValue(int64(min(max(d, 0), maxDuration))) // fails only out of range
-}
 
 // schedule says when requests are sent, for all workers together.
 type schedule struct {
@@ -37,7 +28,7 @@ type worker struct {
 	denied      float64 // the share of turns that go to spent keys
 	owed        float64 // how far those turns are behind their share
 
-	latency, oversleep histogram
+	latency, oversleep histogram.Histogram
 	admitted, turns    int64
 	decisions          atomic.Int64 // read for progress
 	_                  [64]byte     // keeps the next worker off this cache line
@@ -61,9 +52,9 @@ func (w *worker) run(ctx context.Context, s *schedule) error {
 		if s.rate == 0 {
 			intended = time.Since(s.start)
 		}
-		admitted, err := w.call(keys.slice(0, w.batch), spent)
-		w.latency.record(time.Since(s.start) - intended)
-		if rest := keys.slice(w.batch, keys.len()); err == nil && rest.len() > 0 {
+		admitted, err := w.call(keys.Slice(0, w.batch), spent)
+		w.latency.Record(time.Since(s.start) - intended)
+		if rest := keys.Slice(w.batch, keys.Len()); err == nil && rest.Len() > 0 {
 			var more int
 			more, err = w.call(rest, spent)
 			admitted += more
@@ -73,7 +64,7 @@ func (w *worker) run(ctx context.Context, s *schedule) error {
 		}
 		w.admitted += int64(admitted)
 		w.turns++
-		w.decisions.Add(int64(keys.len()))
+		w.decisions.Add(int64(keys.Len()))
 	}
 }
 
@@ -94,7 +85,7 @@ func (w *worker) await(ctx context.Context, s *schedule) (intended time.Duration
 	if intended > now {
 		select {
 		case <-time.After(intended - now):
-			w.oversleep.record(time.Since(s.start) - intended)
+			w.oversleep.Record(time.Since(s.start) - intended)
 		case <-ctx.Done():
 			return 0, false
 		}
