@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/weir/weir/internal/units"
 	"github.com/weir/weir/server/rules"
 )
 
@@ -17,7 +18,7 @@ func FuzzRate(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		count, per, err := rules.ParseRate(text)
+		count, per, err := units.Rate(text)
 		if err != nil {
 			return
 		}
@@ -26,7 +27,7 @@ func FuzzRate(f *testing.F) {
 			spellings = append(spellings, report.Limits[0].Rate)
 		}
 		for _, again := range spellings {
-			if c, p, err := rules.ParseRate(again); err != nil || c != count || p != per || c <= 0 || p <= 0 {
+			if c, p, err := units.Rate(again); err != nil || c != count || p != per || c <= 0 || p <= 0 {
 				t.Errorf("%q is %d per %v, but %q is %d per %v (%v)", text, count, per, again, c, p, err)
 			}
 		}

@@ -105,9 +105,9 @@ func FuzzKeyText(f *testing.F) {
 	for _, seed := range []string{"203.0.113.7", "global", "ip=::/64 path=/a", `header:X="a b"`, "key=\x1b[2J", "\xff\x04\x01", "\xff\x06\x11"} {
 		f.Add(seed)
 	}
-	limiter := ruleSet(f, "limits: {a: 1/s}\nrules: [{limit: a}, {limit: a, key: path}, {limit: a, key: 'header:X'}]").Limiter("a")
+	set := ruleSet(f, "limits: {a: 1/s}\nrules: [{limit: a}, {limit: a, key: path}, {limit: a, key: 'header:X'}]")
 	f.Fuzz(func(t *testing.T, text string) {
-		found, err := limiter.Resolve(text)
+		found, err := set.Resolve(set.Limiter("a"), text)
 		if (err == nil) == (len(found) == 0) {
 			t.Errorf("%q: got %v, %v", text, found, err)
 		}

@@ -80,14 +80,14 @@ func TestBadRequestsNameTheCauseAndChargeNothing(t *testing.T) {
 		{first + `{"key":"k","cost":3}],"all":true}`, 422, "never fit"},
 		{first + `{"key":"k"`, 400, "expected"},
 		{first + strings.Repeat(`{"key":"k"},`, 999) + `{"key":"k"}]}`, 413, "1000"},
-		{first + strings.Repeat(" ", maxBodyBytes), 413, "exceeds"},
+		{first + strings.Repeat(" ", 1<<20), 413, "exceeds"},
 		{`POST /v1/batch?all=true {"requests":[{"key":"k"}]}`, 400, "query"},
 	} {
 		d.do(c.request).want(c.status, c.cause)
 	}
-	d.do("GET /v1/take?key=k", "Cookie: "+strings.Repeat("c", 4*maxHeaderBytes)).want(431, "exceed")
+	d.do("GET /v1/take?key=k", "Cookie: "+strings.Repeat("c", 256<<10)).want(431, "exceed")
 	d.do("GET /v1/peek?key=k").want(200, `"remaining":3`)
-	if n := d.reservations.Len(); n != 0 {
+	if n := d.svc.Reservations(); n != 0 {
 		t.Errorf("%d reservations", n)
 	}
 }
@@ -115,7 +115,7 @@ func TestReserveAndSettle(t *testing.T) {
 	d.do("POST /v1/settle?cost=0&id=" + strings.Repeat("0", 32)).want(404)
 	d.clock.Advance(time.Second)
 	d.do("POST /v1/settle?cost=0&id=" + late).want(404)
-	d.reservations.Sweep()
+	d.svc.Sweep()
 	for key, want := range map[string]string{"a": "90", "b": "70", "c": "50"} {
 		d.do("GET /v1/peek?limit=tokens&key=" + key).wantHeaders("X-RateLimit-Remaining: " + want)
 	}

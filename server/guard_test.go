@@ -12,6 +12,7 @@ import (
 
 	"github.com/valyala/fasthttp"
 
+	"github.com/weir/weir/server/internal/front/httpd"
 	"github.com/weir/weir/server/internal/listen"
 )
 
@@ -66,7 +67,7 @@ func TestForwardAuthAnswersTrustedPeersOnly(t *testing.T) {
 		req.Header.Set("X-Forwarded-Uri", "/api/x")
 		var ctx fasthttp.RequestCtx
 		ctx.Init(&req, &net.TCPAddr{IP: net.ParseIP(peer)}, nil)
-		if d.endpoints[0].http.Handler(&ctx); ctx.Response.StatusCode() != want {
+		if d.handle()(&ctx); ctx.Response.StatusCode() != want {
 			t.Errorf("peer %s: status %d, want %d", peer, ctx.Response.StatusCode(), want)
 		}
 	}
@@ -125,7 +126,8 @@ func TestAPanicCostsOneRequest(t *testing.T) {
 	var ctx fasthttp.RequestCtx
 	ctx.Init(new(fasthttp.Request), nil, nil)
 	ctx.Request.SetRequestURI("/boom")
-	d.handler(routes{{"/boom", get, anyone, func(*fasthttp.RequestCtx) error { panic("boom") }}})(&ctx)
+	boom := httpd.NewRoute("/boom", httpd.Get, httpd.Anyone, func(*fasthttp.RequestCtx) error { panic("boom") })
+	httpd.New(httpd.Options{Log: d.log, Panics: &d.metrics.Panics}, []httpd.Route{boom}).Handler(&ctx)
 	if ctx.Response.StatusCode() != 500 {
 		t.Errorf("status %d", ctx.Response.StatusCode())
 	}
@@ -164,7 +166,7 @@ func TestTheConnectionCap(t *testing.T) {
 
 func TestASlowClientGets408(t *testing.T) {
 	ln := must(net.Listen("tcp", "127.0.0.1:0"))
-	srv := NewHTTPServer(func(*fasthttp.RequestCtx) {})
+	srv := httpd.NewFastHTTP(func(*fasthttp.RequestCtx) {})
 	timeouts := listen.Timeouts{IO: time.Second, Idle: time.Hour}
 	go func() { _ = srv.Serve(&listen.Bounded{Listener: ln, Max: 1, Timeouts: timeouts}) }()
 	defer func() { _ = srv.Shutdown() }()

@@ -1,7 +1,6 @@
 package server
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"io"
@@ -10,16 +9,20 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/valyala/fasthttp"
 	"go.uber.org/goleak"
 
 	"github.com/weir/weir/clock"
+	"github.com/weir/weir/internal/endpoint"
+	"github.com/weir/weir/internal/logtest"
 	"github.com/weir/weir/server/admin"
-	"github.com/weir/weir/server/internal/listen"
+	"github.com/weir/weir/server/internal/front/httpd"
 )
 
 func TestMain(m *testing.M) {
@@ -52,26 +55,9 @@ type daemon struct {
 	*Server
 	t     testing.TB
 	clock *clock.Manual
-	logs  *logBuffer
+	logs  *logtest.Buffer
 	admin admin.Client
 	stop  func() error
-}
-
-type logBuffer struct {
-	mu  sync.Mutex
-	buf bytes.Buffer
-}
-
-func (l *logBuffer) Write(p []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.buf.Write(p)
-}
-
-func (l *logBuffer) String() string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.buf.String()
 }
 
 func writeFile(t testing.TB, path, text string) string {
@@ -92,7 +78,7 @@ func start(t testing.TB, cfg Config) *daemon { return startAt(t, cfg, epoch) }
 
 func startAt(t testing.TB, cfg Config, now time.Time) *daemon {
 	t.Helper()
-	d := &daemon{t: t, clock: clock.NewManual(now), logs: new(logBuffer)}
+	d := &daemon{t: t, clock: clock.NewManual(now), logs: new(logtest.Buffer)}
 	if cfg.Listen == "" {
 		cfg.Listen, cfg.Admin = "127.0.0.1:0", "127.0.0.1:0"
 	}
@@ -138,8 +124,7 @@ func send(t testing.TB, addr, request string, headers ...string) reply {
 		}
 	}
 	transport := http.Transport{DisableKeepAlives: true, DialContext: func(context.Context, string, string) (net.Conn, error) {
-		network, address := listen.Split(addr)
-		return net.Dial(network, address)
+		return must(endpoint.Parse(addr)).Dial(context.Background())
 	}}
 	resp, err := transport.RoundTrip(req)
 	if err != nil {
@@ -172,7 +157,7 @@ func (r reply) want(status int, fragments ...string) reply {
 		r.t.Errorf("%.80s: status %d, want %d: %.300s", r.asked, r.status, status, r.body)
 	}
 	wantText(r.t, r.body, fragments...)
-	if r.header.Get("Content-Type") == jsonType && r.body != "" && !json.Valid([]byte(r.body)) {
+	if r.header.Get("Content-Type") == httpd.JSON && r.body != "" && !json.Valid([]byte(r.body)) {
 		r.t.Errorf("%.80s: invalid JSON: %s", r.asked, r.body)
 	}
 	return r
@@ -220,4 +205,16 @@ func eventually(t testing.TB, what string, done func() bool) {
 			t.Fatalf("timed out waiting for %s", what)
 		}
 	}
+}
+
+// handle runs a request through the decision listener's routes, with no network.
+func (d *daemon) handle() fasthttp.RequestHandler {
+	return d.listeners[decisionListener].front.(httpd.Server).Handler
+}
+
+// metric returns the value of one series.
+func (d *daemon) metric(series string) int {
+	_, rest, _ := strings.Cut(d.doAdmin("GET /metrics").body, "\n"+series+" ")
+	value, _, _ := strings.Cut(rest, "\n")
+	return must(strconv.Atoi(value))
 }

@@ -67,9 +67,10 @@ func (p hotPath) replay(t testing.TB) func() {
 	if err := ctx.Request.Read(bufio.NewReader(strings.NewReader(p.request))); err != nil {
 		t.Fatal(err)
 	}
+	handle := d.handle()
 	run := func() {
 		ctx.Response.Reset()
-		d.endpoints[0].http.Handler(ctx)
+		handle(ctx)
 	}
 	run()
 	if run(); ctx.Response.StatusCode() != p.status {

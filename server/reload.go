@@ -3,6 +3,7 @@ package server
 import (
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/weir/weir/server/rules"
 )
@@ -13,13 +14,14 @@ import (
 func (s *Server) Reload() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	began := time.Now()
 	err := s.reload()
-	s.reloads.record(err)
+	s.metrics.Reloads.Record(began, err)
 	if err != nil {
 		s.log.Error("reload failed; the old rules stay", "err", err)
 		return err
 	}
-	s.log.Info("reloaded", "file", s.cfg.RulesFile, "limits", len(s.set.Limiters()))
+	s.log.Info("reloaded", "file", s.cfg.RulesFile, "limits", len(s.svc.Set.Limiters()))
 	return nil
 }
 
@@ -39,7 +41,7 @@ func (s *Server) reload() error {
 		return err
 	}
 	s.files = rc.Files()
-	return s.set.Reload(rc)
+	return s.svc.Set.Reload(rc)
 }
 
 func (s *Server) reloadIfChanged() {

@@ -113,6 +113,6 @@ func TestWatch(t *testing.T) {
 	writeFile(t, at("clients"), client("second"))
 	applied("a new client", "second", 5)
 	writeFile(t, at("weir.yaml"), "")
-	eventually(t, "a failed reload", d.reloads.failing.Load)
+	eventually(t, "a failed reload", func() bool { return d.metric("weir_reload_failing") == 1 })
 	applied("the old rules", "second", 5)
 }

@@ -16,18 +16,12 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
-	"sync/atomic"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-
-	"github.com/weir/weir/engine/fleet"
-	"github.com/weir/weir/server/internal/reservation"
-	"github.com/weir/weir/server/internal/topk"
+	"github.com/weir/weir/server/internal/listen"
+	"github.com/weir/weir/server/internal/metrics"
+	"github.com/weir/weir/server/internal/service"
 	"github.com/weir/weir/server/internal/watch"
-	"github.com/weir/weir/server/internal/wire"
-	"github.com/weir/weir/server/rules"
-	"github.com/weir/weir/server/sharedlimit"
 )
 
 const (
@@ -38,19 +32,11 @@ const (
 
 // Server is a daemon. [New] opens it, and [Server.Run] serves and then closes it.
 type Server struct {
-	cfg   Config
-	log   *slog.Logger
-	token []byte
-
-	set              *rules.Set
-	reservations     *reservation.Registry
-	denied, shadowed *topk.Summary
-
-	endpoints []*endpoint // the decision listener, then the admin one if any
-	metrics   *prometheus.Registry
-	panics    atomic.Int64
-
-	reloads, snapshots attempts
+	cfg       Config
+	log       *slog.Logger
+	svc       *service.Service
+	listeners map[string]*listener // by name
+	metrics   metrics.Daemon
 
 	// mu orders reloads, snapshots and closing. No decision takes it.
 	mu      sync.Mutex
@@ -71,75 +57,25 @@ func New(cfg Config) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{
-		cfg: cfg, log: cfg.Logger, token: []byte(cfg.Token),
-		denied: topk.New(), shadowed: topk.New(),
-		files: rc.Files(), watcher: watch.New(began, rc.Files()),
+	svc, err := service.New(service.Config{
+		Clock: cfg.Clock, Log: cfg.Logger, MaxKeys: cfg.MaxKeys, MaxReservations: cfg.MaxReservations, ShowKeys: cfg.ShowKeys,
+	}, rc)
+	if err != nil {
+		return nil, err
 	}
-	if err := s.open(rc); err != nil {
+	s := &Server{
+		cfg: cfg, log: cfg.Logger, svc: svc, listeners: map[string]*listener{},
+		metrics: metrics.Daemon{Service: svc, Listeners: map[string]*listen.Bounded{}},
+		files:   rc.Files(), watcher: watch.New(began, rc.Files()),
+	}
+	if err = s.openListeners(); err == nil {
+		err = s.openState(rc)
+	}
+	if err != nil {
 		s.close()
 		return nil, err
 	}
-	s.metrics = newMetrics(s)
 	return s, nil
-}
-
-func (s *Server) open(rc *rules.Config) error {
-	if err := s.startEmpty(rc); err != nil {
-		return err
-	}
-	if err := s.listen("decision", s.cfg.Listen, s.decisionRoutes()); err != nil {
-		return err
-	}
-	if s.cfg.Admin != Off {
-		if err := s.listen("admin", s.cfg.Admin, s.adminRoutes()); err != nil {
-			return err
-		}
-	}
-	return s.openState(rc)
-}
-
-// startEmpty gives the server limits and reservations with nothing in them.
-func (s *Server) startEmpty(rc *rules.Config) error {
-	options := []rules.Option{
-		rules.WithClock(s.cfg.Clock), rules.WithLogger(s.log), rules.WithCounting(),
-		rules.BehindProxy(), rules.OnDenial(s.noteDenial), sharedlimit.Dial(fleet.WithLogger(s.log)),
-	}
-	if s.cfg.MaxKeys > 0 {
-		options = append(options, rules.WithMaxKeys(s.cfg.MaxKeys))
-	}
-	set, err := rules.New(rc, options...)
-	if err != nil {
-		return err
-	}
-	if s.set != nil {
-		_ = s.set.Close()
-	}
-	s.set = set
-	s.reservations = reservation.New(s.cfg.Clock, s.cfg.MaxReservations, wire.MaxTTL)
-	return nil
-}
-
-func (s *Server) noteDenial(l *rules.Limiter, key rules.Key, shadow bool) {
-	s.summary(shadow).Add(l.Name(), key)
-}
-
-func (s *Server) summary(shadow bool) *topk.Summary {
-	if shadow {
-		return s.shadowed
-	}
-	return s.denied
-}
-
-// Addr returns the address of the decision routes, with the port that was bound.
-func (s *Server) Addr() string { return s.endpoints[0].addr }
-
-// AdminAddr returns the address of the admin routes, or [Off].
-func (s *Server) AdminAddr() string {
-	if len(s.endpoints) < 2 {
-		return Off
-	}
-	return s.endpoints[1].addr
 }
 
 // Run serves until ctx is done. It then answers the requests in flight, saves
@@ -160,38 +96,40 @@ func (s *Server) Run(ctx context.Context) error {
 			}
 		})
 	}
-	every(sweepInterval, s.reservations.Sweep)
-	every(topGeneration, func() { s.denied.Rotate(); s.shadowed.Rotate() })
+	every(sweepInterval, s.svc.Sweep)
+	every(topGeneration, s.svc.AgeTop)
 	if s.cfg.Watch {
 		every(watch.Interval, s.reloadIfChanged)
 	}
 	if s.state.file != nil {
 		every(s.cfg.SnapshotInterval, func() { _ = s.snapshot() })
 	}
-	failures := make([]error, len(s.endpoints))
-	for i, e := range s.endpoints {
-		tasks.Go(func() { failures[i] = e.serve(ctx, s.log) })
+	failed := make(chan error, len(s.listeners))
+	for _, l := range s.listeners {
+		tasks.Go(func() { failed <- l.serve(ctx, s.log) })
 	}
 	s.log.Info("listening", "listen", s.Addr(), "admin", s.AdminAddr(), "state", s.cfg.StateFile)
 	tasks.Wait()
+	var err error
+	for range s.listeners {
+		err = errors.Join(err, <-failed)
+	}
 	if s.state.file != nil && s.state.untouchable == nil {
-		failures = append(failures, s.snapshot())
+		err = errors.Join(err, s.snapshot())
 	}
 	s.log.Info("stopped")
-	return errors.Join(failures...)
+	return err
 }
 
 func (s *Server) close() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.closed = true
-	for _, e := range s.endpoints {
-		_ = e.listener.Close()
+	for _, l := range s.listeners {
+		_ = l.Close()
 	}
 	if s.state.file != nil {
 		_ = s.state.file.Close()
 	}
-	if s.set != nil {
-		_ = s.set.Close()
-	}
+	_ = s.svc.Set.Close()
 }

@@ -13,7 +13,7 @@ func BenchmarkState(b *testing.B) {
 			cfg := configFor(b, "limits: {default: {rate: 10/h, algorithm: token-bucket}}")
 			cfg.Listen, cfg.Admin, cfg.MaxKeys, cfg.Logger = "127.0.0.1:0", Off, 2*keys, slog.New(slog.DiscardHandler)
 			s := must(New(cfg))
-			lim := s.set.Limiter("default").Engine()
+			lim := s.svc.Set.Limiter("default").Engine()
 			for i := range keys {
 				lim.Uint64(uint64(i)).Take(5)
 			}
@@ -28,7 +28,7 @@ func BenchmarkState(b *testing.B) {
 			b.Run("restore", func(b *testing.B) {
 				for b.Loop() {
 					s := must(New(cfg))
-					if got := s.set.Limiter("default").Engine().Stats().Keys; got != int64(keys) {
+					if got := s.svc.Set.Limiter("default").Engine().Stats().Keys; got != int64(keys) {
 						b.Fatalf("%d keys: run save first", got)
 					}
 					s.close()

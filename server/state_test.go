@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weir/weir/server/internal/archive"
 	"github.com/weir/weir/server/internal/statefile"
 )
 
@@ -102,8 +103,8 @@ func TestACrashLosesOnlyWhatFollowedTheLastSnapshot(t *testing.T) {
 	d := start(t, cfg)
 	const reserve = "POST /v1/reserve?limit=tokens&key=k&cost=10"
 	kept := d.do(reserve).decision().ID
-	target := d.snapshots.succeeded.Load() + 2
-	eventually(t, "a periodic snapshot", func() bool { return d.snapshots.succeeded.Load() >= target })
+	target := d.metric(`weir_snapshots_total{result="ok"}`) + 2
+	eventually(t, "a periodic snapshot", func() bool { return d.metric(`weir_snapshots_total{result="ok"}`) >= target })
 	after := configFor(t, testRules)
 	writeFile(t, after.StateFile, string(must(os.ReadFile(cfg.StateFile))))
 	lost := d.do(reserve).decision().ID
@@ -119,18 +120,18 @@ func TestADamagedFileIsSetAsideWhole(t *testing.T) {
 	spend(start(t, cfg))
 	good := must(os.ReadFile(cfg.StateFile))
 	// A sound container whose last section is not: the usage before it loads.
-	var sources []statefile.Source
-	for _, section := range must(statefile.Decode(slices.Clone(good))) {
-		if section.Name == reservationsSection {
+	var sources []archive.Source
+	for _, section := range must(archive.Decode(slices.Clone(good))) {
+		if section.Name == "reservations" {
 			section.Data = strings.NewReader("junk")
 		}
-		sources = append(sources, statefile.Source{Name: section.Name, Save: func(w io.Writer) error {
+		sources = append(sources, archive.Source{Name: section.Name, Save: func(w io.Writer) error {
 			_, err := io.Copy(w, section.Data)
 			return err
 		}})
 	}
 	var lateFault bytes.Buffer
-	if err := statefile.Encode(&lateFault, sources); err != nil {
+	if err := archive.Encode(&lateFault, sources); err != nil {
 		t.Fatal(err)
 	}
 	for i, bad := range [][]byte{good[:len(good)/2], nil, lateFault.Bytes()} {
@@ -151,7 +152,7 @@ func TestANewerFileIsLeftUntouched(t *testing.T) {
 	const newer = "WEIRSTAT\x02\x00\x00\x00whatever comes next"
 	writeFile(t, cfg.StateFile, newer)
 	d := start(t, cfg)
-	if err := d.snapshot(); !errors.Is(err, statefile.ErrNewer) {
+	if err := d.snapshot(); !errors.Is(err, archive.ErrNewer) {
 		t.Errorf("snapshot: %v", err)
 	}
 	d.doAdmin("GET /metrics").want(200, "weir_snapshot_failing 1")
@@ -237,13 +238,14 @@ func TestAnUnrelatedFileIsRefusedAndDamageIsNot(t *testing.T) {
 		{name: "statement", data: "%PDF-1.7\x00", unrelated: true},
 		{name: "app.db", data: "SQLite format 3\x00", unrelated: true},
 		{name: "notes.txt", data: notes, used: true},
-		{name: "weir.state", data: notes},
+		{name: "weir.state", data: notes, unrelated: true},
+		{name: "weir.db", data: "XXXXXXXXXXXX" + good[12:], unrelated: true},
 		{name: "weir.json"},
 		{name: "weir.json", data: good[:5]},
 		{name: "weir.db", data: good[:100]},
-		{name: "weir.db", data: "XXXXXXXXXXXX" + good[12:]},
-		{name: "weir.db", data: "\x00\xff\x13\x37"},
-		{name: "weir.db", data: strings.Repeat("garbage\n", 100)},
+		{name: "weir.db", data: "XXXXXXXXXXXX" + good[12:], used: true},
+		{name: "weir.db", data: "\x00\xff\x13\x37", used: true},
+		{name: "weir.db", data: strings.Repeat("garbage\n", 100), used: true},
 	} {
 		cfg, dir := configFor(t, testRules), t.TempDir()
 		cfg.Listen, cfg.Admin, cfg.StateFile = "127.0.0.1:0", Off, filepath.Join(dir, c.name)

@@ -59,10 +59,10 @@ func (c *inspectCmd) Run(k *kong.Context) error {
 			return d.Limits(ctx, c.Limit)
 		})
 	}
-	return ask(k, c.adminFlags, keyTable("No such key."), func(ctx context.Context, d admin.Client) ([]admin.Key, error) {
+	return ask(k, c.adminFlags, keyTable("No such key."), func(ctx context.Context, d admin.Client) ([]admin.KeyStatus, error) {
 		rows, err := d.Inspect(ctx, c.Limit, c.Key)
 		// A person wants to see where the key is in use, if it is anywhere.
-		used := slices.DeleteFunc(slices.Clone(rows), func(k admin.Key) bool { return k.ResetAfterMs == 0 })
+		used := slices.DeleteFunc(slices.Clone(rows), func(k admin.KeyStatus) bool { return k.ResetAfterMs == 0 })
 		if len(used) > 0 && !c.JSON {
 			rows = used
 		}
@@ -73,7 +73,7 @@ func (c *inspectCmd) Run(k *kong.Context) error {
 type resetCmd struct{ keyArgs }
 
 func (c *resetCmd) Run(k *kong.Context) error {
-	return ask(k, c.adminFlags, keyTable("No such key."), func(ctx context.Context, d admin.Client) ([]admin.Key, error) {
+	return ask(k, c.adminFlags, keyTable("No such key."), func(ctx context.Context, d admin.Client) ([]admin.KeyStatus, error) {
 		return d.Reset(ctx, c.Limit, c.Key)
 	})
 }
@@ -84,7 +84,7 @@ type banCmd struct {
 }
 
 func (c *banCmd) Run(k *kong.Context) error {
-	return ask(k, c.adminFlags, keyTable("No such key."), func(ctx context.Context, d admin.Client) ([]admin.Key, error) {
+	return ask(k, c.adminFlags, keyTable("No such key."), func(ctx context.Context, d admin.Client) ([]admin.KeyStatus, error) {
 		return d.Ban(ctx, c.Limit, c.Key, time.Duration(c.For))
 	})
 }
@@ -92,7 +92,7 @@ func (c *banCmd) Run(k *kong.Context) error {
 type unbanCmd struct{ keyArgs }
 
 func (c *unbanCmd) Run(k *kong.Context) error {
-	return ask(k, c.adminFlags, keyTable("That key was not banned."), func(ctx context.Context, d admin.Client) ([]admin.Key, error) {
+	return ask(k, c.adminFlags, keyTable("That key was not banned."), func(ctx context.Context, d admin.Client) ([]admin.KeyStatus, error) {
 		return d.Unban(ctx, c.Limit, c.Key)
 	})
 }
@@ -103,7 +103,7 @@ type bansCmd struct {
 }
 
 func (c *bansCmd) Run(k *kong.Context) error {
-	return ask(k, c.adminFlags, keyTable("No key is banned."), func(ctx context.Context, d admin.Client) ([]admin.Key, error) {
+	return ask(k, c.adminFlags, keyTable("No key is banned."), func(ctx context.Context, d admin.Client) ([]admin.KeyStatus, error) {
 		return d.Bans(ctx, c.Limit, c.Rows)
 	})
 }

@@ -9,7 +9,6 @@ import (
 
 	"github.com/alecthomas/kong"
 
-	"github.com/weir/weir/engine"
 	"github.com/weir/weir/server/rules"
 )
 
@@ -24,7 +23,7 @@ var checkTable = table[rules.LimitReport]{
 	heading: "LIMIT\tRATE\tALGORITHM\tAT ONCE\tMOST IN ONE PERIOD\tBAN\tSCOPE",
 	line: func(l rules.LimitReport) string {
 		most, scope := fmt.Sprint(l.Peak), "node"
-		if a := l.Limit.Algorithm; a == engine.FixedWindow || a == engine.SlidingCounter {
+		if l.Limit.Algorithm.IsAligned() {
 			most = fmt.Sprintf("%d in a window, %d across two", l.Limit.Rate, l.Peak)
 		}
 		if l.Shared {

@@ -15,8 +15,8 @@ import (
 	"github.com/alecthomas/kong"
 	"github.com/redis/go-redis/v9/logging"
 
+	"github.com/weir/weir/internal/units"
 	"github.com/weir/weir/server"
-	"github.com/weir/weir/server/rules"
 )
 
 type serveCmd struct {
@@ -90,9 +90,12 @@ func (c *serveCmd) Run(k *kong.Context) error {
 type duration time.Duration
 
 func (d *duration) UnmarshalText(text []byte) error {
-	parsed, err := rules.ParseDuration(string(text))
+	parsed, err := units.Duration(string(text))
+	if err != nil {
+		return err
+	}
 	*d = duration(parsed)
-	return err
+	return nil
 }
 
 // fileMode is octal with or without a leading 0, as for chmod.

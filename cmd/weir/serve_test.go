@@ -104,7 +104,7 @@ func TestServeWithItsSignalsAndAdminCommands(t *testing.T) {
 func TestBadFlagsNameTheCause(t *testing.T) {
 	for line, want := range map[string]string{
 		"serve --max-conns 0":                "at least 1",
-		"top --admin http://127.0.0.1:0":     "not a URL",
+		"top --admin https://127.0.0.1:0":    "not a URL",
 		"serve --socket-mode 999":            "octal",
 		"serve --snapshot-interval soon":     "snapshot-interval",
 		"serve --token-file " + os.DevNull:   "empty",

@@ -4,10 +4,10 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"slices"
 	"text/tabwriter"
 	"time"
 
+	"github.com/weir/weir/internal/units"
 	"github.com/weir/weir/server/admin"
 )
 
@@ -40,12 +40,9 @@ var limitTable = table[admin.Limit]{
 		if l.Shared {
 			keys = "shared"
 		}
-		period := shortTime(l.PeriodMs)
-		if unit := period[1:]; period[0] == '1' && slices.Contains([]string{"s", "min", "h", "day"}, unit) {
-			period = unit
-		}
-		return fmt.Sprintf("%s\t%d/%s\t%s\t%d\t%s\t%d\t%d\t%d\t%d",
-			l.Limit, l.Rate, period, l.Algorithm, l.Capacity, keys, l.Banned, l.Allowed, l.Denied, l.Shadowed)
+		rate := units.FormatRate(l.Rate, time.Duration(l.PeriodMs)*time.Millisecond)
+		return fmt.Sprintf("%s\t%s\t%s\t%d\t%s\t%d\t%d\t%d\t%d",
+			l.Limit, rate, l.Algorithm, l.Capacity, keys, l.Banned, l.Allowed, l.Denied, l.Shadowed)
 	},
 }
 
@@ -54,8 +51,8 @@ var denialTable = table[admin.Denials]{
 	func(d admin.Denials) string { return fmt.Sprintf("%d\t%s\t%s", d.Denied, d.Limit, d.Key) },
 }
 
-func keyTable(ifEmpty string) table[admin.Key] {
-	return table[admin.Key]{"LIMIT\tKEY\tREMAINING\tRETRY IN\tRESTED IN\tBANNED FOR", ifEmpty, func(k admin.Key) string {
+func keyTable(ifEmpty string) table[admin.KeyStatus] {
+	return table[admin.KeyStatus]{"LIMIT\tKEY\tREMAINING\tRETRY IN\tRESTED IN\tBANNED FOR", ifEmpty, func(k admin.KeyStatus) string {
 		return fmt.Sprintf("%s\t%s\t%d of %d\t%s\t%s\t%s",
 			k.Limit, k.Key, k.Remaining, k.Capacity, shortTime(k.RetryAfterMs), shortTime(k.ResetAfterMs), shortTime(k.BannedForMs))
 	}}

@@ -9,10 +9,9 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
-	"strings"
 	"time"
 
-	"github.com/weir/weir/server/internal/listen"
+	"github.com/weir/weir/internal/endpoint"
 )
 
 // ErrToken reports that the daemon wants a token other than the one given.
@@ -32,29 +31,29 @@ func (c Client) Limits(ctx context.Context, limit string) ([]Limit, error) {
 }
 
 // Inspect reports where a key stands, and spends nothing.
-func (c Client) Inspect(ctx context.Context, limit, key string) ([]Key, error) {
-	return call[Key](ctx, c, http.MethodGet, "inspect", url.Values{"limit": {limit}, "key": {key}})
+func (c Client) Inspect(ctx context.Context, limit, key string) ([]KeyStatus, error) {
+	return call[KeyStatus](ctx, c, http.MethodGet, "inspect", url.Values{"limit": {limit}, "key": {key}})
 }
 
 // Reset forgets what a key has used. A ban stays.
-func (c Client) Reset(ctx context.Context, limit, key string) ([]Key, error) {
-	return call[Key](ctx, c, http.MethodPost, "reset", url.Values{"limit": {limit}, "key": {key}})
+func (c Client) Reset(ctx context.Context, limit, key string) ([]KeyStatus, error) {
+	return call[KeyStatus](ctx, c, http.MethodPost, "reset", url.Values{"limit": {limit}, "key": {key}})
 }
 
 // Ban refuses a key for d.
-func (c Client) Ban(ctx context.Context, limit, key string, d time.Duration) ([]Key, error) {
-	return call[Key](ctx, c, http.MethodPost, "ban", url.Values{"limit": {limit}, "key": {key}, "for": {d.String()}})
+func (c Client) Ban(ctx context.Context, limit, key string, d time.Duration) ([]KeyStatus, error) {
+	return call[KeyStatus](ctx, c, http.MethodPost, "ban", url.Values{"limit": {limit}, "key": {key}, "for": {d.String()}})
 }
 
 // Unban lifts a key's bans, and returns the keys that had one. Under a limit
 // that bans by itself it also resets them, or they would be banned again.
-func (c Client) Unban(ctx context.Context, limit, key string) ([]Key, error) {
-	return call[Key](ctx, c, http.MethodPost, "unban", url.Values{"limit": {limit}, "key": {key}})
+func (c Client) Unban(ctx context.Context, limit, key string) ([]KeyStatus, error) {
+	return call[KeyStatus](ctx, c, http.MethodPost, "unban", url.Values{"limit": {limit}, "key": {key}})
 }
 
 // Bans lists up to n banned keys, those with longest to go first.
-func (c Client) Bans(ctx context.Context, limit string, n int) ([]Key, error) {
-	return call[Key](ctx, c, http.MethodGet, "bans", url.Values{"limit": {limit}, "n": {strconv.Itoa(n)}})
+func (c Client) Bans(ctx context.Context, limit string, n int) ([]KeyStatus, error) {
+	return call[KeyStatus](ctx, c, http.MethodGet, "bans", url.Values{"limit": {limit}, "n": {strconv.Itoa(n)}})
 }
 
 // Top lists the n keys most denied of late, or, with shadow, those that shadow
@@ -70,8 +69,9 @@ func (c Client) Reload(ctx context.Context) ([]Limit, error) {
 }
 
 func call[Row any](ctx context.Context, c Client, method, route string, query url.Values) ([]Row, error) {
-	if strings.Contains(c.Addr, "://") {
-		return nil, fmt.Errorf("the admin address is HOST:PORT or unix:PATH, not a URL such as %s", c.Addr)
+	at, err := endpoint.Parse(c.Addr)
+	if err != nil {
+		return nil, err
 	}
 	req, err := http.NewRequestWithContext(ctx, method, "http://localhost/v1/"+route+"?"+query.Encode(), nil)
 	if err != nil {
@@ -82,8 +82,7 @@ func call[Row any](ctx context.Context, c Client, method, route string, query ur
 	}
 	// A bare transport follows no redirect, and its errors do not quote the key.
 	transport := http.Transport{DisableKeepAlives: true, DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
-		network, address := listen.Split(c.Addr)
-		return new(net.Dialer).DialContext(ctx, network, address)
+		return at.Dial(ctx)
 	}}
 	resp, err := transport.RoundTrip(req)
 	if err != nil {
@@ -91,8 +90,9 @@ func call[Row any](ctx context.Context, c Client, method, route string, query ur
 	}
 	defer resp.Body.Close()
 	var answer struct {
-		Results []Row
-		Message string
+		Results  []Row
+		Message  string
+		Listener string // which one it is, if it lacks the route
 	}
 	err = json.NewDecoder(resp.Body).Decode(&answer)
 	switch {
@@ -100,7 +100,7 @@ func call[Row any](ctx context.Context, c Client, method, route string, query ur
 		return answer.Results, nil
 	case resp.StatusCode == http.StatusUnauthorized:
 		return nil, ErrToken
-	case resp.StatusCode == http.StatusNotFound && strings.Contains(answer.Message, "this listener has /v1/take"):
+	case answer.Listener == "decision":
 		return nil, fmt.Errorf("%s is the daemon's decision listener: give the address of its admin listener", c.Addr)
 	case err == nil && answer.Message != "":
 		return nil, errors.New(answer.Message)

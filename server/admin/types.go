@@ -18,8 +18,8 @@ type Limit struct {
 	Shadowed  int64  `json:"shadowed"`
 }
 
-// Key is where one key stands under one limit.
-type Key struct {
+// KeyStatus is where one key stands under one limit.
+type KeyStatus struct {
 	Limit        string `json:"limit"`
 	Key          string `json:"key"`
 	Capacity     int64  `json:"capacity"`

@@ -13,13 +13,14 @@ package fastlimit
 import (
 	"bytes"
 	"context"
-	"sync"
 	"time"
 
 	"github.com/valyala/fasthttp"
 
+	"github.com/weir/weir/internal/view"
 	"github.com/weir/weir/server/internal/adapter"
 	"github.com/weir/weir/server/internal/fastwire"
+	"github.com/weir/weir/server/internal/respond"
 	"github.com/weir/weir/server/rules"
 )
 
@@ -27,11 +28,9 @@ import (
 type Option func(*middleware)
 
 type middleware struct {
-	set      *rules.Set
+	adapter.Middleware
 	identify func(*fasthttp.RequestCtx) rules.Identity
 	deny     func(*fasthttp.RequestCtx, rules.Result)
-	settle   []string
-	omitted  adapter.Omitted
 }
 
 // WithIdentity lets the program say who sent a request, once it has verified
@@ -48,13 +47,13 @@ func WithDenial(f func(*fasthttp.RequestCtx, rules.Result)) Option {
 
 // WithSettle lets handlers [Settle] the named limits, or with no names all.
 func WithSettle(limits ...string) Option {
-	return func(m *middleware) { m.settle = append(m.settle, adapter.Settled(limits)...) }
+	return func(m *middleware) { m.AllowSettle(limits) }
 }
 
 // WithHeaders writes only these of the rate-limit headers, in place of all.
 // A denial has Retry-After regardless.
 func WithHeaders(headers ...rules.Header) Option {
-	return func(m *middleware) { m.omitted = adapter.AllBut(headers) }
+	return func(m *middleware) { m.WriteOnly(headers) }
 }
 
 // PerIP returns middleware that allows each address, or IPv6 /64, rate requests
@@ -71,7 +70,7 @@ func PerIP(rate int64, per time.Duration, opts ...Option) func(fasthttp.RequestH
 // The headers are set when the handler returns, since RequestCtx.Error would
 // wipe them. Of nested middlewares the innermost sets them.
 func New(set *rules.Set, opts ...Option) func(fasthttp.RequestHandler) fasthttp.RequestHandler {
-	m := &middleware{set: set, deny: func(ctx *fasthttp.RequestCtx, r rules.Result) { fastwire.Deny(ctx, &r) }}
+	m := &middleware{Middleware: adapter.Middleware{Set: set}, deny: func(ctx *fasthttp.RequestCtx, r rules.Result) { fastwire.Deny(ctx, &r) }}
 	for _, opt := range opts {
 		opt(m)
 	}
@@ -80,16 +79,8 @@ func New(set *rules.Set, opts ...Option) func(fasthttp.RequestHandler) fasthttp.
 	}
 }
 
-// call is the reusable state of one request.
-type call struct {
-	verdict rules.Verdict
-	holds   adapter.Holds
-}
-
-var calls = sync.Pool{New: func() any { return new(call) }}
-
 func (m *middleware) serve(ctx *fasthttp.RequestCtx, next fasthttp.RequestHandler) {
-	req := rules.Request{Peer: fastwire.Peer(ctx), Header: fastwire.Header(&ctx.Request.Header), Hold: m.settle}
+	req := rules.Request{Peer: fastwire.Peer(ctx), Header: fastwire.Header(&ctx.Request.Header)}
 	if m.identify != nil {
 		req.Identity = m.identify(ctx)
 	}
@@ -97,37 +88,52 @@ func (m *middleware) serve(ctx *fasthttp.RequestCtx, next fasthttp.RequestHandle
 	if !bytes.HasPrefix(target, []byte("/")) { // an absolute URL overrides the Host header
 		host = ctx.Host()
 	}
-	req.Method, req.Host, req.Target = fastwire.String(ctx.Method()), fastwire.String(host), fastwire.String(target)
+	req.Method, req.Host, req.Target = view.String(ctx.Method()), view.String(host), view.String(target)
+	adapter.Serve(&m.Middleware, &req, exchange{m, ctx, next})
+}
 
-	c := calls.Get().(*call)
-	m.set.Decide(&req, &c.verdict)
-	result := c.verdict.Result
-	if len(c.verdict.Holds) > 0 {
-		next = c.holding(next)
-	} else {
-		calls.Put(c)
+// exchange is an adapter.Exchange. It sets the headers last.
+type exchange struct {
+	*middleware
+	ctx  *fasthttp.RequestCtx
+	next fasthttp.RequestHandler
+}
+
+func (exchange) Describe(*rules.Result, *adapter.Slab) {}
+
+func (x exchange) Deny(r *rules.Result) {
+	x.deny(x.ctx, *r)
+	x.setHeaders(x.ctx, r)
+}
+
+// Wait cannot be cut short: fasthttp does not say when a client has gone.
+func (exchange) Wait(r *rules.Result) bool { return r.Wait(context.Background()) == nil }
+
+func (x exchange) Proceed(r *rules.Result, holds *adapter.Holds) (done bool) {
+	if holds != nil {
+		holds.Outer = holdsOf(x.ctx)
+		x.ctx.SetUserValue(holdsKey{}, holds)
 	}
-	if result.Allowed {
-		_ = result.Wait(context.Background()) // fasthttp does not say when a client has gone
-		next(ctx)
-	} else {
-		m.deny(ctx, result)
+	x.next(x.ctx)
+	if x.ctx.LastTimeoutErrorResponse() != nil { // the handler is still running, and owns the response
+		return false
 	}
-	m.setHeaders(ctx, &result)
+	if holds != nil {
+		x.ctx.SetUserValue(holdsKey{}, holds.Outer)
+	}
+	x.setHeaders(x.ctx, r)
+	return true
 }
 
 func (m *middleware) setHeaders(ctx *fasthttp.RequestCtx, r *rules.Result) {
-	if ctx.LastTimeoutErrorResponse() != nil { // the handler is still running, and owns the response
-		return
-	}
 	header := &ctx.Response.Header
 	if r.Allowed && m.described(header) {
 		return
 	}
 	var buf [128]byte
-	for h := range r.Headers() {
-		if !m.omitted.Has(h) {
-			header.SetCanonical(fastwire.Bytes(adapter.HeaderNames[h]), r.AppendHeader(buf[:0], h))
+	for h := range respond.Headers(r) {
+		if m.Writes(h) {
+			header.SetCanonical(view.Bytes(adapter.HeaderNames[h]), respond.AppendHeader(buf[:0], r, h))
 		}
 	}
 }
@@ -135,32 +141,14 @@ func (m *middleware) setHeaders(ctx *fasthttp.RequestCtx, r *rules.Result) {
 // described reports whether something further in has set the rate-limit headers.
 func (m *middleware) described(header *fasthttp.ResponseHeader) bool {
 	for h := range rules.HeaderRetryAfter {
-		if !m.omitted.Has(h) {
-			return header.PeekCanonical(fastwire.Bytes(adapter.HeaderNames[h])) != nil
+		if m.Writes(h) {
+			return header.PeekCanonical(view.Bytes(adapter.HeaderNames[h])) != nil
 		}
 	}
 	return false
 }
 
 type holdsKey struct{}
-
-// holding returns next, run with the verdict's holds within reach of Settle.
-func (c *call) holding(next fasthttp.RequestHandler) fasthttp.RequestHandler {
-	return func(ctx *fasthttp.RequestCtx) {
-		outer := holdsOf(ctx)
-		c.holds = adapter.Holds{Own: c.verdict.Holds, Outer: outer}
-		ctx.SetUserValue(holdsKey{}, &c.holds)
-		next(ctx)
-		if ctx.LastTimeoutErrorResponse() != nil { // the handler may yet settle
-			return
-		}
-		ctx.SetUserValue(holdsKey{}, outer)
-		for _, hold := range c.holds.Own {
-			hold.Settle(hold.Cost) // keeps the charge, and frees the hold for reuse
-		}
-		calls.Put(c)
-	}
-}
 
 func holdsOf(ctx *fasthttp.RequestCtx) *adapter.Holds {
 	holds, _ := ctx.UserValue(holdsKey{}).(*adapter.Holds)

@@ -13,11 +13,10 @@ package httplimit
 import (
 	"context"
 	"net/http"
-	"slices"
-	"sync"
 	"time"
 
 	"github.com/weir/weir/server/internal/adapter"
+	"github.com/weir/weir/server/internal/respond"
 	"github.com/weir/weir/server/rules"
 )
 
@@ -25,11 +24,9 @@ import (
 type Option func(*middleware)
 
 type middleware struct {
-	set      *rules.Set
+	adapter.Middleware
 	identify func(*http.Request) rules.Identity
 	deny     func(http.ResponseWriter, *http.Request, rules.Result)
-	settle   []string
-	omitted  adapter.Omitted
 }
 
 // WithIdentity lets the program say who sent a request, once it has verified
@@ -47,13 +44,13 @@ func WithDenial(f func(http.ResponseWriter, *http.Request, rules.Result)) Option
 // WithSettle lets handlers [Settle] the named limits, or with no names all. Only
 // requests charged to one of them pay for carrying the charge in their context.
 func WithSettle(limits ...string) Option {
-	return func(m *middleware) { m.settle = append(m.settle, adapter.Settled(limits)...) }
+	return func(m *middleware) { m.AllowSettle(limits) }
 }
 
 // WithHeaders writes only these of the rate-limit headers, in place of all.
 // A denial has Retry-After regardless.
 func WithHeaders(headers ...rules.Header) Option {
-	return func(m *middleware) { m.omitted = adapter.AllBut(headers) }
+	return func(m *middleware) { m.WriteOnly(headers) }
 }
 
 // PerIP returns middleware that allows each address, or IPv6 /64, rate requests
@@ -70,7 +67,7 @@ func PerIP(rate int64, per time.Duration, opts ...Option) func(http.Handler) htt
 // It waits out a leaky bucket's delay. If the request's context ends first,
 // the answer is 503.
 func New(set *rules.Set, opts ...Option) func(http.Handler) http.Handler {
-	m := &middleware{set: set, deny: deny}
+	m := &middleware{Middleware: adapter.Middleware{Set: set}, deny: deny}
 	for _, opt := range opts {
 		opt(m)
 	}
@@ -79,16 +76,8 @@ func New(set *rules.Set, opts ...Option) func(http.Handler) http.Handler {
 	}
 }
 
-// call is what one request borrows.
-type call struct {
-	verdict rules.Verdict
-	slab    slab
-}
-
-var calls = sync.Pool{New: func() any { return new(call) }}
-
 func (m *middleware) serve(w http.ResponseWriter, r *http.Request, next http.Handler) {
-	req := rules.Request{Method: r.Method, Host: r.Host, Target: r.RequestURI, Header: rules.HeaderMap(r.Header), Hold: m.settle}
+	req := rules.Request{Method: r.Method, Host: r.Host, Target: r.RequestURI, Header: rules.HeaderMap(r.Header)}
 	req.Peer, _ = rules.ParseAddr(r.RemoteAddr)
 	if req.Target == "" && r.URL != nil { // the request was built by hand
 		req.Target = r.URL.RequestURI()
@@ -96,24 +85,45 @@ func (m *middleware) serve(w http.ResponseWriter, r *http.Request, next http.Han
 	if m.identify != nil {
 		req.Identity = m.identify(r)
 	}
-	c := calls.Get().(*call)
-	v := &c.verdict
-	m.set.Decide(&req, v)
-	result := v.Result
-	if len(v.Holds) > 0 {
-		r = r.WithContext(context.WithValue(r.Context(), holdsKey{}, &adapter.Holds{Own: slices.Clone(v.Holds), Outer: holdsOf(r)}))
-	}
-	c.slab.setHeaders(w.Header(), &result, m.omitted)
-	calls.Put(c)
+	adapter.Serve(&m.Middleware, &req, exchange{m, w, r, next})
+}
 
-	switch {
-	case !result.Allowed:
-		m.deny(w, r, result)
-	case result.Delay > 0 && result.Wait(r.Context()) != nil:
-		http.Error(w, "The request ended while it waited for its turn.", http.StatusServiceUnavailable)
-	default:
-		next.ServeHTTP(w, r)
+// exchange is an adapter.Exchange.
+type exchange struct {
+	*middleware
+	w    http.ResponseWriter
+	r    *http.Request
+	next http.Handler
+}
+
+func (x exchange) Describe(r *rules.Result, slab *adapter.Slab) {
+	slab.SetHeaders(x.w.Header(), r, &x.Middleware)
+}
+
+func (x exchange) Deny(r *rules.Result) { x.deny(x.w, x.r, *r) }
+
+func (x exchange) Wait(r *rules.Result) bool {
+	err := r.Wait(x.r.Context())
+	if err != nil {
+		http.Error(x.w, "The request ended while it waited for its turn.", http.StatusServiceUnavailable)
 	}
+	return err == nil
+}
+
+// Proceed is never done with the holds, since a request's context outlives its handler.
+func (x exchange) Proceed(_ *rules.Result, holds *adapter.Holds) (done bool) {
+	if holds != nil {
+		holds.Outer = holdsOf(x.r)
+		x.r = x.r.WithContext(context.WithValue(x.r.Context(), holdsKey{}, holds))
+	}
+	x.next.ServeHTTP(x.w, x.r)
+	return false
+}
+
+func deny(w http.ResponseWriter, _ *http.Request, r rules.Result) {
+	w.Header()["Content-Type"] = []string{"application/json"}
+	w.WriteHeader(http.StatusTooManyRequests)
+	_, _ = w.Write(append(respond.AppendJSON(make([]byte, 0, 256), &r), '\n')) // the client may have gone
 }
 
 type holdsKey struct{}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/engine"
+	"github.com/weir/weir/server/internal/limits"
 	"github.com/weir/weir/server/rules"
 )
 
@@ -51,10 +52,11 @@ func TestEveryVerbHonoursABan(t *testing.T) {
 		t.Fatal(err)
 	}
 	_, reserved, _ := l.Reserve(key, 1)
-	results := make([]rules.Result, 2)
-	l.TakeBatch([]rules.Key{key}, 1, results)
-	_, _ = rules.TakeAll([]rules.Claim{{Limiter: l, Key: key, Cost: 1}}, results[1:], nil)
-	for i, r := range append(results, reserved, l.Take(key, 1), l.Peek(key, 1)) {
+	each := limits.Batch{Claims: []limits.Claim{{Limiter: l, Key: key, Cost: 1}}}
+	all := each
+	each.TakeEach()
+	all.TakeAll()
+	for i, r := range []rules.Result{each.Results[0], all.Results[0], reserved, l.Take(key, 1), l.Peek(key, 1)} {
 		equal(t, strconv.Itoa(i), !r.Allowed && r.Banned && r.RetryAfter == time.Minute, true)
 	}
 	charged, _ := l.Charge(key, 10)
@@ -70,20 +72,20 @@ func TestBansSurviveAFloodAndStayBounded(t *testing.T) {
 	l := f.Limiter("a")
 	key := func(i int) rules.Key { return rules.PlainKey(strconv.AppendInt(nil, int64(i), 10)) }
 	n := 0
-	for ; n < rules.MaxBans+500; n++ {
+	for ; n < limits.MaxBans+500; n++ {
 		l.Take(key(n), 1)
 		if l.Take(key(n), 1).Allowed {
 			t.Fatalf("key %d is not limited", n)
 		}
 	}
-	equal(t, "bans", l.NumBans(), rules.MaxBans)
+	equal(t, "bans", l.NumBans(), limits.MaxBans)
 	equal(t, "the first ban", l.Banned(key(0)), time.Hour)
 	for range 10_000 {
 		if n++; l.Ban(key(n), time.Minute) != nil {
 			t.Fatal("the operator's room is gone")
 		}
 	}
-	equal(t, "past the room", errors.Is(l.Ban(key(-1), time.Minute), rules.ErrTooManyBans), true)
+	equal(t, "past the room", errors.Is(l.Ban(key(-1), time.Minute), limits.ErrTooManyBans), true)
 	f.clock.Advance(time.Hour)
 	l.Take(key(-2), 1)
 	equal(t, "expiry makes room", l.Take(key(-2), 1).Banned, true)
@@ -105,14 +107,13 @@ func TestBansCarryOverARestart(t *testing.T) {
 
 func TestBatchMatchesSingleTakes(t *testing.T) {
 	f := start(t, "limits: {batch: 3/min, single: 3/min}")
-	batch := make([]rules.Key, 150)
-	for i := range batch {
-		batch[i] = rules.PlainKey([]byte{byte(i % 40)})
+	var b limits.Batch
+	for i := range 150 {
+		b.Claims = append(b.Claims, limits.Claim{Limiter: f.Limiter("batch"), Key: rules.PlainKey([]byte{byte(i % 40)}), Cost: 1})
 	}
-	out := make([]rules.Result, len(batch))
-	f.Limiter("batch").TakeBatch(batch, 1, out)
-	for i, key := range batch {
-		equal(t, strconv.Itoa(i), out[i].Decision, f.Limiter("single").Take(key, 1).Decision)
+	b.TakeEach()
+	for i, c := range b.Claims {
+		equal(t, strconv.Itoa(i), b.Results[i].Decision, f.Limiter("single").Take(c.Key, 1).Decision)
 	}
 	equal(t, "counts", f.Limiter("batch").Counts(), rules.Counts{Allowed: 120, Denied: 30})
 }

@@ -1,102 +1,40 @@
 package rules
 
-import (
-	"net/netip"
-	"time"
+import "github.com/weir/weir/server/internal/rulefile"
 
-	"github.com/weir/weir/internal/units"
-	"github.com/weir/weir/server/rules/internal/address"
+// Config is a rules file as Go values, with the fields TrustedProxies,
+// IPv6Prefix, Limits, Clients, Rules, Redis and Nodes. [Load] reads one; [New]
+// checks one that was built by hand just as strictly.
+type Config rulefile.Config
+
+// The parts of a Config. Their fields are those of the file, in Go's spelling.
+type (
+	// Limit is one budget for each key: Rate, Algorithm, Burst, Ban, Shared and MaxKeys.
+	Limit = rulefile.Limit
+	// Clients says who counts as authenticated: Header, Keys, File, IDHeader, TierHeader and Tiers.
+	Clients = rulefile.Clients
+	// Rule charges the requests that meet its Path, Method, Host, Tier and IP to
+	// a Limit, by Key and at a Cost; or they are Exempt. It may have a Name, and be a Shadow.
+	Rule = rulefile.Rule
 )
 
-// Config is a rules file as Go values. [Load] reads one; [New] checks one that
-// was built by hand just as strictly.
-type Config struct {
-	// TrustedProxies lists the addresses and CIDR ranges whose X-Forwarded-For
-	// is believed. "unix" stands for peers on a Unix socket.
-	TrustedProxies []string
-	// IPv6Prefix is how many leading bits of an IPv6 address make one client. 0 means 64.
-	IPv6Prefix int
-	// Limits are the budgets, by name.
-	Limits map[string]Limit
-	// Clients says who counts as authenticated.
-	Clients Clients
-	// Rules tie requests to limits. Every rule that matches applies.
-	Rules []Rule
-	// Redis is the URL of the server that holds the shared limits.
-	Redis string
-	// Nodes is how many nodes share them. 0 means 1.
-	Nodes int
-
-	source source
-}
-
-// Limit is one budget for each key.
-type Limit struct {
-	// Rate is a count and a period, such as "100/min" or "5/15min".
-	Rate string
-	// Algorithm is "token-bucket", "leaky-bucket", "fixed-window", "sliding-log"
-	// or "sliding-counter". Empty means a token bucket, or a fixed window if the
-	// period is an hour or longer and there is no Burst.
-	Algorithm string
-	// Burst is a bucket's capacity. 0 means the rate's count.
-	Burst int64
-	// Ban is how long a key is refused once this limit has denied it.
-	Ban time.Duration
-	// Shared makes one budget of all nodes' limits of this name. See [WithShared].
-	Shared bool
-	// MaxKeys bounds the keys tracked. 0 means the default; see [WithMaxKeys].
-	MaxKeys int
-}
-
-// Clients says who counts as authenticated, and in which tier. Everyone else
-// is in the tier [Anonymous].
-type Clients struct {
-	// Header carries the API key. Empty means X-API-Key.
-	Header string
-	// Keys maps an API key, plain or as "sha256:HEX", to "TIER" or "TIER CLIENT-ID".
-	Keys map[string]string
-	// File names a file of further keys, with lines of "KEY TIER [CLIENT-ID]".
-	File string
-	// IDHeader and TierHeader name the headers in which a trusted proxy vouches
-	// for a client. The proxy must overwrite or remove them on every request.
-	IDHeader, TierHeader string
-	// Tiers declares tiers that no listed key need have: those that come from
-	// an [Identity] or from TierHeader. If it is empty, and either TierHeader is
-	// set or there are no keys, the tiers that the rules name count as declared.
-	Tiers []string
-}
+// Error is a mistake in a configuration: its File, Line, Field, Cause and Fix.
+type Error = rulefile.Error
 
 // Anonymous is the tier of every client that has no other.
-const Anonymous = "anonymous"
+const Anonymous = rulefile.Anonymous
 
-// Rule charges the requests that it matches to a limit, or exempts them. A
-// request matches if it meets one value of each matcher that is not empty.
-type Rule struct {
-	// Name identifies the rule in counts and verdicts. The default describes the rule.
-	Name string
+// Load reads and checks a rules file. A mistake in it is an [*Error].
+func Load(file string) (*Config, error) {
+	c, err := rulefile.Load(file)
+	return (*Config)(c), err
+}
 
-	// Path matches paths. "/api/*" is /api and all below it; "*" elsewhere is any one segment.
-	Path []string
-	// Method matches methods. GET includes HEAD.
-	Method []string
-	// Host matches hosts, whatever the port. "*.example.com" is every subdomain.
-	Host []string
-	// Tier matches the client's tier.
-	Tier []string
-	// IP matches the client's address against addresses and CIDR ranges.
-	IP []string
-
-	// Exempt frees the request from every other rule.
-	Exempt bool
-	// Limit names the limit to charge.
-	Limit string
-	// Key says whose budget is charged: "ip", "client", "global", "path",
-	// "header:NAME", "value:NAME", or several combined. Empty means "client".
-	Key []string
-	// Cost is what a request is charged. 0 means 1.
-	Cost int64
-	// Shadow counts what the rule would refuse, in budgets of its own, and refuses nothing.
-	Shadow bool
+// Parse is [Load] for a file's contents. Errors are reported under name, and a
+// relative clients file is looked for in name's folder.
+func Parse(name string, data []byte) (*Config, error) {
+	c, err := rulefile.Parse(name, data)
+	return (*Config)(c), err
 }
 
 // Default returns the configuration of a daemon without a rules file: a limit
@@ -111,36 +49,7 @@ func Default() *Config {
 	}
 }
 
-// Files returns the files that the configuration comes from: the rules file, if
-// it was loaded from one, and the clients file.
-func (c *Config) Files() []string {
-	var files []string
-	for _, file := range []string{c.source.file, c.Clients.File} {
-		if file != "" {
-			files = append(files, file)
-		}
-	}
-	return files
-}
+// Files returns the rules file, if the configuration was loaded from one, and the clients file.
+func (c *Config) Files() []string { return (*rulefile.Config)(c).Files() }
 
-// ParseRate reads a rate such as "100/min", "5/15m" or "10_000 per day".
-func ParseRate(text string) (count int64, per time.Duration, err error) {
-	count, per, bad := units.Rate(text)
-	if bad != nil {
-		return 0, 0, bad
-	}
-	return count, per, nil
-}
-
-// ParseDuration reads a time above zero, such as "15min", "2 days" or "1h30m".
-func ParseDuration(text string) (time.Duration, error) {
-	d, bad := units.Duration(text)
-	if bad != nil {
-		return 0, bad
-	}
-	return d, nil
-}
-
-// ParseAddr reads an address with or without a port, brackets or a zone. It
-// returns an IPv4-mapped address as IPv4.
-func ParseAddr(text string) (netip.Addr, bool) { return address.Parse(text) }
+func (c *Config) compile() (*rulefile.Plan, error) { return rulefile.Compile((*rulefile.Config)(c)) }

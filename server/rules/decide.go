@@ -1,12 +1,50 @@
 package rules
 
 import (
-	"bytes"
-	"context"
+	"net/netip"
+	"slices"
 
 	"github.com/weir/weir/engine"
-	"github.com/weir/weir/server/rules/internal/keys"
+	"github.com/weir/weir/server/internal/address"
+	"github.com/weir/weir/server/internal/limits"
+	"github.com/weir/weir/server/internal/match"
+	"github.com/weir/weir/server/internal/respond"
 )
+
+type (
+	// Request describes an HTTP request to the rules: its Method, Host, raw
+	// Target, Peer, Header and Identity, and the limits whose charges to Hold.
+	Request = match.Request
+	// HeaderMap gives a Request its headers. An http.Header converts to it.
+	HeaderMap = match.HeaderMap
+	// Identity is what the embedding program has verified about a request: a
+	// Client's id, its Tier, and the Values for keys written as value:NAME. The id
+	// is shown to operators whole, so it must not be the credential.
+	Identity = match.Identity
+	// Result is a limit's engine.Decision, with the Limiter that made it and
+	// whether the key is Banned.
+	Result = limits.Result
+	// Hold is an engine.Hold on a Limiter, which charged a Cost.
+	Hold = limits.Hold
+	// Header is one of the response headers that describe a Result.
+	Header = respond.Header
+)
+
+// The headers, in the order that [Verdict.Headers] counts them.
+const (
+	HeaderLimit      = respond.HeaderLimit      // X-RateLimit-Limit
+	HeaderRemaining  = respond.HeaderRemaining  // X-RateLimit-Remaining
+	HeaderReset      = respond.HeaderReset      // X-RateLimit-Reset
+	HeaderRateLimit  = respond.HeaderRateLimit  // RateLimit
+	HeaderPolicy     = respond.HeaderPolicy     // RateLimit-Policy
+	HeaderRetryAfter = respond.HeaderRetryAfter // Retry-After
+)
+
+// ErrShared refuses what a shared limit cannot do.
+var ErrShared = limits.ErrShared
+
+// ParseAddr reads a Request's Peer, with or without a port, brackets or a zone.
+func ParseAddr(text string) (netip.Addr, bool) { return address.Parse(text) }
 
 // Verdict is the answer to a request. The zero value is ready for [Set.Decide],
 // which allocates nothing when it is given one that has been used before. A
@@ -22,211 +60,72 @@ type Verdict struct {
 	// The next Decide overwrites the slice.
 	Holds []Hold
 
-	match   match
-	charges []charge
-	keyBuf  []byte
-	claims  []Claim
-	each    []Result
-	holds   []engine.Hold
-	joint   joint
+	match match.Match
+	batch limits.Batch
 }
 
-// Hold is a charge to a limit, to be settled at its true cost. On a shared
-// limit it is inert.
-type Hold struct {
-	engine.Hold
-	Limiter *Limiter
-	Cost    int64 // what was charged
+// Headers returns how many headers the response has, for a range loop.
+func (v *Verdict) Headers() Header { return respond.Headers(&v.Result) }
+
+// AppendHeader appends the value of one of those headers.
+func (v *Verdict) AppendHeader(dst []byte, h Header) []byte {
+	return respond.AppendHeader(dst, &v.Result, h)
 }
 
-// charge is one budget's part in a request. The rules that name one limit and
-// yield one key make one charge, at the highest of their costs.
-type charge struct {
-	rule    *rule // the one with that cost
-	key     Key
-	outcome event
-	counted bool // false if the request was denied by others alone
-	newBan  bool
-}
-
-// shadowPart ends a shadow rule's keys, which keeps its budgets apart.
-var shadowPart = keys.Part{Kind: keys.Shadow}
+// AppendJSON appends the response's JSON body.
+func (v *Verdict) AppendJSON(dst []byte) []byte { return respond.AppendJSON(dst, &v.Result) }
 
 // Decide charges the request to the limit of every rule that it meets, or, if
 // any of them denies it, to none. The caller must wait out the verdict's Delay.
 func (s *Set) Decide(req *Request, v *Verdict) {
 	g, m := s.current.Load(), &v.match
-	m.find(g.plan, req, s.behindProxy)
-	if m.strayProxy && !s.warnedProxy.Load() {
-		s.warnOfProxy(m)
+	if g.matcher.Match(req, m); m.StrayProxy && !s.warnedProxy.Load() {
+		s.warnOfProxy(m.Addr)
 	}
 	v.Result = Result{Decision: engine.Decision{Allowed: true}}
-	v.Rule, v.Exempt, v.Holds = "", m.exempt != nil, v.Holds[:0]
+	v.Rule, v.Exempt, v.Holds = "", m.Exempt != nil, v.Holds[:0]
 	switch {
 	case v.Exempt:
-		v.Rule = m.exempt.name
-		g.ruleCounts[m.exempt.index].add(allowed)
-	case len(m.rules) == 1 && !m.rules[0].shadow && len(req.Hold) == 0:
-		r := m.rules[0]
-		v.Rule, v.keyBuf = r.name, m.appendKey(v.keyBuf[:0], g.plan, r, req)
-		g.limiters[r.limit].takeInto(&v.Result, v.keyBuf, r.cost)
-		if s.counting {
-			var c charge
-			c.note(&v.Result)
-			c.count(g.ruleCounts[r.index])
-		}
-	case len(m.rules) > 0:
-		v.gather(g.plan, req)
-		v.enforce(g, req)
-		if v.Allowed {
-			v.observe(g, req)
-		}
-		if s.counting {
-			for i, r := range m.rules {
-				v.charges[m.chargeOf[i]].count(g.ruleCounts[r.index])
-			}
-		}
+		v.Rule = m.Exempt.Name
+		g.ruleCounts[m.Exempt.Index].Add(&limits.Exempted)
+	case len(m.Rules) == 1 && !m.Rules[0].Shadow && len(req.Hold) == 0: // the usual case needs no batch
+		r := m.Rules[0]
+		v.Rule = r.Name
+		g.limits.All[r.Limit].TakeInto(&v.Result, m.Charges[0].Key, r.Cost)
+		g.ruleCounts[r.Index].Add(&v.Result)
+	case len(m.Rules) > 0:
+		v.takeAll(g, req.Hold)
 	}
 }
 
-func (s *Set) warnOfProxy(m *match) {
+func (v *Verdict) takeAll(g *generation, hold []string) {
+	m, b := &v.match, &v.batch
+	b.Claims = b.Claims[:0]
+	for _, c := range m.Charges {
+		l := g.limits.All[c.Rule.Limit]
+		reserve := slices.ContainsFunc(hold, func(name string) bool { return name == "*" || name == l.Name() })
+		b.Claims = append(b.Claims, limits.Claim{Limiter: l, Key: c.Key, Cost: c.Rule.Cost, Reserve: reserve, Shadow: c.Rule.Shadow})
+	}
+	if binding := b.TakeAll(); binding >= 0 {
+		v.Result, v.Rule = b.Results[binding], m.Charges[binding].Rule.Name
+	}
+	for i := range b.Claims {
+		if v.Allowed && b.Claims[i].Reserve {
+			v.Holds = append(v.Holds, b.Holds[i])
+		}
+	}
+	for i, r := range m.Rules {
+		g.ruleCounts[r.Index].Add(&b.Results[m.ChargeOf[i]])
+	}
+}
+
+func (s *Set) warnOfProxy(peer netip.Addr) {
 	if !s.warnedProxy.Swap(true) {
 		proxy := "unix"
-		if m.addr.IsValid() {
-			proxy = m.addr.String()
+		if peer.IsValid() {
+			proxy = peer.String()
 		}
-		s.logger().Warn("X-Forwarded-For came from a peer that is not trusted, so all its clients share one budget; "+
+		s.options.Logger().Warn("X-Forwarded-For came from a peer that is not trusted, so all its clients share one budget; "+
 			"if it is your proxy, add it to trusted_proxies", "peer", proxy)
-	}
-}
-
-// gather turns the rules that were met into charges.
-func (v *Verdict) gather(p *plan, req *Request) {
-	m := &v.match
-	v.charges, v.keyBuf, m.chargeOf = v.charges[:0], v.keyBuf[:0], m.chargeOf[:0]
-	for _, r := range m.rules {
-		// If keyBuf grows, the earlier keys stay valid in its old array.
-		start := len(v.keyBuf)
-		if v.keyBuf = m.appendKey(v.keyBuf, p, r, req); r.shadow {
-			v.keyBuf = shadowPart.Append(v.keyBuf, "")
-		}
-		key, at := v.keyBuf[start:], 0
-		for at < len(v.charges) && (v.charges[at].rule.limit != r.limit || !bytes.Equal(v.charges[at].key, key)) {
-			at++
-		}
-		if at == len(v.charges) {
-			v.charges = append(v.charges, charge{rule: r, key: key})
-		} else if r.cost > v.charges[at].rule.cost {
-			v.charges[at].rule = r
-		}
-		m.chargeOf = append(m.chargeOf, at)
-	}
-}
-
-// enforce makes the charges of the enforcing rules, all or none.
-func (v *Verdict) enforce(g *generation, req *Request) {
-	v.claims = v.claims[:0]
-	for i := range v.charges {
-		if c := &v.charges[i]; !c.rule.shadow {
-			l := g.limiters[c.rule.limit]
-			v.claims = append(v.claims, Claim{l, c.key, c.rule.cost, l.local != nil && req.holds(l)})
-		}
-	}
-	if len(v.claims) == 0 {
-		return
-	}
-	v.each, v.holds = resize(v.each, len(v.claims)), v.holds[:0]
-	if len(req.Hold) > 0 {
-		v.holds = resize(v.holds, len(v.claims))
-	}
-	binding := v.joint.takeAll(v.claims, v.each, v.holds)
-	v.Result = v.each[binding]
-	n := 0
-	for i := range v.charges {
-		c := &v.charges[i]
-		if c.rule.shadow {
-			continue
-		}
-		r := &v.each[n]
-		if v.Allowed || !r.Allowed {
-			c.note(r)
-		}
-		if v.Allowed && req.holds(r.Limiter) {
-			v.Holds = append(v.Holds, Hold{v.holds[n], r.Limiter, c.rule.cost})
-		}
-		if n == binding {
-			v.Rule = c.rule.name
-		}
-		n++
-	}
-}
-
-// observe makes the charges of the shadow rules, each by itself. They follow
-// the verdict because a denied request would not be charged if they enforced.
-func (v *Verdict) observe(g *generation, req *Request) {
-	for i := range v.charges {
-		c := &v.charges[i]
-		if !c.rule.shadow {
-			continue
-		}
-		l, held := g.limiters[c.rule.limit], false
-		var (
-			hold engine.Hold
-			d    engine.Decision
-		)
-		if held = req.holds(l); held && l.local != nil {
-			hold, d = l.local.Reserve(keys.View(c.key), c.rule.cost)
-		} else {
-			d = l.take(c.key, c.rule.cost)
-		}
-		if held {
-			v.Holds = append(v.Holds, Hold{hold, l, c.rule.cost})
-		}
-		if c.counted = true; !d.Allowed {
-			c.outcome = shadowed
-			if l.set.onDenial != nil {
-				l.set.onDenial(l, c.enforcingKey(), true)
-			}
-		}
-		l.counts.add(c.outcome)
-	}
-}
-
-// enforcingKey returns the key that the rule would have if it were not a shadow.
-func (c *charge) enforcingKey() Key {
-	if c.rule.shadow {
-		return c.key[:len(c.key)-len(shadowPart.Append(make([]byte, 0, 8), ""))]
-	}
-	return c.key
-}
-
-func (c *charge) note(r *Result) {
-	if c.counted, c.newBan = true, r.newBan; !r.Allowed {
-		c.outcome = denied
-	}
-}
-
-func (c *charge) count(rule *counters) {
-	if c.counted {
-		rule.add(c.outcome)
-	}
-	if c.newBan {
-		rule.add(banned)
-	}
-}
-
-// Wait waits out the Delay of a leaky bucket, or returns ctx's error. The
-// request keeps its place in the queue either way.
-func (r *Result) Wait(ctx context.Context) error {
-	if r.Delay <= 0 || r.Limiter == nil {
-		return nil
-	}
-	clk, due := r.Limiter.set.clock, make(chan struct{})
-	defer clk.At(clk.NowNano()+int64(r.Delay), func() { close(due) })()
-	select {
-	case <-due:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
 	}
 }

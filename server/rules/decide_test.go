@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/weir/weir/engine"
+	"github.com/weir/weir/internal/view"
+	"github.com/weir/weir/server/internal/respond"
 	"github.com/weir/weir/server/rules"
 )
 
@@ -106,8 +108,8 @@ func TestLeakyBucketDelaysEvenWhenAnotherLimitBinds(t *testing.T) {
 
 func headersOf(r *rules.Result) string {
 	var lines []string
-	for h := range r.Headers() {
-		lines = append(lines, h.String()+": "+string(r.AppendHeader(nil, h)))
+	for h := range respond.Headers(r) {
+		lines = append(lines, h.String()+": "+string(respond.AppendHeader(nil, r, h)))
 	}
 	return strings.Join(lines, "\n")
 }
@@ -121,7 +123,7 @@ X-RateLimit-Remaining: 2
 X-RateLimit-Reset: %d
 RateLimit: "api";r=2;t=30
 RateLimit-Policy: "api";q=2;w=60`, midnight.Unix()+30))
-	equal(t, "allowed", string(r.AppendJSON(nil)), `{"allowed":true,"capacity":5,"remaining":4,"retryAfterMs":0,"resetAfterMs":30000,"delayMs":0}`)
+	equal(t, "allowed", string(respond.AppendJSON(nil, &r)), `{"allowed":true,"capacity":5,"remaining":4,"retryAfterMs":0,"resetAfterMs":30000,"delayMs":0}`)
 
 	l.Take(key, 4)
 	f.clock.Advance(500 * time.Millisecond)
@@ -132,20 +134,20 @@ X-RateLimit-Reset: %d
 RateLimit: "api";r=0;t=30
 RateLimit-Policy: "api";q=2;w=60
 Retry-After: 30`, midnight.Unix()+150))
-	equal(t, "denied", string(r.AppendJSON(nil)), `{"allowed":false,"capacity":5,"remaining":0,"retryAfterMs":29500,"resetAfterMs":149500,"delayMs":0,`+
+	equal(t, "denied", string(respond.AppendJSON(nil, &r)), `{"allowed":false,"capacity":5,"remaining":0,"retryAfterMs":29500,"resetAfterMs":149500,"delayMs":0,`+
 		`"error":"Too Many Requests","message":"Rate limit api (2/min) exceeded. Retry in 30 s.","retryAfter":30,"limit":"api"}`)
 
 	for wait, want := range map[time.Duration]string{1: "1", 200 * time.Millisecond: "1", 1500 * time.Millisecond: "2", 2 * time.Second: "2"} {
 		r.RetryAfter = wait
-		equal(t, wait.String(), string(r.AppendHeader(nil, rules.HeaderRetryAfter)), want)
+		equal(t, wait.String(), string(respond.AppendHeader(nil, &r, rules.HeaderRetryAfter)), want)
 	}
 	r = l.Take(key, 6)
 	equal(t, "never: wait", r.RetryAfter, engine.Never)
-	equal(t, "never: headers", r.Headers(), rules.HeaderRetryAfter)
-	equal(t, "never: valid JSON", json.Valid(r.AppendJSON(nil)), true)
+	equal(t, "never: headers", respond.Headers(&r), rules.HeaderRetryAfter)
+	equal(t, "never: valid JSON", json.Valid(respond.AppendJSON(nil, &r)), true)
 
 	r = f.Limiter("fast").Take(key, 1)
-	equal(t, "a window under a second", string(r.AppendHeader(nil, rules.HeaderPolicy)), `"fast";q=1`)
+	equal(t, "a window under a second", string(respond.AppendHeader(nil, &r, rules.HeaderPolicy)), `"fast";q=1`)
 }
 
 func TestWindowResetIsItsEndThoughTheClockMoves(t *testing.T) {
@@ -186,6 +188,6 @@ func TestDecideAllocatesNothing(t *testing.T) {
 			equal(t, req.Target+": allowed", v.Allowed, allowed)
 		}
 		name := []byte("free")
-		equal(t, "named limit", testing.AllocsPerRun(200, func() { f.LimiterBytes(name).Take(rules.PlainKey(name), 1) }), 0)
+		equal(t, "named limit", testing.AllocsPerRun(200, func() { f.Limiter(view.String(name)).Take(rules.PlainKey(name), 1) }), 0)
 	}
 }

@@ -14,8 +14,8 @@
 // Most programs then pass the [Set] to httplimit.New or fastlimit.New. The rest
 // of the package is for other adapters and for operators:
 //
-//   - [Set.Decide] gives the [Verdict] on a [Request], and its [Result] formats
-//     the response's headers and JSON.
+//   - [Set.Decide] gives the [Verdict] on a [Request], which formats the
+//     response's headers and JSON.
 //   - [Set.Limiter] finds a limit by name, to take from, inspect, reset or ban a [Key].
 //   - [Set.Reload] changes the rules under traffic, and keeps usage and bans.
 //   - [Config.Check] and [Config.Explain] say what a configuration would do.

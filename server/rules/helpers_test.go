@@ -111,7 +111,7 @@ func (f *fixture) reload(text string) {
 
 func (f *fixture) key(limit, text string) rules.Key {
 	f.t.Helper()
-	found, err := f.Limiter(limit).Resolve(text)
+	found, err := f.Resolve(f.Limiter(limit), text)
 	if err != nil || len(found) != 1 {
 		f.t.Fatalf("Resolve(%q) = %v, %v; want one key", text, found, err)
 	}

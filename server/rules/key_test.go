@@ -73,7 +73,7 @@ func TestOperatorsReachTheKeysOfRules(t *testing.T) {
 	} {
 		f := start(t, everyKind)
 		f.expect("AD", c.request, c.header)
-		found, err := f.Limiter("a").Resolve(c.text)
+		found, err := f.Resolve(f.Limiter("a"), c.text)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -85,7 +85,8 @@ func TestOperatorsReachTheKeysOfRules(t *testing.T) {
 		equal(t, c.text, f.decide(c.request, c.header).Allowed, true)
 	}
 	for _, text := range []string{"ip=10.0.0.0/8", "ip=nonsense", "path=x", rules.PlainKey([]byte("user:42")).String()} {
-		if found, err := start(t, everyKind).Limiter("a").Resolve(text); err == nil {
+		f := start(t, everyKind)
+		if found, err := f.Resolve(f.Limiter("a"), text); err == nil {
 			t.Errorf("%s: got %v, want an error", text, found)
 		}
 	}
@@ -96,7 +97,7 @@ func TestDisplayHidesSecretsAndEscapesText(t *testing.T) {
 	for _, text := range []string{"global", "ip=203.0.113.7", "ip=2001:db8::/64", "client=acme path=/a", `client="a\n\x1b[2J"`, "key=203.0.113.7"} {
 		equal(t, "display", f.key("a", text).String(), text)
 	}
-	if found, _ := f.Limiter("a").Resolve("sk_not_listed"); strings.Contains(fmt.Sprint(found), "sk_not_listed") {
+	if found, _ := f.Resolve(f.Limiter("a"), "sk_not_listed"); strings.Contains(fmt.Sprint(found), "sk_not_listed") {
 		t.Errorf("bare text is shown whole: %v", found)
 	}
 	for _, secret := range []string{"zq", "k-free-1", "sk_live_0123456789", "\x1b[2J\r\nforged line", strings.Repeat("token", 100)} {

@@ -256,3 +256,15 @@ func TestSharingWithoutNodesAssumesOne(t *testing.T) {
 func TestMethodsOfCachesAreNoSlips(t *testing.T) {
 	check(t, "limits: {a: 1/s}\nrules: [{limit: a, method: [PURGE, ban, TRACK]}]")
 }
+
+func TestALoadReadsTheClientsFileOnceAndAReloadAgain(t *testing.T) {
+	dir := t.TempDir()
+	write(t, dir, "clients", "first paid acme\n")
+	config, err := rules.Load(write(t, dir, "rules.yaml", "limits: {a: 1/s}\nclients: {file: clients}\nrules: [{tier: paid, limit: a}]"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	write(t, dir, "clients", "second paid acme\n")
+	equal(t, "as loaded", explain(t, config, request("/", "X-API-Key: first")).Client, "acme")
+	equal(t, "when used again", explain(t, config, request("/", "X-API-Key: first")).Client, "")
+}

@@ -16,7 +16,7 @@ import (
 
 	"github.com/weir/weir/clock"
 	"github.com/weir/weir/engine"
-	"github.com/weir/weir/server/internal/testproc"
+	"github.com/weir/weir/internal/testproc"
 )
 
 func TestMain(m *testing.M) { testproc.Main(m) }

@@ -12,12 +12,12 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/weir/weir/engine"
 	"github.com/weir/weir/engine/fleet"
+	"github.com/weir/weir/server/internal/limits"
 	"github.com/weir/weir/server/rules"
 )
 
-// WithClient keeps shared limits on the given client, in place of the rules' Redis URL. The
+// WithClient keeps shared limits on the given client, in fleetID of the rules' Redis URL. The
 // client stays the caller's, to close after the Set.
 func WithClient(client redis.UniversalClient, opts ...fleet.Option) rules.Option {
 	return option(opts, func(string) (redis.UniversalClient, func() error, error) {
@@ -44,7 +44,7 @@ func Dial(opts ...fleet.Option) rules.Option {
 
 // Stats returns the figures of a shared limit; ok is false for a local one.
 func Stats(l *rules.Limiter) (stats fleet.Stats, ok bool) {
-	shared, ok := l.Shared().(*limit)
+	shared, ok := l.Store().(*store)
 	if !ok {
 		return stats, false
 	}
@@ -55,21 +55,21 @@ func Stats(l *rules.Limiter) (stats fleet.Stats, ok bool) {
 type connector func(address string) (client redis.UniversalClient, release func() error, err error)
 
 func option(opts []fleet.Option, connect connector) rules.Option {
-	p := &pool{opts: opts, connect: connect, links: map[place]*link{}}
-	return rules.WithShared(p.newLimit)
+	p := &pool{opts: opts, connect: connect, links: map[fleetID]*link{}}
+	return rules.WithShared(p.open)
 }
 
-// A pool gives all the limits of one place a single node, for as long as any is open. During a
-// reload that changes the place there are two.
+// A pool gives all the limits of one fleet a single node, for as long as any is open. During a
+// reload that changes the address or the number of nodes there are two.
 type pool struct {
 	opts    []fleet.Option
 	connect connector
 
 	mu    sync.Mutex
-	links map[place]*link
+	links map[fleetID]*link
 }
 
-type place struct {
+type fleetID struct {
 	address string
 	nodes   int
 }
@@ -80,8 +80,8 @@ type link struct {
 	users   int
 }
 
-func (p *pool) newLimit(spec rules.SharedSpec) (rules.Shared, error) {
-	at := place{spec.Redis, spec.Nodes}
+func (p *pool) open(spec limits.Spec) (limits.Store, error) {
+	at := fleetID{spec.Redis, spec.Nodes}
 	node, err := p.enter(at)
 	if err != nil {
 		return nil, err
@@ -90,10 +90,10 @@ func (p *pool) newLimit(spec rules.SharedSpec) (rules.Shared, error) {
 	if err != nil {
 		return nil, errors.Join(err, p.leave(at))
 	}
-	return &limit{limiter, sync.OnceValue(func() error { return p.leave(at) })}, nil
+	return &store{limiter, sync.OnceValue(func() error { return p.leave(at) })}, nil
 }
 
-func (p *pool) enter(at place) (*fleet.Node, error) {
+func (p *pool) enter(at fleetID) (*fleet.Node, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.links[at] == nil {
@@ -111,7 +111,7 @@ func (p *pool) enter(at place) (*fleet.Node, error) {
 	return p.links[at].node, nil
 }
 
-func (p *pool) leave(at place) error {
+func (p *pool) leave(at fleetID) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	k := p.links[at]
@@ -121,23 +121,3 @@ func (p *pool) leave(at place) error {
 	delete(p.links, at)
 	return errors.Join(k.node.Close(), k.release())
 }
-
-// limit is a fleet.Limiter as a rules.Shared.
-type limit struct {
-	*fleet.Limiter
-	leave func() error
-}
-
-func (l *limit) Take(key string, cost int64) (engine.Decision, rules.Refunder) {
-	hold, d := l.TakeRefundable(key, cost)
-	if !d.Allowed {
-		return d, nil
-	}
-	return d, refunder{hold}
-}
-
-type refunder struct{ engine.Hold }
-
-func (r refunder) Refund(int64) { r.Settle(0) }
-
-func (l *limit) Close() error { return errors.Join(l.Limiter.Close(), l.leave()) }

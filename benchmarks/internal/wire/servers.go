@@ -49,7 +49,7 @@ func (l *Lab) Weir(rules string, unix bool) (*Server, error) {
 
 // Empty starts a fasthttp server whose handler does nothing.
 func (l *Lab) Empty() (*Server, error) {
-	program, err := l.build("benchmarks/internal/wire/emptyserver")
+	program, err := l.build("server/internal/front/httpd/emptyserver")
 	if err != nil {
 		return nil, err
 	}

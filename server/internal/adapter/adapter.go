@@ -2,7 +2,6 @@
 package adapter
 
 import (
-	"errors"
 	"fmt"
 	"net/textproto"
 	"time"
@@ -35,54 +34,27 @@ var HeaderNames = func() (names [rules.HeaderRetryAfter + 1]string) {
 	return names
 }()
 
-// Omitted is a set of headers to leave out. The zero value omits none.
-type Omitted uint8
+// Middleware is the settings that every adapter has.
+type Middleware struct {
+	Set     *rules.Set
+	settle  []string // as rules.Request.Hold
+	omitted uint8    // a bit for each header
+}
 
-// AllBut omits every header but those given and Retry-After.
-func AllBut(headers []rules.Header) Omitted {
-	omitted := ^Omitted(1 << rules.HeaderRetryAfter)
+// AllowSettle lets handlers settle the named limits, or with no names all.
+func (m *Middleware) AllowSettle(limits []string) {
+	if m.settle = append(m.settle, limits...); len(limits) == 0 {
+		m.settle = append(m.settle, "*")
+	}
+}
+
+// WriteOnly omits every header but those given and Retry-After.
+func (m *Middleware) WriteOnly(headers []rules.Header) {
+	m.omitted = ^uint8(1 << rules.HeaderRetryAfter)
 	for _, h := range headers {
-		omitted &^= 1 << h
+		m.omitted &^= 1 << h
 	}
-	return omitted
 }
 
-// Has reports whether h is left out.
-func (o Omitted) Has(h rules.Header) bool { return o&(1<<h) != 0 }
-
-// Settled returns the value of rules.Request.Hold for WithSettle's arguments.
-func Settled(limits []string) []string {
-	if len(limits) == 0 {
-		return []string{"*"}
-	}
-	return limits
-}
-
-// ErrNotHeld is Settle's error when there is no charge to settle.
-var ErrNotHeld = errors.New("the request has no open charge to this limit: the middleware lacks the option WithSettle for it, no rule charged it, or it is settled already")
-
-// Holds are a request's open charges in one middleware, and in those around it.
-type Holds struct {
-	Own   []rules.Hold
-	Outer *Holds
-}
-
-// Settle gives the true cost of every charge to the limit. h may be nil.
-func (h *Holds) Settle(limit string, cost int64) error {
-	if cost < 0 {
-		return fmt.Errorf("the cost %d is negative; 0 refunds the whole charge", cost)
-	}
-	err := ErrNotHeld
-	for ; h != nil; h = h.Outer {
-		for _, hold := range h.Own {
-			switch {
-			case hold.Limiter.Name() != limit:
-			case hold.Limiter.Shared() != nil:
-				return rules.ErrShared
-			case hold.Settle(cost):
-				err = nil
-			}
-		}
-	}
-	return err
-}
+// Writes reports whether responses have the header.
+func (m *Middleware) Writes(h rules.Header) bool { return m.omitted&(1<<h) == 0 }

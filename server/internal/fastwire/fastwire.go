@@ -6,37 +6,34 @@ import (
 	"net"
 	"net/netip"
 	"strings"
-	"unsafe"
 
 	"github.com/valyala/fasthttp"
 
-	"github.com/weir/weir/server/rules"
+	"github.com/weir/weir/internal/view"
+	"github.com/weir/weir/server/internal/address"
+	"github.com/weir/weir/server/internal/limits"
+	"github.com/weir/weir/server/internal/match"
+	"github.com/weir/weir/server/internal/respond"
 )
-
-// String returns a view of b, which is valid for as long as b is unchanged.
-func String(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
-
-// Bytes returns a view of s, which must not be written to.
-func Bytes(s string) []byte { return unsafe.Slice(unsafe.StringData(s), len(s)) }
 
 type headerSource fasthttp.RequestHeader
 
 // Header gives the rules a request's headers.
-func Header(h *fasthttp.RequestHeader) rules.HeaderSource { return (*headerSource)(h) }
+func Header(h *fasthttp.RequestHeader) match.HeaderSource { return (*headerSource)(h) }
 
 func (h *headerSource) Lines(scratch []string, name string) []string {
 	header := (*fasthttp.RequestHeader)(h)
 	if !header.NormalizingDisabled() && len(header.PeekTrailerKeys()) == 0 {
 		for _, line := range header.PeekAll(name) {
-			scratch = append(scratch, String(line))
+			scratch = append(scratch, view.String(line))
 		}
 		return scratch
 	}
 	// PeekAll would miss other spellings of the name, and would take in trailers,
 	// which a client can send past a proxy that cleans its headers.
 	for key, line := range header.All() {
-		if strings.EqualFold(String(key), name) {
-			scratch = append(scratch, String(line))
+		if strings.EqualFold(view.String(key), name) {
+			scratch = append(scratch, view.String(line))
 		}
 	}
 	return scratch
@@ -48,22 +45,22 @@ func Peer(ctx *fasthttp.RequestCtx) netip.Addr {
 		addr, _ := netip.AddrFromSlice(tcp.IP)
 		return addr.Unmap()
 	}
-	addr, _ := rules.ParseAddr(ctx.RemoteAddr().String())
+	addr, _ := address.Parse(ctx.RemoteAddr().String())
 	return addr
 }
 
 // SetHeaders sets all of the result's headers, in their usual spelling.
-func SetHeaders(header *fasthttp.ResponseHeader, r *rules.Result) {
+func SetHeaders(header *fasthttp.ResponseHeader, r *limits.Result) {
 	var buf [128]byte
-	for h := range r.Headers() {
-		header.SetCanonical(Bytes(h.String()), r.AppendHeader(buf[:0], h))
+	for h := range respond.Headers(r) {
+		header.SetCanonical(view.Bytes(h.String()), respond.AppendHeader(buf[:0], r, h))
 	}
 }
 
 // Deny answers 429 with the result's JSON. It sets none of the result's headers.
-func Deny(ctx *fasthttp.RequestCtx, r *rules.Result) {
+func Deny(ctx *fasthttp.RequestCtx, r *limits.Result) {
 	var buf [512]byte
 	ctx.SetStatusCode(fasthttp.StatusTooManyRequests)
 	ctx.SetContentType("application/json")
-	ctx.SetBody(append(r.AppendJSON(buf[:0]), '\n'))
+	ctx.SetBody(append(respond.AppendJSON(buf[:0], r), '\n'))
 }

@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"testing"
 
-	"github.com/weir/weir/server/internal/testproc"
+	"github.com/weir/weir/internal/testproc"
 )
 
 func TestIntegrationKeyFlood(t *testing.T) {

@@ -17,7 +17,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/weir/weir/server/internal/testproc"
+	"github.com/weir/weir/internal/testproc"
 )
 
 func TestMain(m *testing.M) { testproc.Main(m) }

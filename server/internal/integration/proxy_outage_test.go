@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weir/weir/server/internal/testproc"
+	"github.com/weir/weir/internal/testproc"
 )
 
 func (r *rig) testDaemonDown(t *testing.T) {

@@ -17,8 +17,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weir/weir/internal/testproc"
 	"github.com/weir/weir/server/admin"
-	"github.com/weir/weir/server/internal/testproc"
 )
 
 const balancerIP = "127.0.0.2"

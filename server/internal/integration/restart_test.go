@@ -16,7 +16,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weir/weir/server/internal/testproc"
+	"github.com/weir/weir/internal/testproc"
 )
 
 func TestIntegrationSIGTERM(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weir/weir/server/internal/testproc"
+	"github.com/weir/weir/internal/testproc"
 )
 
 const (

@@ -11,8 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weir/weir/internal/testproc"
 	"github.com/weir/weir/server/admin"
-	"github.com/weir/weir/server/internal/testproc"
 )
 
 var soakFor = flag.Duration("soak", 5*time.Minute, "how long TestSoak keeps up its load")

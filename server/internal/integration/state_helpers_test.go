@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weir/weir/internal/testproc"
 	"github.com/weir/weir/server/admin"
-	"github.com/weir/weir/server/internal/testproc"
 )
 
 // Nothing in these limits comes back during a test, so tally counts exactly.

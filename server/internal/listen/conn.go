@@ -33,16 +33,16 @@ type Conn struct {
 	owner          *Bounded
 	linger, closed atomic.Bool
 
-	phase  phase
-	since  time.Time // when a deadline first passed in this phase, or zero
-	dozing bool      // the deadline is further off than a tick
+	phase       phase
+	since       time.Time // when a deadline first passed in this phase, or zero
+	farDeadline bool      // the deadline is further off than a tick
 }
 
 // Linger makes Close discard the rest of the request first. Closing with input
 // unread resets the connection, and the client would lose the answer.
 func (c *Conn) Linger() { c.linger.Store(true) }
 
-// Close frees the connection's place.
+// Close stops counting the connection.
 func (c *Conn) Close() error {
 	if !c.closed.Swap(true) {
 		defer c.owner.open.Add(-1)

@@ -7,37 +7,16 @@ import (
 	"io/fs"
 	"net"
 	"os"
-	"strings"
 	"time"
+
+	"github.com/weir/weir/internal/endpoint"
 )
 
-// Split returns the network and address that HOST:PORT or unix:PATH stands for.
-func Split(addr string) (network, address string) {
-	if path, ok := strings.CutPrefix(addr, "unix:"); ok {
-		return "unix", path
-	}
-	return "tcp", addr
-}
-
-// Format is the inverse of Split.
-func Format(addr net.Addr) string {
-	if addr.Network() == "unix" {
-		return "unix:" + addr.String()
-	}
-	return addr.String()
-}
-
-// Open listens on HOST:PORT, or on unix:PATH with the given permissions.
-func Open(addr string, mode fs.FileMode) (net.Listener, error) {
-	network, address := Split(addr)
-	if network == "tcp" {
-		if _, _, err := net.SplitHostPort(address); err != nil {
-			return nil, fmt.Errorf("cannot listen on %q: write HOST:PORT or unix:PATH", addr)
-		}
-		return net.Listen(network, address)
-	}
-	if address == "" || address[0] == '@' {
-		return nil, fmt.Errorf("cannot listen on %q: a Unix socket needs a path, whose permissions guard it", addr)
+// Open listens at an endpoint. A Unix socket gets the given permissions.
+func Open(at endpoint.Endpoint, mode fs.FileMode) (net.Listener, error) {
+	address := at.Address
+	if at.Network == "tcp" {
+		return net.Listen(at.Network, address)
 	}
 	if err := removeStale(address); err != nil {
 		return nil, err

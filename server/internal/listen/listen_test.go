@@ -4,19 +4,30 @@ package listen
 
 import (
 	"io"
+	"io/fs"
 	"net"
 	"os"
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/weir/weir/internal/endpoint"
 )
+
+func open(addr string, mode fs.FileMode) (net.Listener, error) {
+	at, err := endpoint.Parse(addr)
+	if err != nil {
+		return nil, err
+	}
+	return Open(at, mode)
+}
 
 func TestUnixSockets(t *testing.T) {
 	t.Chdir(t.TempDir())
 	if err := os.WriteFile("notes", []byte("keep"), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	live, err := Open("unix:s", 0o660)
+	live, err := open("unix:s", 0o660)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -26,7 +37,7 @@ func TestUnixSockets(t *testing.T) {
 	for addr, want := range map[string]string{
 		"unix:notes": "not a socket", "unix:s": "another process", "unix:@s": "needs a path", "unix:": "needs a path", "8080": "HOST:PORT",
 	} {
-		if _, err := Open(addr, 0o660); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := open(addr, 0o660); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: %v, want %q", addr, err, want)
 		}
 	}
@@ -35,7 +46,7 @@ func TestUnixSockets(t *testing.T) {
 	}
 	live.(*net.UnixListener).SetUnlinkOnClose(false)
 	live.Close()
-	again, err := Open("unix:s", 0o600)
+	again, err := open("unix:s", 0o600)
 	if err != nil {
 		t.Fatalf("over a stale socket: %v", err)
 	}
@@ -56,7 +67,7 @@ func (l *failsOnce) Accept() (net.Conn, error) {
 }
 
 func TestBoundedOutlivesAFailedAcceptAndRefusesPastMax(t *testing.T) {
-	ln, err := Open("127.0.0.1:0", 0)
+	ln, err := open("127.0.0.1:0", 0)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -20,7 +20,7 @@ import (
 	"github.com/puzpuzpuz/xsync/v3"
 
 	"github.com/weir/weir/clock"
-	"github.com/weir/weir/engine"
+	"github.com/weir/weir/server/internal/limits"
 )
 
 // Outcome is what settling an id did.
@@ -39,11 +39,11 @@ type ticket struct {
 	Expiry int64 // Unix ns
 }
 
-type entry struct {
-	limiter  *engine.Limiter
-	hold     engine.Hold
-	estimate int64
-}
+// ID names a reservation to its client.
+type ID [aes.BlockSize]byte
+
+// Append appends the ID in hexadecimal, as Settle takes it.
+func (id ID) Append(dst []byte) []byte { return hex.AppendEncode(dst, id[:]) }
 
 // span is the serials (After, Last] that one run issued; all expire by Until.
 type span struct {
@@ -59,8 +59,8 @@ type Registry struct {
 	secret [16]byte
 	block  cipher.Block
 
-	open    *xsync.MapOf[ticket, entry]
-	places  atomic.Int64 // entries in open, and places claimed for more
+	open    *xsync.MapOf[ticket, limits.Hold]
+	used    atomic.Int64 // holds in open, and room allotted for more
 	swept   atomic.Int64 // when a full registry was last swept
 	first   uint64       // this run's serials start after it
 	last    atomic.Uint64
@@ -69,7 +69,7 @@ type Registry struct {
 
 // New returns a registry for at most limit holds that live at most maxTTL.
 func New(c clock.Clock, limit int, maxTTL time.Duration) *Registry {
-	r := &Registry{clock: c, max: int64(limit), maxTTL: maxTTL, open: xsync.NewMapOf[ticket, entry]()}
+	r := &Registry{clock: c, max: int64(limit), maxTTL: maxTTL, open: xsync.NewMapOf[ticket, limits.Hold]()}
 	var seed [24]byte
 	rand.Read(seed[:])
 	r.setSecret([16]byte(seed[:]))
@@ -86,12 +86,12 @@ func (r *Registry) setSecret(secret [16]byte) {
 }
 
 // Len returns the number of outstanding holds.
-func (r *Registry) Len() int64 { return r.places.Load() }
+func (r *Registry) Len() int64 { return r.used.Load() }
 
-// Claim sets n places aside, before anything is charged, and reports whether
-// there was room. Each must be filled by Add or given back by Release.
-func (r *Registry) Claim(n int) bool {
-	if r.tryClaim(n) {
+// Allot sets aside room for n holds, before anything is charged, and reports
+// whether there was enough. Each must be filled by Add or given back by Release.
+func (r *Registry) Allot(n int) bool {
+	if r.tryAllot(n) {
 		return true
 	}
 	now, swept := r.clock.NowNano(), r.swept.Load()
@@ -99,33 +99,32 @@ func (r *Registry) Claim(n int) bool {
 		return false
 	}
 	r.Sweep()
-	return r.tryClaim(n)
+	return r.tryAllot(n)
 }
 
-func (r *Registry) tryClaim(n int) bool {
+func (r *Registry) tryAllot(n int) bool {
 	for {
-		used := r.places.Load()
+		used := r.used.Load()
 		if used+int64(n) > r.max {
 			return false
 		}
-		if r.places.CompareAndSwap(used, used+int64(n)) {
+		if r.used.CompareAndSwap(used, used+int64(n)) {
 			return true
 		}
 	}
 }
 
-// Release gives back n claimed places.
-func (r *Registry) Release(n int) { r.places.Add(-int64(n)) }
+// Release gives back the room allotted for n holds.
+func (r *Registry) Release(n int) { r.used.Add(-int64(n)) }
 
-// Add fills a claimed place with a hold on lim, and appends its id to dst.
-func (r *Registry) Add(dst []byte, lim *engine.Limiter, hold engine.Hold, estimate int64, ttl time.Duration) []byte {
+// Add keeps a hold in room that was allotted.
+func (r *Registry) Add(hold limits.Hold, ttl time.Duration) (id ID) {
 	t := ticket{r.last.Add(1), r.clock.NowNano() + int64(ttl)}
-	r.open.Store(t, entry{lim, hold, estimate})
-	var id [aes.BlockSize]byte
+	r.open.Store(t, hold)
 	binary.LittleEndian.PutUint64(id[:], t.Serial)
 	binary.LittleEndian.PutUint64(id[8:], uint64(t.Expiry))
 	r.block.Encrypt(id[:], id[:])
-	return hex.AppendEncode(dst, id[:])
+	return id
 }
 
 // Settle settles the hold behind id at its true total cost.
@@ -140,7 +139,7 @@ func (r *Registry) Settle(id string, actual int64) Outcome {
 		return Unknown
 	}
 	if e, ok := r.remove(t); ok {
-		e.hold.Settle(actual)
+		e.Settle(actual)
 		return Settled
 	}
 	issued := func(s span) bool { return s.After < t.Serial && t.Serial <= s.Last && t.Expiry <= s.Until }
@@ -154,7 +153,7 @@ func (r *Registry) current() span {
 	return span{r.first, r.last.Load(), r.clock.NowNano() + int64(r.maxTTL)}
 }
 
-func (r *Registry) remove(t ticket) (entry, bool) {
+func (r *Registry) remove(t ticket) (limits.Hold, bool) {
 	e, ok := r.open.LoadAndDelete(t)
 	if ok {
 		r.Release(1)
@@ -165,10 +164,10 @@ func (r *Registry) remove(t ticket) (entry, bool) {
 // Sweep drops expired holds, which keep their charge.
 func (r *Registry) Sweep() {
 	now := r.clock.NowNano()
-	r.open.Range(func(t ticket, _ entry) bool {
+	r.open.Range(func(t ticket, _ limits.Hold) bool {
 		if t.Expiry <= now {
 			if e, ok := r.remove(t); ok {
-				e.hold.Settle(e.estimate)
+				e.Keep()
 			}
 		}
 		return true

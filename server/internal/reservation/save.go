@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/weir/weir/engine"
+	"github.com/weir/weir/server/internal/limits"
 )
 
 // A saved registry is a gob stream: a header, then pages until an empty one.
@@ -25,11 +26,15 @@ type (
 
 const pageSize = 1024
 
-// Saver returns a function that writes the holds on the named limiters. Call
+// Saver returns a function that writes the holds on the given limiters. Call
 // Saver before saving those limiters, and the function after: it then writes
 // only holds whose charge is in the saved usage and whose refund is not, so
 // that settling after a crash cannot mint.
-func (r *Registry) Saver(names map[*engine.Limiter]string) func(io.Writer) error {
+func (r *Registry) Saver(limiters []*limits.Limiter) func(io.Writer) error {
+	names := map[*engine.Limiter]string{}
+	for _, l := range limiters {
+		names[l.Engine()] = l.Name()
+	}
 	run, now := r.current(), r.clock.NowNano()
 	issued := slices.DeleteFunc(append(slices.Clone(r.earlier), run), func(s span) bool {
 		return s.Until <= now || s.After == s.Last
@@ -44,14 +49,14 @@ func (r *Registry) Saver(names map[*engine.Limiter]string) func(io.Writer) error
 			}
 			page = page[:0]
 		}
-		r.open.Range(func(t ticket, e entry) bool {
-			name, live := names[e.limiter]
+		r.open.Range(func(t ticket, e limits.Hold) bool {
+			name, live := names[e.Limiter.Engine()]
 			if !live || t.Expiry <= now || run.Last < t.Serial && t.Serial <= r.last.Load() {
 				return true
 			}
 			var hold []byte
-			hold, err = e.hold.MarshalBinary()
-			page = append(page, record{t, name, hold, e.estimate})
+			hold, err = e.MarshalBinary()
+			page = append(page, record{t, name, hold, e.Cost})
 			if len(page) == pageSize {
 				flush()
 			}
@@ -68,7 +73,7 @@ func (r *Registry) Saver(names map[*engine.Limiter]string) func(io.Writer) error
 // Restore reads saved holds into a new registry, once their limiters have been
 // restored. It skips those that have expired or whose limiter is not given.
 // After an error the registry must be discarded.
-func (r *Registry) Restore(in io.Reader, limiters map[string]*engine.Limiter) error {
+func (r *Registry) Restore(in io.Reader, limiters map[string]*limits.Limiter) error {
 	dec := gob.NewDecoder(in)
 	var h header
 	if err := dec.Decode(&h); err != nil {
@@ -87,12 +92,12 @@ func (r *Registry) Restore(in io.Reader, limiters map[string]*engine.Limiter) er
 			if lim == nil || rec.Ticket.Expiry <= now {
 				continue
 			}
-			hold, err := lim.RestoreHold(rec.Hold)
+			hold, err := lim.Engine().RestoreHold(rec.Hold)
 			if err != nil {
 				return err
 			}
-			if _, dup := r.open.LoadOrStore(rec.Ticket, entry{lim, hold, rec.Estimate}); !dup {
-				r.places.Add(1)
+			if _, dup := r.open.LoadOrStore(rec.Ticket, limits.Hold{Hold: hold, Limiter: lim, Cost: rec.Estimate}); !dup {
+				r.used.Add(1)
 			}
 		}
 	}

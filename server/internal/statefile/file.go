@@ -1,9 +1,11 @@
+// Package statefile keeps an archive on disk: private, locked and replaced atomically.
 package statefile
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -11,6 +13,8 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+
+	"github.com/weir/weir/server/internal/archive"
 )
 
 // ErrInUse reports that another process holds the file.
@@ -38,6 +42,21 @@ func At(path string) (*File, error) {
 		return nil, fmt.Errorf("%s exists and is not a state file: name another file, or move this one away", path)
 	}
 	return &File{path: path, lock: flock.New(path + lockSuffix)}, nil
+}
+
+// foreign reports whether path is some other file, named by mistake: it does not
+// begin as a state file does, and no daemon has left its lock beside it.
+func foreign(path string) bool {
+	if lock, err := os.Stat(path + lockSuffix); err == nil && lock.Size() == 0 {
+		return false
+	}
+	f, err := os.Open(path)
+	if err != nil {
+		return false // Read reports it
+	}
+	defer f.Close()
+	head, _ := io.ReadAll(io.LimitReader(f, int64(len(archive.Magic))))
+	return string(head) != archive.Magic[:len(head)]
 }
 
 // Path returns where the file is.
@@ -69,7 +88,7 @@ func (f *File) Lock(patience time.Duration) error {
 func (f *File) Close() error { return f.lock.Close() }
 
 // Read returns the file's sections, or none if it does not exist.
-func (f *File) Read() ([]Section, error) {
+func (f *File) Read() ([]archive.Section, error) {
 	data, err := os.ReadFile(f.path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
@@ -77,7 +96,7 @@ func (f *File) Read() ([]Section, error) {
 	if err != nil {
 		return nil, err
 	}
-	return Decode(data)
+	return archive.Decode(data)
 }
 
 // SetAside renames the file to a name that is not taken, and returns that name.
@@ -95,7 +114,7 @@ func (f *File) SetAside() (string, error) {
 
 // Write replaces the file, or leaves it as it was. The lock makes one fixed
 // temporary name safe, so crashes cannot pile up half-written copies.
-func (f *File) Write(sources []Source) error {
+func (f *File) Write(sources []archive.Source) error {
 	if err := f.Lock(0); err != nil {
 		return err
 	}
@@ -105,7 +124,7 @@ func (f *File) Write(sources []Source) error {
 	if err != nil {
 		return err
 	}
-	err = errors.Join(Encode(out, sources), out.Sync(), out.Close())
+	err = errors.Join(archive.Encode(out, sources), out.Sync(), out.Close())
 	if err == nil {
 		err = os.Rename(temp, f.path)
 	}

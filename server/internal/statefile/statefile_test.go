@@ -6,39 +6,17 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"slices"
 	"syscall"
 	"testing"
+
+	"github.com/weir/weir/server/internal/archive"
 )
 
-func source(name string, data []byte, err error) Source {
-	return Source{name, func(w io.Writer) error {
+func source(name string, data []byte, err error) archive.Source {
+	return archive.Source{Name: name, Save: func(w io.Writer) error {
 		_, werr := w.Write(data)
 		return errors.Join(werr, err)
 	}}
-}
-
-func TestEveryFlipAndTruncationIsRefused(t *testing.T) {
-	var buf bytes.Buffer
-	if err := Encode(&buf, []Source{source("a", []byte("first"), nil), source("b", nil, nil)}); err != nil {
-		t.Fatal(err)
-	}
-	good := buf.Bytes()
-	if sections, err := Decode(slices.Clone(good)); err != nil || len(sections) != 2 {
-		t.Fatal(sections, err)
-	}
-	for i := range good {
-		bad, want := slices.Clone(good), ErrDamaged
-		if bad[i] ^= 0x10; i >= len(magic) && i < headerSize {
-			want = ErrNewer
-		}
-		if _, err := Decode(bad); !errors.Is(err, want) {
-			t.Errorf("byte %d flipped: %v", i, err)
-		}
-		if _, err := Decode(good[:i]); !errors.Is(err, ErrDamaged) {
-			t.Errorf("cut at %d: %v", i, err)
-		}
-	}
 }
 
 func TestAFailedWriteKeepsTheLastFile(t *testing.T) {
@@ -47,11 +25,11 @@ func TestAFailedWriteKeepsTheLastFile(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer f.Close()
-	big := bytes.Repeat([]byte("0123456"), maxChunk/3)
-	if err := f.Write([]Source{source("big", big, nil)}); err != nil {
+	big := bytes.Repeat([]byte("0123456"), 1<<20/3)
+	if err := f.Write([]archive.Source{source("big", big, nil)}); err != nil {
 		t.Fatal(err)
 	}
-	if err := f.Write([]Source{source("half", big, syscall.ENOSPC)}); !errors.Is(err, syscall.ENOSPC) {
+	if err := f.Write([]archive.Source{source("half", big, syscall.ENOSPC)}); !errors.Is(err, syscall.ENOSPC) {
 		t.Fatal(err)
 	}
 	sections, err := f.Read()

@@ -1,0 +1,124 @@
+// Package address reads network addresses and finds the client behind proxies.
+package address
+
+import (
+	"net/netip"
+	"slices"
+	"sort"
+	"strings"
+)
+
+// Parse reads an address with or without a port, brackets or a zone, and
+// returns it bare, an IPv4-mapped one as IPv4. A valid address costs no allocation.
+func Parse(text string) (netip.Addr, bool) {
+	if addr, ok := parseIPv4(text); ok {
+		return addr, true
+	}
+	if inner, bracketed := strings.CutPrefix(text, "["); bracketed {
+		var port string
+		if text, port, bracketed = strings.Cut(inner, "]"); !bracketed || !isPort(port) {
+			return netip.Addr{}, false
+		}
+	}
+	if strings.Count(text, ":") < 2 {
+		return netip.Addr{}, false
+	}
+	text, _, _ = strings.Cut(text, "%")
+	addr, err := netip.ParseAddr(text)
+	return addr.Unmap(), err == nil
+}
+
+// parseIPv4 reads the common case, port and all, in one pass.
+func parseIPv4(text string) (netip.Addr, bool) {
+	var octets [4]byte
+	i := 0
+	for field := range octets {
+		if field > 0 {
+			if i == len(text) || text[i] != '.' {
+				return netip.Addr{}, false
+			}
+			i++
+		}
+		start, n := i, 0
+		for ; i < len(text) && i-start < 3 && text[i]-'0' <= 9; i++ {
+			n = n*10 + int(text[i]-'0')
+		}
+		if i == start || n > 255 || (text[start] == '0' && i-start > 1) {
+			return netip.Addr{}, false
+		}
+		octets[field] = byte(n)
+	}
+	if !isPort(text[i:]) {
+		return netip.Addr{}, false
+	}
+	return netip.AddrFrom4(octets), true
+}
+
+// isPort reports whether suffix is empty, or a colon and digits.
+func isPort(suffix string) bool {
+	for i := 1; i < len(suffix); i++ {
+		if suffix[i]-'0' > 9 {
+			return false
+		}
+	}
+	return suffix == "" || (suffix[0] == ':' && len(suffix) > 1)
+}
+
+// ParseRange reads a CIDR range, or an address as the range of itself.
+func ParseRange(text string) (netip.Prefix, bool) {
+	if addr, err := netip.ParseAddr(text); err == nil {
+		addr = addr.Unmap()
+		return netip.PrefixFrom(addr, addr.BitLen()), true
+	}
+	prefix, err := netip.ParsePrefix(text)
+	if prefix.Addr().Is4In6() {
+		prefix = netip.PrefixFrom(prefix.Addr().Unmap(), prefix.Bits()-96)
+	}
+	return prefix.Masked(), err == nil && prefix.IsValid()
+}
+
+// Ranges is a set of addresses: disjoint prefixes in ascending order.
+type Ranges []netip.Prefix
+
+// NewRanges returns the union of masked prefixes.
+func NewRanges(prefixes []netip.Prefix) Ranges {
+	var set Ranges
+	for _, p := range slices.SortedFunc(slices.Values(prefixes), netip.Prefix.Compare) {
+		if len(set) == 0 || !set[len(set)-1].Contains(p.Addr()) {
+			set = append(set, p)
+		}
+	}
+	return set
+}
+
+// Contains reports whether addr is in the set.
+func (r Ranges) Contains(addr netip.Addr) bool {
+	above := sort.Search(len(r), func(i int) bool { return addr.Less(r[i].Addr()) })
+	return above > 0 && r[above-1].Contains(addr)
+}
+
+// Forwarded returns the client of a trusted peer: the rightmost address in the
+// X-Forwarded-For lines that is not a trusted proxy. All to its left was written
+// by the client, so an unreadable entry ends the walk at the hop that wrote it.
+// more reports that entries were left unread.
+func Forwarded(peer netip.Addr, lines []string, trusted Ranges) (client netip.Addr, more bool) {
+	client = peer
+	for n := len(lines) - 1; n >= 0; n-- {
+		for line := lines[n]; line != ""; {
+			comma := strings.LastIndexByte(line, ',')
+			entry := strings.TrimSpace(line[comma+1:])
+			line = line[:max(comma, 0)]
+			if entry == "" {
+				continue
+			}
+			hop, ok := Parse(entry)
+			if !ok {
+				return client, false
+			}
+			if client = hop; !trusted.Contains(hop) {
+				return client, line != "" || n > 0
+			}
+		}
+	}
+	return client, false
+}

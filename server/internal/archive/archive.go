@@ -1,0 +1,129 @@
+// Package archive is the format of the state file: named sections of bytes,
+// versioned and checksummed.
+//
+// Format 1, with integers as little-endian uint32:
+//
+//	file    = "WEIRSTAT" version section* crc
+//	section = chunk(name) chunk(data)* chunk()
+//	chunk   = length bytes
+//
+// The CRC-32C covers all that precedes it. Chunks let a section be streamed
+// before its length is known. Every later format keeps the first twelve bytes.
+package archive
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+)
+
+// Magic begins every archive.
+const Magic = "WEIRSTAT"
+
+const (
+	version    = 1
+	headerSize = len(Magic) + 4
+	maxChunk   = 1 << 20
+)
+
+// Reasons why a file cannot be decoded.
+var (
+	ErrDamaged = errors.New("the state file is damaged")
+	ErrNewer   = errors.New("the state file was written by a newer version of weir")
+)
+
+var (
+	le         = binary.LittleEndian
+	castagnoli = crc32.MakeTable(crc32.Castagnoli)
+)
+
+// Source is a section to write. Its name must not be empty.
+type Source struct {
+	Name string
+	Save func(io.Writer) error
+}
+
+// Section is a section that was read.
+type Section struct {
+	Name string
+	Data io.Reader
+}
+
+// Encode writes the sections to w in order.
+func Encode(w io.Writer, sources []Source) error {
+	sum := crc32.New(castagnoli)
+	// A bufio.Writer keeps its first error, which Flush returns.
+	out := bufio.NewWriterSize(io.MultiWriter(w, sum), 64<<10)
+	_, _ = out.Write(le.AppendUint32([]byte(Magic), version))
+	for _, src := range sources {
+		_ = writeChunk(out, []byte(src.Name))
+		if err := src.Save(chunker{out}); err != nil {
+			return err
+		}
+		_ = writeChunk(out, nil)
+	}
+	if err := out.Flush(); err != nil {
+		return err
+	}
+	return binary.Write(w, le, sum.Sum32())
+}
+
+func writeChunk(w *bufio.Writer, p []byte) error {
+	_, _ = w.Write(le.AppendUint32(w.AvailableBuffer(), uint32(len(p))))
+	_, err := w.Write(p)
+	return err
+}
+
+type chunker struct{ w *bufio.Writer }
+
+func (c chunker) Write(p []byte) (int, error) {
+	for done := 0; done < len(p); done += maxChunk {
+		if err := writeChunk(c.w, p[done:min(done+maxChunk, len(p))]); err != nil {
+			return done, err
+		}
+	}
+	return len(p), nil
+}
+
+// Decode checks a whole file and returns its sections. It joins their chunks in
+// place, so it overwrites file.
+func Decode(file []byte) ([]Section, error) {
+	if len(file) < headerSize || string(file[:len(Magic)]) != Magic {
+		return nil, fmt.Errorf("%w: it lacks the header", ErrDamaged)
+	}
+	v := le.Uint32(file[len(Magic):])
+	if v > version {
+		return nil, fmt.Errorf("%w: it has format %d, and this version reads up to %d", ErrNewer, v, version)
+	}
+	end := len(file) - crc32.Size
+	if v == 0 || end < headerSize || crc32.Checksum(file[:end], castagnoli) != le.Uint32(file[end:]) {
+		return nil, fmt.Errorf("%w: its checksum does not match", ErrDamaged)
+	}
+	var (
+		sections []Section
+		name     string
+		data     []byte
+	)
+	rest := file[headerSize:end]
+	for len(rest) >= 4 && uint64(le.Uint32(rest)) <= uint64(len(rest)-4) {
+		chunk := rest[4 : 4+int(le.Uint32(rest))]
+		rest = rest[4+len(chunk):]
+		switch {
+		case name == "":
+			name, data = string(chunk), rest[:0]
+		case len(chunk) > 0:
+			data = append(data, chunk...)
+		default:
+			sections = append(sections, Section{name, bytes.NewReader(data)})
+			name = ""
+		}
+	}
+	if len(rest) > 0 || name != "" {
+		return nil, fmt.Errorf("%w: a section is cut short", ErrDamaged)
+	}
+	return sections, nil
+}

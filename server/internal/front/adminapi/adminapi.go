@@ -1,0 +1,108 @@
+// Package adminapi is the front end for operators: the admin routes and the metrics.
+package adminapi
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/common/expfmt"
+	"github.com/valyala/fasthttp"
+
+	"github.com/weir/weir/internal/units"
+	"github.com/weir/weir/server/admin"
+	"github.com/weir/weir/server/internal/front/httpd"
+	"github.com/weir/weir/server/internal/service"
+)
+
+// Routes returns the admin routes. reload reads the rules file again.
+func Routes(svc *service.Service, reload func() error, metrics prometheus.Gatherer) []httpd.Route {
+	read := func(path string, h httpd.Handler) httpd.Route {
+		return httpd.NewRoute(path, httpd.Get, httpd.Readers, h)
+	}
+	write := func(path string, h httpd.Handler) httpd.Route {
+		return httpd.NewRoute(path, httpd.Post, httpd.Writers, h)
+	}
+	type statuses = []admin.KeyStatus
+	return []httpd.Route{
+		read("/metrics", func(ctx *fasthttp.RequestCtx) error { return writeMetrics(ctx, metrics) }),
+		read("/v1/limits", rows(func(q query) ([]admin.Limit, error) { return svc.Limits(q.limit) }, "limit")),
+		read("/v1/inspect", rows(func(q query) (statuses, error) { return svc.Inspect(q.limit, q.key) }, "limit", "key")),
+		read("/v1/top", rows(func(q query) ([]admin.Denials, error) { return svc.Top(q.limit, q.n, q.shadow) }, "limit", "n", "shadow")),
+		read("/v1/bans", rows(func(q query) (statuses, error) { return svc.Bans(q.limit, q.n) }, "limit", "n")),
+		write("/v1/reset", rows(func(q query) (statuses, error) { return svc.Reset(q.limit, q.key) }, "limit", "key")),
+		write("/v1/ban", rows(func(q query) (statuses, error) { return svc.Ban(q.limit, q.key, q.length) }, "limit", "key", "for")),
+		write("/v1/unban", rows(func(q query) (statuses, error) { return svc.Unban(q.limit, q.key) }, "limit", "key")),
+		write("/v1/reload", rows(func(query) ([]admin.Limit, error) {
+			if err := reload(); err != nil {
+				return nil, service.Errorf(service.Impossible, "the old rules stay: %w", err)
+			}
+			return svc.Limits("")
+		})),
+	}
+}
+
+// rows makes a handler of a function that takes the named parameters.
+func rows[Row any](run func(query) ([]Row, error), params ...string) httpd.Handler {
+	return func(ctx *fasthttp.RequestCtx) error {
+		q, err := readQuery(ctx, params)
+		if err != nil {
+			return err
+		}
+		rows, err := run(q)
+		if err != nil {
+			return err
+		}
+		return httpd.WriteJSON(&ctx.Response, map[string][]Row{"results": append([]Row{}, rows...)})
+	}
+}
+
+// query is an admin request's parameters, with their defaults.
+type query struct {
+	limit, key string
+	n          int
+	shadow     bool
+	length     time.Duration
+}
+
+func readQuery(ctx *fasthttp.RequestCtx, params []string) (q query, err error) {
+	if len(ctx.PostBody()) > 0 {
+		return q, errors.New("admin routes take their parameters in the query, not in a body")
+	}
+	args := map[string]string{}
+	for name, value := range ctx.QueryArgs().All() {
+		if _, twice := args[string(name)]; twice || !slices.Contains(params, string(name)) {
+			return q, fmt.Errorf("unknown or repeated parameter %.40q: this takes %s", name, cmp.Or(strings.Join(params, ", "), "none"))
+		}
+		args[string(name)] = string(value)
+	}
+	q.limit, q.key = args["limit"], args["key"]
+	if q.n, err = strconv.Atoi(cmp.Or(args["n"], "20")); err != nil || q.n < 1 {
+		return q, errors.New("n must be a whole number from 1 up")
+	}
+	if q.shadow, err = strconv.ParseBool(cmp.Or(args["shadow"], "false")); err != nil {
+		return q, errors.New("shadow must be true or false")
+	}
+	var bad *units.Error
+	if q.length, bad = units.Duration(cmp.Or(args["for"], "1h")); bad != nil {
+		return q, fmt.Errorf("for must be a duration such as 15min or 2days, not %.40q", args["for"])
+	}
+	return q, nil
+}
+
+func writeMetrics(ctx *fasthttp.RequestCtx, metrics prometheus.Gatherer) error {
+	families, err := metrics.Gather()
+	ctx.SetContentType(string(expfmt.NewFormat(expfmt.TypeTextPlain)))
+	for i := 0; i < len(families) && err == nil; i++ {
+		_, err = expfmt.MetricFamilyToText(ctx, families[i])
+	}
+	if err != nil {
+		return &service.Error{Kind: service.Internal, Err: err}
+	}
+	return nil
+}

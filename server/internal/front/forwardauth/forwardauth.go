@@ -1,0 +1,75 @@
+// Package forwardauth is the front end that a proxy asks about its clients' requests.
+package forwardauth
+
+import (
+	"errors"
+	"sync"
+
+	"github.com/valyala/fasthttp"
+
+	"github.com/weir/weir/internal/view"
+	"github.com/weir/weir/server/internal/fastwire"
+	"github.com/weir/weir/server/internal/front/httpd"
+	"github.com/weir/weir/server/internal/listen"
+	"github.com/weir/weir/server/internal/respond"
+	"github.com/weir/weir/server/internal/service"
+	"github.com/weir/weir/server/rules"
+)
+
+// Routes returns a route for each proxy. They differ in how they deny.
+func Routes(svc *service.Service) []httpd.Route {
+	return []httpd.Route{
+		httpd.NewRoute("/v1/auth/nginx", httpd.AnyMethod, httpd.Proxies, judge(svc, denyForNginx)),
+		httpd.NewRoute("/v1/auth/caddy", httpd.AnyMethod, httpd.Proxies, judge(svc, fastwire.Deny)),
+		httpd.NewRoute("/v1/auth/traefik", httpd.AnyMethod, httpd.Proxies, judge(svc, fastwire.Deny)),
+	}
+}
+
+type scratch struct {
+	request rules.Request
+	verdict rules.Verdict
+}
+
+var scratches = sync.Pool{New: func() any { return new(scratch) }}
+
+var errNotForwarded = errors.New("the proxy must set X-Forwarded-Method and X-Forwarded-Uri")
+
+// judge decides the request that a proxy describes. It reads only headers
+// that the proxy overwrites, and never its own query, which Caddy copies from
+// the client. Requiring two of them also keeps other sites' pages out: a
+// browser sets them only after a preflight, which is refused here.
+func judge(svc *service.Service, deny func(*fasthttp.RequestCtx, *rules.Result)) httpd.Handler {
+	return func(ctx *fasthttp.RequestCtx) error {
+		h := &ctx.Request.Header
+		method, target := h.Peek("X-Forwarded-Method"), h.Peek("X-Forwarded-Uri")
+		if len(method) == 0 || len(target) == 0 {
+			return errNotForwarded
+		}
+		w := scratches.Get().(*scratch)
+		w.request = rules.Request{
+			Method: view.String(method),
+			Target: view.String(target),
+			Host:   view.String(h.Peek("X-Forwarded-Host")),
+			Peer:   listen.EndsOf(ctx.Conn()).Peer,
+			Header: fastwire.Header(h),
+		}
+		svc.Set.Decide(&w.request, &w.verdict)
+		fastwire.SetHeaders(&ctx.Response.Header, &w.verdict.Result)
+		if !w.verdict.Allowed {
+			deny(ctx, &w.verdict.Result)
+		}
+		scratches.Put(w)
+		return nil
+	}
+}
+
+// denyForNginx suits auth_request, which turns a 429 into a 500, relays no body
+// and drops a connection that carries one. So the JSON travels in a header.
+func denyForNginx(ctx *fasthttp.RequestCtx, res *rules.Result) {
+	ctx.SetStatusCode(fasthttp.StatusForbidden)
+	body := respond.AppendJSON(httpd.BodyBuffer(ctx), res)
+	ctx.Response.Header.SetCanonical(nginxBodyHeader, body)
+	ctx.Response.SwapBody(body[:0])
+}
+
+var nginxBodyHeader = []byte("X-RateLimit-Body")

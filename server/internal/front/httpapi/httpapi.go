@@ -1,0 +1,103 @@
+// Package httpapi is the front end for programs that ask for decisions over HTTP.
+package httpapi
+
+import (
+	"bytes"
+	"strconv"
+
+	"github.com/valyala/fasthttp"
+
+	"github.com/weir/weir/server/internal/fastwire"
+	"github.com/weir/weir/server/internal/front/httpapi/wire"
+	"github.com/weir/weir/server/internal/front/httpd"
+	"github.com/weir/weir/server/internal/limits"
+	"github.com/weir/weir/server/internal/reservation"
+	"github.com/weir/weir/server/internal/respond"
+	"github.com/weir/weir/server/internal/service"
+)
+
+// Routes returns the decision routes, the busiest first.
+func Routes(svc *service.Service) []httpd.Route {
+	const fields = wire.LimitField | wire.KeyField | wire.CostField
+	a := api{svc}
+	return []httpd.Route{
+		httpd.NewRoute("/v1/take", httpd.GetOrPost, httpd.Writers, a.decide(service.Take, fields)),
+		httpd.NewRoute("/v1/batch", httpd.Post, httpd.Writers, a.batch),
+		httpd.NewRoute("/v1/peek", httpd.GetOrPost, httpd.Readers, a.decide(service.Peek, fields)),
+		httpd.NewRoute("/v1/reserve", httpd.Post, httpd.Writers, a.decide(service.Reserve, fields|wire.TTLField)),
+		httpd.NewRoute("/v1/settle", httpd.Post, httpd.Writers, a.settle),
+		httpd.NewRoute("/v1/charge", httpd.Post, httpd.Writers, a.decide(service.Charge, fields)),
+	}
+}
+
+type api struct{ svc *service.Service }
+
+func (a api) decide(verb service.Verb, allowed wire.Field) httpd.Handler {
+	return func(ctx *fasthttp.RequestCtx) error {
+		var p wire.Params
+		if err := readParams(ctx, &p, allowed, wire.KeyField); err != nil {
+			return err
+		}
+		var answer service.Answer
+		err := a.svc.Decide(&answer, verb, &p.Call)
+		if err == nil {
+			describe(ctx, &answer.Result)
+			httpd.SendJSON(ctx, appendAnswer(httpd.BodyBuffer(ctx), &answer.Result, answer.ID))
+		}
+		return err
+	}
+}
+
+func (a api) settle(ctx *fasthttp.RequestCtx) error {
+	const fields = wire.IDField | wire.CostField
+	var p wire.Params
+	if err := readParams(ctx, &p, fields, fields); err != nil {
+		return err
+	}
+	settled, err := a.svc.Settle(p.ID, p.Cost)
+	if err == nil {
+		httpd.SendJSON(ctx, append(strconv.AppendBool(append(httpd.BodyBuffer(ctx), `{"settled":`...), settled), '}'))
+	}
+	return err
+}
+
+// describe sets the status and the headers for a result.
+func describe(ctx *fasthttp.RequestCtx, r *limits.Result) {
+	if !r.Allowed {
+		ctx.SetStatusCode(fasthttp.StatusTooManyRequests)
+	}
+	fastwire.SetHeaders(&ctx.Response.Header, r)
+}
+
+func appendAnswer(dst []byte, r *limits.Result, id reservation.ID) []byte {
+	dst = respond.AppendMembers(append(dst, '{'), r)
+	if id != (reservation.ID{}) {
+		dst = append(id.Append(append(dst, `,"id":"`...)), '"')
+	}
+	return append(dst, '}')
+}
+
+// readParams takes parameters from the query and from a form or JSON body. Any
+// other body is refused, since ignoring it could charge the wrong cost.
+func readParams(ctx *fasthttp.RequestCtx, p *wire.Params, allowed, required wire.Field) error {
+	p.Reset()
+	if err := p.ParseQuery(ctx.URI().QueryString(), allowed); err != nil {
+		return err
+	}
+	if body := ctx.PostBody(); len(body) > 0 {
+		if err := readBody(p, ctx.Request.Header.ContentType(), body, allowed); err != nil {
+			return err
+		}
+	}
+	return p.Require(required)
+}
+
+func readBody(p *wire.Params, contentType, body []byte, allowed wire.Field) error {
+	switch {
+	case body[0] == '{' || bytes.HasPrefix(contentType, []byte(httpd.JSON)): // curl -d calls JSON a form
+		return p.ParseJSON(body, allowed)
+	case bytes.HasPrefix(contentType, []byte("application/x-www-form-urlencoded")):
+		return p.ParseQuery(body, allowed)
+	}
+	return httpd.ErrMediaType
+}

@@ -1,0 +1,92 @@
+package httpd
+
+import (
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"strings"
+
+	"github.com/valyala/fasthttp"
+)
+
+// Methods is the value of a route's Allow header.
+type Methods string
+
+// The sets of methods that a route can take.
+const (
+	Get       Methods = "GET, HEAD"
+	Post      Methods = "POST"
+	GetOrPost Methods = "GET, POST"
+	AnyMethod Methods = ""
+)
+
+func (m Methods) permit(h *fasthttp.RequestHeader) bool {
+	return m == AnyMethod || h.IsGet() && m != Post || h.IsHead() && m == Get || h.IsPost() && m != Get
+}
+
+// Handler answers a request, or returns why it will not. The status then follows
+// from the error's service.Kind.
+type Handler func(*fasthttp.RequestCtx) error
+
+// Route is one path of a front end.
+type Route struct {
+	path    string
+	methods Methods
+	access  Access
+	handle  Handler
+}
+
+// NewRoute returns the route at a path, which no other spelling reaches.
+func NewRoute(path string, methods Methods, access Access, handle Handler) Route {
+	return Route{path, methods, access, handle}
+}
+
+var health = Route{"/healthz", Get, Anyone, func(ctx *fasthttp.RequestCtx) error {
+	ctx.SetContentType("text/plain")
+	ctx.SetBodyString("ok\n")
+	return nil
+}}
+
+func (o *Options) handler(routes []Route) fasthttp.RequestHandler {
+	var paths []string
+	for _, r := range routes {
+		paths = append(paths, r.path)
+	}
+	notFound := problem{Message: "no such route: this listener has " + strings.Join(paths, ", "), Listener: o.Name}
+	return func(ctx *fasthttp.RequestCtx) {
+		defer o.survivePanic(ctx)
+		path := ctx.URI().PathOriginal()
+		for i := range routes {
+			if routes[i].path == string(path) {
+				o.serve(ctx, &routes[i])
+				return
+			}
+		}
+		notFound.write(&ctx.Response, fasthttp.StatusNotFound)
+	}
+}
+
+func (o *Options) serve(ctx *fasthttp.RequestCtx, r *Route) {
+	switch err := o.admit(ctx, r.access); {
+	case err != nil && errors.Is(err, errToken):
+		refuse(ctx, fasthttp.StatusUnauthorized, err)
+		ctx.Response.Header.Set("WWW-Authenticate", "Bearer")
+	case err != nil:
+		refuse(ctx, fasthttp.StatusForbidden, err)
+	case !r.methods.permit(&ctx.Request.Header):
+		refuse(ctx, fasthttp.StatusMethodNotAllowed, fmt.Errorf("%s takes %s", r.path, r.methods))
+		ctx.Response.Header.Set("Allow", string(r.methods))
+	default:
+		if err := r.handle(ctx); err != nil {
+			refuse(ctx, statusOf(err), err)
+		}
+	}
+}
+
+func (o *Options) survivePanic(ctx *fasthttp.RequestCtx) {
+	if cause := recover(); cause != nil {
+		o.Panics.Add(1)
+		o.Log.Error("a handler panicked", "panic", cause, "stack", string(debug.Stack()))
+		refuse(ctx, fasthttp.StatusInternalServerError, errors.New("the daemon failed on this request; its log has the cause"))
+	}
+}

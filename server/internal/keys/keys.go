@@ -1,0 +1,104 @@
+// Package keys encodes the keys that rules give to the engine.
+//
+// A key is either plain text that does not start with Marker, or Marker and then
+// parts. A part is its Kind, a name if it is a Header or a Value, and a value;
+// names and values carry their lengths. So parts cannot run together, and no
+// text in one kind spells a key of another. State files hold these keys and their
+// hashes: changing the encoding forgets every user's usage and bans.
+package keys
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"net/netip"
+
+	"github.com/weir/weir/internal/view"
+)
+
+// Key says whose budget is meant. It is the same after a reload or a restart.
+type Key []byte
+
+// Marker starts a key made of parts. It occurs in no UTF-8 text.
+const Marker = 0xFF
+
+// Kind says where a part's value comes from. Parts stand in order of kind, then name.
+type Kind byte
+
+// The kinds of part.
+const (
+	Global Kind = iota + 1
+	Client
+	Path
+	Header
+	Value
+	IP
+	Plain  // plain text that could not stand as it is
+	Shadow // ends the key under which a shadow rule counts
+)
+
+// digested is the length byte of a value that was too long to keep. Its SHA-256
+// follows, which bounds the size of a key and so of the ban table.
+const digested = 0xFF
+
+// Part names one part of a key.
+type Part struct {
+	Kind Kind
+	Name string
+}
+
+// Compare gives the order of parts in a key.
+func (p Part) Compare(q Part) int {
+	return cmp.Or(cmp.Compare(p.Kind, q.Kind), cmp.Compare(p.Name, q.Name))
+}
+
+// Append adds the part with its value to key.
+func (p Part) Append(key []byte, value string) []byte {
+	key = append(key, byte(p.Kind))
+	if p.named() {
+		key = appendField(key, p.Name)
+	}
+	return appendField(key, value)
+}
+
+func (p Part) named() bool { return p.Kind == Header || p.Kind == Value }
+
+func appendField(key []byte, text string) []byte {
+	if len(text) < digested {
+		return append(append(key, byte(len(text))), text...)
+	}
+	sum := Digest(text)
+	return append(append(key, digested), sum[:]...)
+}
+
+// Digest returns the SHA-256 of text without copying it.
+func Digest(text string) [sha256.Size]byte {
+	return sha256.Sum256(view.Bytes(text))
+}
+
+// AppendAddr adds an IP part: an IPv4 address, the first ipv6Bits of an IPv6
+// one, or nothing for a peer that has no address.
+func AppendAddr(key []byte, addr netip.Addr, ipv6Bits int) []byte {
+	switch {
+	case addr.Is4():
+		b := addr.As4()
+		return append(key, byte(IP), 4, b[0], b[1], b[2], b[3])
+	case addr.Is6():
+		b := netip.PrefixFrom(addr, ipv6Bits).Masked().Addr().As16()
+		return append(append(key, byte(IP), 17, byte(ipv6Bits)), b[:]...)
+	}
+	return append(key, byte(IP), 0)
+}
+
+// FromText returns the key for plain text, which is nearly always text itself.
+func FromText(text []byte) Key {
+	if len(text) == 0 || (text[0] != Marker && len(text) <= digested) {
+		return text
+	}
+	return Part{Kind: Plain}.Append([]byte{Marker}, view.String(text))
+}
+
+// AppendShadow appends the key under which a shadow rule counts key, apart from
+// the rules that enforce.
+func AppendShadow(dst []byte, key Key) []byte {
+	return Part{Kind: Shadow}.Append(append(dst, key...), "")
+}

@@ -1,0 +1,86 @@
+package limits
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/weir/weir/clock"
+	"github.com/weir/weir/internal/units"
+	"github.com/weir/weir/internal/view"
+	"github.com/weir/weir/server/internal/keys"
+)
+
+// MaxBans is how many keys one limit bans at a time. Past it, the bans that are
+// running stay, and a further key is only denied. [Limiter.Ban] has room for
+// 10,000 more, so that a flood does not disarm the operator.
+const MaxBans = 100_000
+
+const banRoom = MaxBans + 10_000
+
+// ErrTooManyBans means that a limit has no room for another ban.
+var ErrTooManyBans = fmt.Errorf("the limit already bans %d keys, which is the most", banRoom)
+
+// MaxBan bounds a ban's length, well short of where its end would overflow.
+const MaxBan = 3660 * 24 * time.Hour
+
+// Ban is a key that a limit refuses until some time. The field names are part of
+// the state file's format.
+type Ban struct {
+	Key   keys.Key
+	Until int64 // Unix nanoseconds
+}
+
+// Banned returns how long key's ban has left to run, or 0.
+func (l *Limiter) Banned(key keys.Key) time.Duration {
+	if l.bans.Empty() {
+		return 0
+	}
+	return l.bans.Left(view.String(key), clock.Recent(l.options.Clock))
+}
+
+// BanFor returns how long the limit bans a key that it denies, or 0.
+func (l *Limiter) BanFor() time.Duration { return l.spec.Ban }
+
+// Ban makes the limit refuse key for d from now, in place of any ban that it has.
+// It returns [ErrTooManyBans], or an error if d is not between 0 and ten years.
+func (l *Limiter) Ban(key keys.Key, d time.Duration) error {
+	if d <= 0 || d > MaxBan {
+		return fmt.Errorf("a ban must last more than no time, and at most %s", units.FormatDuration(MaxBan))
+	}
+	now := clock.Recent(l.options.Clock)
+	if !l.bans.Add(view.String(key), now, now+int64(d), banRoom, true) {
+		return ErrTooManyBans
+	}
+	l.counts.Add(&Result{newBan: true})
+	return nil
+}
+
+// Unban lifts key's ban, and reports whether it had one. The key keeps its
+// usage, which may earn it a new ban at once; see [Limiter.Reset].
+func (l *Limiter) Unban(key keys.Key) bool {
+	return l.bans.Remove(view.String(key), l.options.Clock.NowNano())
+}
+
+// NumBans returns the number of keys that are banned now.
+func (l *Limiter) NumBans() int { return l.bans.Len(l.options.Clock.NowNano()) }
+
+// Bans returns the running bans, in order of key. A key may hold a secret.
+func (l *Limiter) Bans() (running []Ban) {
+	for key, end := range l.bans.All(l.options.Clock.NowNano()) {
+		running = append(running, Ban{keys.Key(key), end})
+	}
+	slices.SortFunc(running, func(a, b Ban) int { return bytes.Compare(a.Key, b.Key) })
+	return running
+}
+
+// RestoreBans puts back what [Limiter.Bans] returned, less what has expired since.
+func (l *Limiter) RestoreBans(saved []Ban) {
+	now := l.options.Clock.NowNano()
+	for _, ban := range saved {
+		if left := min(time.Unix(0, ban.Until).Sub(time.Unix(0, now)), MaxBan); left > 0 {
+			l.bans.Add(view.String(ban.Key), now, now+int64(left), banRoom, true)
+		}
+	}
+}

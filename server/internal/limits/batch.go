@@ -1,0 +1,212 @@
+package limits
+
+import (
+	"slices"
+	"time"
+
+	"github.com/weir/weir/engine"
+	"github.com/weir/weir/internal/view"
+	"github.com/weir/weir/server/internal/keys"
+)
+
+// Claim is one limit's part in a [Batch].
+type Claim struct {
+	Limiter *Limiter
+	Key     keys.Key
+	Cost    int64
+	// Reserve asks for a Hold by which to correct the cost.
+	Reserve bool
+	// Shadow makes TakeAll count the claim in a budget of its own, and refuse nothing for it.
+	Shadow bool
+}
+
+// Batch decides several claims. Reusing one reuses its memory.
+type Batch struct {
+	Claims []Claim
+	// Results[i] answers Claims[i], and Holds[i] is its hold if it reserved and was taken.
+	Results []Result
+	Holds   []Hold
+
+	local     []engine.Claim
+	decisions []engine.Decision
+	holds     []engine.Hold
+	keys      []string
+	shadowKey []byte
+}
+
+func resize[T any](s []T, n int) []T { return slices.Grow(s[:0], n)[:n] }
+
+// TakeEach decides each claim by itself, in order. It returns the binding one, as TakeAll does.
+func (b *Batch) TakeEach() (binding int) {
+	b.Results, b.Holds = resize(b.Results, len(b.Claims)), resize(b.Holds, len(b.Claims))
+	for i := 0; i < len(b.Claims); i++ {
+		switch c := &b.Claims[i]; {
+		case c.Reserve:
+			b.Holds[i], b.Results[i], _ = c.Limiter.Reserve(c.Key, c.Cost) // where it cannot, the claim is denied
+		case c.Limiter.spec.Ban > 0 || !c.Limiter.bans.Empty():
+			c.Limiter.TakeInto(&b.Results[i], c.Key, c.Cost)
+		default:
+			i += b.takeRun(b.Claims[i:], b.Results[i:]) - 1
+		}
+	}
+	return b.binding()
+}
+
+// takeRun gives the store all the like claims at the start of claims in one
+// call, in which it can overlap their cache misses. It returns their number.
+func (b *Batch) takeRun(claims []Claim, out []Result) int {
+	l, cost := claims[0].Limiter, claims[0].Cost
+	b.keys = b.keys[:0]
+	for i := 0; i < len(claims) && claims[i].Limiter == l && claims[i].Cost == cost && !claims[i].Reserve; i++ {
+		b.keys = append(b.keys, view.String(claims[i].Key))
+	}
+	b.decisions = resize(b.decisions, len(b.keys))
+	l.store.TakeBatch(b.keys, cost, b.decisions)
+	for i := range b.decisions {
+		out[i] = Result{Decision: b.decisions[i], Limiter: l}
+		l.record(&out[i], claims[i].Key)
+	}
+	return len(b.keys)
+}
+
+// binding returns the claim with the tightest result, or -1 if none enforces.
+func (b *Batch) binding() int {
+	binding := -1
+	for i := range b.Results {
+		if !b.Claims[i].Shadow && (binding < 0 || b.Results[i].Tighter(&b.Results[binding].Decision)) {
+			binding = i
+		}
+	}
+	return binding
+}
+
+// TakeAll takes every claim, or none. It returns the binding claim, whose result
+// is the answer and has the longest Delay of any; or -1 if no claim enforces.
+//
+// In a denied call the claims that would have fitted are still Allowed, though
+// those of a shared limit may lack their figures.
+func (b *Batch) TakeAll() (binding int) {
+	b.Results, b.Holds = resize(b.Results, len(b.Claims)), resize(b.Holds, len(b.Claims))
+	var fits bool
+	if b.gatherLocal() {
+		fits = b.takeLocal()
+	} else {
+		fits = b.recall() && b.takeMixed()
+	}
+	var delay time.Duration
+	for i := range b.Claims {
+		switch c, r := &b.Claims[i], &b.Results[i]; {
+		case c.Shadow:
+			if *r = (Result{Limiter: c.Limiter}); fits { // a denied request would not be charged if the claim enforced
+				b.takeShadow(i)
+			}
+		case fits || !r.Allowed:
+			c.Limiter.record(r, c.Key)
+			delay = max(delay, r.Delay)
+		}
+	}
+	if binding = b.binding(); fits && binding >= 0 {
+		b.Results[binding].Delay = delay
+	}
+	return binding
+}
+
+// gatherLocal lists the claims that the engine can decide together. It reports
+// whether that is all there is to decide: none is on another store, or banned.
+func (b *Batch) gatherLocal() (all bool) {
+	b.local, all = b.local[:0], true
+	for i := range b.Claims {
+		if c := &b.Claims[i]; !c.Shadow {
+			local := c.Limiter.Engine()
+			if local != nil {
+				b.local = append(b.local, engine.Claim{Limiter: local, Key: view.String(c.Key), Cost: c.Cost})
+			}
+			all = all && local != nil && c.Limiter.Banned(c.Key) == 0
+		}
+	}
+	return all
+}
+
+// recall asks what is cheap to ask, so that a request which this process can
+// refuse by itself spends nothing that it would have to give back.
+func (b *Batch) recall() (fits bool) {
+	fits = true
+	for i, c := range b.Claims {
+		if r := &b.Results[i]; !c.Shadow {
+			if !c.Limiter.refuse(r, c.Key, c.Cost) {
+				r.Decision = c.Limiter.store.Recall(view.String(c.Key), c.Cost)
+			}
+			fits = fits && r.Allowed
+		}
+	}
+	return fits
+}
+
+// takeMixed reserves on the other stores one by one, then takes the local
+// claims together. After a denial it gives the reservations back.
+func (b *Batch) takeMixed() (fits bool) {
+	clear(b.Holds)
+	fits = true
+	for i, c := range b.Claims {
+		if fits && !c.Shadow && c.Limiter.Engine() == nil {
+			b.reserve(i, c.Key)
+			fits = b.Results[i].Allowed
+		}
+	}
+	fits = fits && b.takeLocal()
+	for i := range b.Holds {
+		if !fits {
+			b.Holds[i].Settle(0)
+		} else if !b.Claims[i].Reserve {
+			b.Holds[i].Keep()
+		}
+	}
+	return fits
+}
+
+func (b *Batch) reserve(i int, key keys.Key) {
+	c, h := &b.Claims[i], &b.Holds[i]
+	h.Limiter, h.Cost = c.Limiter, c.Cost
+	h.Hold, b.Results[i].Decision = c.Limiter.store.Reserve(view.String(key), c.Cost)
+}
+
+func (b *Batch) takeLocal() (fits bool) {
+	b.decisions = resize(b.decisions, len(b.local))
+	var holds []engine.Hold
+	if slices.ContainsFunc(b.Claims, func(c Claim) bool { return c.Reserve }) {
+		b.holds = resize(b.holds, len(b.local))
+		holds = b.holds
+	}
+	d, _ := engine.ReserveAll(b.local, holds, b.decisions)
+	n := 0
+	for i := range b.Claims {
+		c := &b.Claims[i]
+		if c.Shadow || len(b.local) < len(b.Claims) && c.Limiter.Engine() == nil {
+			continue
+		}
+		b.Results[i] = Result{Decision: b.decisions[n], Limiter: c.Limiter}
+		if c.Reserve {
+			b.Holds[i] = Hold{holds[n], c.Limiter, c.Cost}
+		} else if holds != nil {
+			holds[n].Settle(c.Cost)
+		}
+		n++
+	}
+	return d.Allowed
+}
+
+func (b *Batch) takeShadow(i int) {
+	c, r := &b.Claims[i], &b.Results[i]
+	if b.shadowKey = keys.AppendShadow(b.shadowKey[:0], c.Key); c.Reserve {
+		b.reserve(i, b.shadowKey)
+	} else {
+		r.Decision = c.Limiter.store.Take(view.String(b.shadowKey), c.Cost)
+	}
+	if r.counted = allowed; !r.Allowed {
+		r.counted = shadowed
+		if onDenial := c.Limiter.options.OnDenial; onDenial != nil {
+			onDenial(c.Limiter, c.Key, true)
+		}
+	}
+	c.Limiter.counts.Add(r)
+}

@@ -1,0 +1,61 @@
+package limits
+
+import "github.com/puzpuzpuz/xsync/v3"
+
+// Counts are totals since a limit or a rule first appeared.
+// A request that one limit denies counts for nothing in
+// the limits that would have let it through.
+type Counts struct {
+	Allowed  int64 // for an exempt rule, the requests that it freed
+	Denied   int64
+	Shadowed int64 // what a shadow rule would have denied
+	Bans     int64
+}
+
+type event uint8
+
+const (
+	uncounted event = iota
+	allowed
+	denied
+	shadowed
+	banned
+)
+
+// Exempted is what an exempt rule counts for each request that it frees.
+var Exempted = Result{counted: allowed}
+
+// Counters keep Counts. Nil ones count nothing.
+type Counters [banned + 1]*xsync.Counter
+
+// NewCounters returns counters at zero, or nil if counting is off.
+func (o *Options) NewCounters() *Counters {
+	if !o.Counting {
+		return nil
+	}
+	return &Counters{allowed: xsync.NewCounter(), denied: xsync.NewCounter(), shadowed: xsync.NewCounter(), banned: xsync.NewCounter()}
+}
+
+// Add counts a result as its limit did.
+func (c *Counters) Add(r *Result) {
+	if c != nil {
+		c.add(r)
+	}
+}
+
+func (c *Counters) add(r *Result) {
+	if r.counted != uncounted {
+		c[r.counted].Inc()
+	}
+	if r.newBan {
+		c[banned].Inc()
+	}
+}
+
+// Read returns the totals.
+func (c *Counters) Read() Counts {
+	if c == nil {
+		return Counts{}
+	}
+	return Counts{c[allowed].Value(), c[denied].Value(), c[shadowed].Value(), c[banned].Value()}
+}

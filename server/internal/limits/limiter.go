@@ -1,0 +1,160 @@
+package limits
+
+import (
+	"errors"
+	"time"
+
+	"github.com/weir/weir/clock"
+	"github.com/weir/weir/engine"
+	"github.com/weir/weir/internal/view"
+	"github.com/weir/weir/server/internal/bans"
+	"github.com/weir/weir/server/internal/keys"
+)
+
+// Spec describes a limit.
+type Spec struct {
+	Name    string
+	Limit   engine.Limit
+	Ban     time.Duration // how long a key that is denied is then refused
+	MaxKeys int           // 0 means the default
+	Shared  bool
+	Redis   string // of a shared limit; may be empty
+	Nodes   int    // of a shared limit; at least 1
+}
+
+// Labels are a limit's figures as text, made once because every response has them.
+type Labels struct {
+	Rate     string // such as "100/min"
+	Count    string // "100"
+	Capacity string
+	Seconds  string // "60"; empty unless the period is whole seconds
+}
+
+// Limiter is one named limit. Its verbs are the engine's, with bans and
+// counting added. Its methods are safe for concurrent use.
+type Limiter struct {
+	// A reload makes a new Limiter, and hands these three on to it.
+	store  Store
+	bans   *bans.Table
+	counts *Counters
+
+	options        *Options
+	spec           Spec
+	labels         Labels
+	restsOnSeconds bool // keys come to rest exactly on a second
+	storeMaxKeys   int  // the cap that store was made with
+}
+
+// Name returns the limit's name.
+func (l *Limiter) Name() string { return l.spec.Name }
+
+// Limit returns the limit's algorithm, rate and burst.
+func (l *Limiter) Limit() engine.Limit { return l.spec.Limit }
+
+// Labels returns the limit's figures as text.
+func (l *Limiter) Labels() *Labels { return &l.labels }
+
+// Counts returns the limit's totals.
+func (l *Limiter) Counts() Counts { return l.counts.Read() }
+
+// Store returns what holds the usage, that of shadow rules included.
+func (l *Limiter) Store() Store { return l.store }
+
+// Engine returns the limiter that holds the usage, or nil for a shared limit.
+func (l *Limiter) Engine() *engine.Limiter { return l.store.Engine() }
+
+// Take takes cost units from key if they fit and the key is not banned.
+func (l *Limiter) Take(key keys.Key, cost int64) (r Result) {
+	l.TakeInto(&r, key, cost)
+	return r
+}
+
+// TakeInto is Take, without the copying of a Result.
+func (l *Limiter) TakeInto(r *Result, key keys.Key, cost int64) {
+	if !l.refuse(r, key, cost) {
+		r.Decision = l.store.Take(view.String(key), cost)
+	}
+	l.record(r, key)
+}
+
+// Peek gives the answer that Take would, short of starting a ban. It changes
+// and counts nothing.
+func (l *Limiter) Peek(key keys.Key, cost int64) (r Result) {
+	if !l.refuse(&r, key, cost) {
+		r.Decision = l.store.Peek(view.String(key), cost)
+	}
+	return r
+}
+
+// Charge takes cost units from key whether or not they fit, and whether or not
+// it is banned. The error is [ErrShared].
+func (l *Limiter) Charge(key keys.Key, cost int64) (Result, error) {
+	d, err := l.store.Charge(view.String(key), cost)
+	if err != nil {
+		return Result{}, err
+	}
+	r := Result{Decision: d, Limiter: l}
+	if left := l.Banned(key); left > 0 {
+		r.Banned, r.Remaining, r.ResetAfter = true, 0, max(r.ResetAfter, left)
+	}
+	l.record(&r, key)
+	return r, nil
+}
+
+// Reserve is Take, with a Hold by which to correct the cost. The error is [ErrShared].
+func (l *Limiter) Reserve(key keys.Key, estimate int64) (h Hold, r Result, err error) {
+	if err := l.store.CheckSettle(); err != nil {
+		return h, r, err
+	}
+	if h.Limiter, h.Cost = l, estimate; !l.refuse(&r, key, estimate) {
+		h.Hold, r.Decision = l.store.Reserve(view.String(key), estimate)
+	}
+	l.record(&r, key)
+	return h, r, nil
+}
+
+// Reset forgets key's usage, that under shadow rules included. It leaves a ban.
+func (l *Limiter) Reset(key keys.Key) error {
+	err := l.store.Reset(string(key))
+	if len(key) > 0 && key[0] == keys.Marker {
+		err = errors.Join(err, l.store.Reset(string(keys.AppendShadow(nil, key))))
+	}
+	return err
+}
+
+// refuse starts r afresh. If the key is banned it completes r, and reports true.
+func (l *Limiter) refuse(r *Result, key keys.Key, cost int64) bool {
+	*r = Result{Limiter: l}
+	return !l.bans.Empty() && l.refuseIfBanned(r, key, cost)
+}
+
+func (l *Limiter) refuseIfBanned(r *Result, key keys.Key, cost int64) bool {
+	if left := l.Banned(key); left > 0 {
+		r.Decision = l.store.Recall(view.String(key), cost) // a banned key is worth no round trip
+		r.banFor(left)
+	}
+	return r.Banned
+}
+
+// record counts a decision, and starts the ban that a denial earns.
+func (l *Limiter) record(r *Result, key keys.Key) {
+	if r.Allowed {
+		r.counted = allowed
+	} else if r.RetryAfter != engine.Never { // that is a wrong call, not a busy key
+		l.recordDenial(r, key)
+	}
+	l.counts.Add(r)
+}
+
+func (l *Limiter) recordDenial(r *Result, key keys.Key) {
+	if r.counted = denied; l.spec.Ban > 0 && !r.Banned {
+		now := clock.Recent(l.options.Clock)
+		r.newBan = l.bans.Add(view.String(key), now, now+int64(l.spec.Ban), MaxBans, false)
+		if left := l.bans.Left(view.String(key), now); left > 0 {
+			r.banFor(left)
+		}
+	}
+	if l.options.OnDenial != nil {
+		l.options.OnDenial(l, key, false)
+	}
+}

@@ -1,0 +1,151 @@
+package match
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/weir/weir/server/internal/rulefile"
+)
+
+// scanUpTo is how many rules are quicker to try in turn than to look up.
+const scanUpTo = 4
+
+// group holds the rules of one path pattern. A large group files each rule
+// under the values of one of its other matchers, so that a request tries only
+// the rules that it may meet. That matters in a file with a rule for each
+// customer, by host, tier or range; see BenchmarkScale in package rules.
+type group struct {
+	rules   []*rulefile.PlanRule // tried for every request
+	byHost  map[string][]*rulefile.PlanRule
+	byTier  map[rulefile.Tier][]*rulefile.PlanRule
+	byRange map[netip.Prefix][]*rulefile.PlanRule
+	lengths [2][]int // of the IPv4 and the IPv6 prefixes in byRange
+}
+
+// build files each rule under the matcher whose values it shares with the fewest others.
+func (g *group) build() {
+	if len(g.rules) <= scanUpTo {
+		return
+	}
+	var every group
+	for _, r := range g.rules {
+		fileUnder(&every.byHost, r.Hosts, r)
+		fileUnder(&every.byTier, r.Tiers, r)
+		fileUnder(&every.byRange, r.IPs, r)
+	}
+	all := g.rules
+	g.rules = nil
+	for _, r := range all {
+		hosts, tiers, ranges := mostSharing(every.byHost, r.Hosts), mostSharing(every.byTier, r.Tiers), mostSharing(every.byRange, r.IPs)
+		switch min(hosts, tiers, ranges, len(all)) {
+		case tiers:
+			fileUnder(&g.byTier, r.Tiers, r)
+		case hosts:
+			fileUnder(&g.byHost, r.Hosts, r)
+		case ranges:
+			fileUnder(&g.byRange, r.IPs, r)
+		default:
+			g.rules = append(g.rules, r)
+		}
+	}
+	for prefix := range g.byRange {
+		if lengths := &g.lengths[family(prefix.Addr())]; !slices.Contains(*lengths, prefix.Bits()) {
+			*lengths = append(*lengths, prefix.Bits())
+		}
+	}
+}
+
+func family(addr netip.Addr) int {
+	if addr.Is4() {
+		return 0
+	}
+	return 1
+}
+
+func fileUnder[V comparable](index *map[V][]*rulefile.PlanRule, values []V, r *rulefile.PlanRule) {
+	for _, v := range values {
+		if *index == nil {
+			*index = map[V][]*rulefile.PlanRule{}
+		}
+		(*index)[v] = append((*index)[v], r)
+	}
+}
+
+// mostSharing returns the most rules that share one of the values; without values, more than any group has.
+func mostSharing[V comparable](index map[V][]*rulefile.PlanRule, values []V) (most int) {
+	if len(values) == 0 {
+		return 1 << 30
+	}
+	for _, v := range values {
+		most = max(most, len(index[v]))
+	}
+	return most
+}
+
+// collect adds the group's rules that the request meets.
+func (g *group) collect(m *Match) {
+	m.try(g.rules)
+	if g.byTier != nil {
+		m.try(g.byTier[m.Client.Tier])
+	}
+	if g.byHost != nil {
+		for host := m.host; host != ""; {
+			m.try(g.byHost[host])
+			dot := strings.IndexByte(host[1:], '.')
+			if dot < 0 {
+				break
+			}
+			host = host[1+dot:]
+		}
+	}
+	if g.byRange != nil {
+		for _, bits := range g.lengths[family(m.Addr)] {
+			m.try(g.byRange[netip.PrefixFrom(m.Addr, bits).Masked()])
+		}
+	}
+}
+
+// try adds those of the rules that the request meets. Their paths have been met already.
+func (m *Match) try(rules []*rulefile.PlanRule) {
+	for _, r := range rules {
+		switch {
+		case !r.MeetsTier(m.Client.Tier):
+		case len(r.Methods) > 0 && !hasMethod(r.Methods, m.method):
+		case len(r.Hosts) > 0 && !r.MeetsHost(m.host):
+		case len(r.IPs) > 0 && !r.IPs.Contains(m.Addr):
+		case !r.Exempt:
+			m.add(r)
+		case (m.Exempt == nil || r.Index < m.Exempt.Index) && m.spelledPlainly(r):
+			m.Exempt = r
+		}
+	}
+}
+
+// add keeps m.Rules in file order and free of repeats.
+func (m *Match) add(r *rulefile.PlanRule) {
+	at := len(m.Rules)
+	for at > 0 && m.Rules[at-1].Index > r.Index {
+		at--
+	}
+	if at > 0 && m.Rules[at-1] == r {
+		return
+	}
+	if m.Rules = append(m.Rules, r); at < len(m.Rules)-1 {
+		copy(m.Rules[at+1:], m.Rules[at:])
+		m.Rules[at] = r
+	}
+}
+
+func (m *Match) spelledPlainly(r *rulefile.PlanRule) bool {
+	for i := range r.Paths {
+		if r.Paths[i].MatchesPlainly(&m.path) {
+			return true
+		}
+	}
+	return len(r.Paths) == 0
+}
+
+func hasMethod(methods []string, method string) bool {
+	return slices.ContainsFunc(methods, func(m string) bool { return len(m) == len(method) && strings.EqualFold(m, method) })
+}

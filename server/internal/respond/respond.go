@@ -1,0 +1,116 @@
+// Package respond writes a result as headers and JSON, the same for every front
+// end. A limit's name and labels are plain ASCII, and need no escaping in either.
+package respond
+
+import (
+	"strconv"
+	"time"
+
+	"github.com/weir/weir/engine"
+	"github.com/weir/weir/server/internal/limits"
+)
+
+// Header is one of the response headers that describe a Result.
+type Header uint8
+
+// The headers, in the order that [Headers] counts them.
+const (
+	HeaderLimit      Header = iota // X-RateLimit-Limit: the rate's count
+	HeaderRemaining                // X-RateLimit-Remaining: units left, never above the limit
+	HeaderReset                    // X-RateLimit-Reset: when the key is fully rested, in Unix seconds
+	HeaderRateLimit                // RateLimit: "NAME";r=REMAINING;t=SECONDS
+	HeaderPolicy                   // RateLimit-Policy: "NAME";q=COUNT;w=SECONDS
+	HeaderRetryAfter               // Retry-After: whole seconds, rounded up, at least 1
+)
+
+var headerNames = [...]string{"X-RateLimit-Limit", "X-RateLimit-Remaining", "X-RateLimit-Reset", "RateLimit", "RateLimit-Policy", "Retry-After"}
+
+// String returns the header's name.
+func (h Header) String() string { return headerNames[h] }
+
+// Headers returns how many headers the response has, for a range loop: none if
+// no limit applied, and Retry-After only in a denial.
+func Headers(r *limits.Result) Header {
+	switch {
+	case r.Limiter == nil:
+		return 0
+	case r.Allowed || r.RetryAfter == engine.Never:
+		return HeaderRetryAfter
+	}
+	return HeaderRetryAfter + 1
+}
+
+// AppendHeader appends the value of one of the result's [Headers].
+func AppendHeader(dst []byte, r *limits.Result, h Header) []byte {
+	l := r.Limiter
+	switch h {
+	case HeaderLimit:
+		return append(dst, l.Labels().Count...)
+	case HeaderRemaining:
+		return appendInt(dst, min(r.Remaining, l.Limit().Rate))
+	case HeaderReset:
+		return appendInt(dst, r.ResetUnix())
+	case HeaderRateLimit:
+		dst = appendInt(append(append(append(dst, '"'), l.Name()...), `";r=`...), min(r.Remaining, l.Limit().Rate))
+		if Headers(r) > HeaderRetryAfter { // t must not be later than Retry-After
+			return appendInt(append(dst, ";t="...), retrySeconds(r))
+		}
+		return appendInt(append(dst, ";t="...), roundUp(r.ResetAfter, time.Second))
+	case HeaderPolicy:
+		dst = append(append(append(append(dst, '"'), l.Name()...), `";q=`...), l.Labels().Count...)
+		if seconds := l.Labels().Seconds; seconds != "" { // the field cannot say any other window
+			dst = append(append(dst, ";w="...), seconds...)
+		}
+		return dst
+	}
+	return appendInt(dst, retrySeconds(r))
+}
+
+func retrySeconds(r *limits.Result) int64 { return max(roundUp(r.RetryAfter, time.Second), 1) }
+
+func roundUp(d, unit time.Duration) int64 {
+	return int64((uint64(d) + uint64(unit) - 1) / uint64(unit))
+}
+
+// AppendJSON appends the result as a JSON object on one line of ASCII.
+func AppendJSON(dst []byte, r *limits.Result) []byte {
+	return append(AppendMembers(append(dst, '{'), r), '}')
+}
+
+// AppendMembers appends the members of that object, for one that has more:
+// allowed, capacity, remaining, retryAfterMs, resetAfterMs and delayMs. A denial
+// adds error, message, retryAfter in seconds, and limit.
+func AppendMembers(dst []byte, r *limits.Result) []byte {
+	l := r.Limiter
+	if dst = strconv.AppendBool(append(dst, `"allowed":`...), r.Allowed); l == nil {
+		return dst
+	}
+	dst = append(append(dst, `,"capacity":`...), l.Labels().Capacity...)
+	dst = appendInt(append(dst, `,"remaining":`...), r.Remaining)
+	dst = appendInt(append(dst, `,"retryAfterMs":`...), roundUp(r.RetryAfter, time.Millisecond))
+	dst = appendInt(append(dst, `,"resetAfterMs":`...), roundUp(r.ResetAfter, time.Millisecond))
+	dst = appendInt(append(dst, `,"delayMs":`...), roundUp(r.Delay, time.Millisecond))
+	if r.Allowed {
+		return dst
+	}
+	dst = append(dst, `,"error":"Too Many Requests","message":"`...)
+	before, after := "Rate limit ", ") exceeded."
+	if r.Banned {
+		before, after = "Temporarily banned under rate limit ", ")."
+	}
+	dst = append(append(append(append(append(dst, before...), l.Name()...), " ("...), l.Labels().Rate...), after...)
+	if r.RetryAfter == engine.Never {
+		dst = append(dst, ` This cost can never fit."`...)
+	} else {
+		dst = appendInt(append(dst, ` Retry in `...), retrySeconds(r))
+		dst = appendInt(append(dst, ` s.","retryAfter":`...), retrySeconds(r))
+	}
+	return append(append(append(dst, `,"limit":"`...), l.Name()...), '"')
+}
+
+func appendInt(dst []byte, n int64) []byte {
+	if uint64(n) < 10 {
+		return append(dst, '0'+byte(n))
+	}
+	return strconv.AppendInt(dst, n, 10)
+}

@@ -1,0 +1,120 @@
+package route
+
+import (
+	"errors"
+	"net/url"
+	"strings"
+	"unicode"
+)
+
+const wildcard = "*"
+
+// Pattern is a path in which a segment "*" stands for any one segment, or, at
+// the end, for the path so far and everything below it.
+type Pattern struct {
+	segments []string // canonical, without a final wildcard
+	plain    []string // as written, without a final wildcard
+	escaped  []string // plain, as a client would send it
+	below    bool
+	text     string // canonical and whole
+}
+
+// Everything holds the one pattern that every path meets.
+var Everything = []Pattern{{below: true, text: "/*"}}
+
+// ParsePattern reads a pattern. The error says what to write instead.
+func ParsePattern(text string) (Pattern, error) {
+	switch {
+	case !strings.HasPrefix(text, "/"):
+		return Pattern{}, errors.New("start it with a slash, as in /login, or /* for every path")
+	case strings.ContainsFunc(text, unicode.IsSpace) || strings.Contains(text, ",/"):
+		return Pattern{}, errors.New("write several paths as a list, [/a, /b], and a space within one as %20")
+	case strings.ContainsAny(text, "?#"):
+		return Pattern{}, errors.New("leave out the query and fragment: a path matches whatever they are")
+	}
+	var p Pattern
+	if text, p.below = strings.CutSuffix(text, "/*"); !p.below {
+		text, p.below = strings.CutSuffix(text, "/*/")
+	}
+	p.plain = strings.Split(text, "/")[1:]
+	for _, segment := range p.plain {
+		switch {
+		case segment != wildcard && strings.Contains(segment, wildcard):
+			return Pattern{}, errors.New("make * a whole segment, as in /api/* or /users/*/posts")
+		case strings.HasPrefix(segment, ":") || strings.ContainsAny(segment, "{}<>"):
+			return Pattern{}, errors.New("write * for a segment that varies, as in /users/*/posts")
+		case segment == "." || segment == "..":
+			return Pattern{}, errors.New("write it without . and .. segments")
+		}
+		p.escaped = append(p.escaped, url.PathEscape(segment))
+	}
+	var path Path
+	path.Set(text)
+	p.segments = strings.FieldsFunc(strings.Clone(path.Canonical()), func(r rune) bool { return r == '/' })
+	if p.text = "/" + strings.Join(p.segments, "/"); p.below {
+		p.text = strings.TrimSuffix(p.text, "/") + "/*"
+	}
+	return p, nil
+}
+
+// Key returns the text that identifies path among those that met the patterns.
+// That is its canonical form, unless routers would resolve it to different
+// places: a client could spell one place in endless such ways, so they all
+// count as the first pattern.
+func (p *Path) Key(patterns []Pattern) string {
+	form := p.Canonical()
+	if p.open == 0 && !p.unknown {
+		return form
+	}
+	ambiguous := p.unknown || (p.open&resolveDots != 0 && p.open&^(resolveDots|resolveEncoded) != 0)
+	for i := 0; i < len(patterns) && !ambiguous; i++ {
+		if patterns[i].meets(form) {
+			return form
+		}
+	}
+	return patterns[0].text
+}
+
+func (p *Pattern) meets(form string) bool {
+	rest := form[1:]
+	for _, want := range p.segments {
+		var got string
+		if got, rest, _ = strings.Cut(rest, "/"); got == "" || (got != want && want != wildcard) {
+			return false
+		}
+	}
+	return p.below || rest == ""
+}
+
+// MatchesPlainly reports whether path is spelt just as the pattern is, with
+// nothing in it that routers disagree on.
+func (p *Pattern) MatchesPlainly(path *Path) bool {
+	if path.suspect {
+		return false
+	}
+	rest, more := path.raw[1:], true
+	for i, want := range p.plain {
+		if !more {
+			return false
+		}
+		var got string
+		got, rest, more = strings.Cut(rest, "/")
+		if got != want && got != p.escaped[i] && (want != wildcard || got == "") {
+			return false
+		}
+	}
+	return p.below || !more
+}
+
+// Covers reports whether every path that meets other meets p.
+func (p *Pattern) Covers(other *Pattern) bool {
+	if len(p.segments) > len(other.segments) || (!p.below && (other.below || len(p.segments) < len(other.segments))) {
+		return false
+	}
+	for i, segment := range p.segments {
+		if segment != wildcard && segment != other.segments[i] {
+			return false
+		}
+	}
+	return true
+}

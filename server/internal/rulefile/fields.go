@@ -1,0 +1,139 @@
+package rulefile
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+	"go.yaml.in/yaml/v3"
+
+	"github.com/weir/weir/server/internal/keys"
+)
+
+// A field is one name in a section of the file, and how its value is read into a T.
+type field[T any] struct {
+	name string
+	read func(*reader, value, *T)
+}
+
+var (
+	topFields = []field[Config]{
+		{"limits", func(r *reader, v value, c *Config) { c.Limits = r.limits(v) }},
+		{"rules", func(r *reader, v value, c *Config) { c.Rules = r.rules(v) }},
+		{"clients", func(r *reader, v value, c *Config) { readFields(r, v, clientFields, &c.Clients) }},
+		{"trusted_proxies", func(r *reader, v value, c *Config) {
+			if !v.empty() {
+				c.TrustedProxies = r.texts(v)
+			}
+		}},
+		{"ipv6_prefix", func(r *reader, v value, c *Config) { c.IPv6Prefix = r.size(v) }},
+		{"redis", func(r *reader, v value, c *Config) { c.Redis = r.text(v) }},
+		{"nodes", func(r *reader, v value, c *Config) { c.Nodes = r.size(v) }},
+	}
+	limitFields = []field[Limit]{
+		{"rate", func(r *reader, v value, l *Limit) { l.Rate = r.text(v) }},
+		{"algorithm", func(r *reader, v value, l *Limit) { l.Algorithm = r.text(v) }},
+		{"burst", func(r *reader, v value, l *Limit) { l.Burst = r.count(v) }},
+		{"ban", func(r *reader, v value, l *Limit) { l.Ban = r.duration(v) }},
+		{"shared", func(r *reader, v value, l *Limit) { l.Shared = r.flag(v) }},
+		{"max_keys", func(r *reader, v value, l *Limit) { l.MaxKeys = r.size(v) }},
+	}
+	clientFields = []field[Clients]{
+		{"header", func(r *reader, v value, c *Clients) { c.Header = r.text(v) }},
+		{"keys", func(r *reader, v value, c *Clients) { c.Keys = r.apiKeys(v) }},
+		{"file", func(r *reader, v value, c *Clients) { c.File = r.text(v) }},
+		{"id_header", func(r *reader, v value, c *Clients) { c.IDHeader = r.text(v) }},
+		{"tier_header", func(r *reader, v value, c *Clients) { c.TierHeader = r.text(v) }},
+		{"tiers", func(r *reader, v value, c *Clients) { c.Tiers = r.texts(v) }},
+	}
+	ruleFields = []field[Rule]{
+		{"name", func(r *reader, v value, rule *Rule) { rule.Name = r.text(v) }},
+		{"path", func(r *reader, v value, rule *Rule) { rule.Path = r.texts(v) }},
+		{"method", func(r *reader, v value, rule *Rule) { rule.Method = r.texts(v) }},
+		{"host", func(r *reader, v value, rule *Rule) { rule.Host = r.texts(v) }},
+		{"tier", func(r *reader, v value, rule *Rule) { rule.Tier = r.texts(v) }},
+		{"ip", func(r *reader, v value, rule *Rule) { rule.IP = r.texts(v) }},
+		{"exempt", func(r *reader, v value, rule *Rule) { rule.Exempt = r.flag(v) }},
+		{"limit", func(r *reader, v value, rule *Rule) { rule.Limit = r.text(v) }},
+		{"key", func(r *reader, v value, rule *Rule) { rule.Key = r.texts(v) }},
+		{"cost", func(r *reader, v value, rule *Rule) { rule.Cost = r.count(v) }},
+		{"shadow", func(r *reader, v value, rule *Rule) { rule.Shadow = r.flag(v) }},
+	}
+)
+
+func namesOf[T any](fields []field[T]) (names []string) {
+	for _, f := range fields {
+		names = append(names, f.name)
+	}
+	return names
+}
+
+// homes says in which section each field belongs, for the message about a misplaced one.
+func homes() map[string]string {
+	homes := map[string]string{}
+	for home, names := range map[string][]string{
+		"at the top of the file, without indentation": namesOf(topFields),
+		"in a limit, under limits":                    namesOf(limitFields),
+		"in a rule, under rules":                      namesOf(ruleFields),
+		"under clients":                               namesOf(clientFields),
+	} {
+		for _, name := range names {
+			homes[name] = home
+		}
+	}
+	return homes
+}
+
+// readFields reads a section into a T, and refuses a name that is not among its fields.
+func readFields[T any](r *reader, section value, fields []field[T], into *T) {
+	known := namesOf(fields)
+	for key, v := range r.entries(section, "write fields, each as NAME: VALUE, from "+strings.Join(known, ", ")) {
+		name := key.Value
+		if i := slices.Index(known, name); i >= 0 {
+			fields[i].read(r, r.note(v, strings.TrimPrefix(section.field+"."+name, "."), key.Line), into)
+			continue
+		}
+		fix, home := suggest(name, known), r.homes[strings.ToLower(name)]
+		if home != "" && levenshtein.ComputeDistance(strings.ToLower(name), nearest(name, known)) > 1 {
+			fix = "it belongs " + home
+		} else if v.empty() && section.Style == yaml.FlowStyle {
+			fix = "put a space after each colon and several values in brackets, as in method: [GET, POST]"
+		}
+		shown := fmt.Sprintf("%.60q", name)
+		if section.field == "clients" && nearest(name, known) == "" && home == "" { // it may be an API key
+			shown = keys.Mask(name)
+		}
+		r.fail(key.Line, section.field, "unknown field "+shown, fix)
+	}
+}
+
+func (r *reader) limits(section value) map[string]Limit {
+	all := map[string]Limit{}
+	for key, v := range r.entries(section, "write a name and a rate on each line, as in free: {rate: 100/min}") {
+		var l Limit
+		if v = r.note(v, "limits."+key.Value, key.Line); v.Kind == yaml.ScalarNode && !v.empty() {
+			l.Rate = r.text(v)
+		} else {
+			readFields(r, v, limitFields, &l)
+		}
+		all[key.Value] = l
+	}
+	return all
+}
+
+func (r *reader) rules(list value) (all []Rule) {
+	for i, v := range r.items(list, "start each rule with a dash, as in - {path: /login, limit: login, key: ip}") {
+		all = append(all, Rule{})
+		readFields(r, v, ruleFields, &all[i])
+	}
+	return all
+}
+
+func (r *reader) apiKeys(section value) map[string]string {
+	all := map[string]string{}
+	for key, v := range r.entries(section, "write each key and its tier, as in {KEY: free}") {
+		all[key.Value], r.source.keys[key.Value] = r.text(v), key.Line
+	}
+	return all
+}

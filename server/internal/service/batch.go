@@ -1,0 +1,82 @@
+package service
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/weir/weir/engine"
+	"github.com/weir/weir/server/internal/limits"
+	"github.com/weir/weir/server/internal/reservation"
+)
+
+// ErrBatchTooLong refuses a batch of more than MaxBatch calls.
+var ErrBatchTooLong = Errorf(TooLarge, "a batch holds at most %d requests", MaxBatch)
+
+// Batch holds the answers to several calls. Reusing one reuses its memory.
+type Batch struct {
+	limits.Batch
+	// IDs[i] is the reservation that call i made, if it made one.
+	IDs []reservation.ID
+	// Binding is the call with the tightest result, or -1 if there is no call.
+	Binding int
+}
+
+// Batch decides the calls into b: each by itself, or with all, all or none.
+// A fault in any call refuses the batch before anything is charged.
+func (s *Service) Batch(b *Batch, calls []Call, all bool) error {
+	reserving, err := s.claim(b, calls)
+	if err == nil {
+		err = s.allot(reserving)
+	}
+	if err != nil {
+		return err
+	}
+	denied := false
+	if all {
+		b.Binding = b.TakeAll()
+		denied = b.Binding >= 0 && !b.Results[b.Binding].Allowed
+	} else {
+		b.Binding = b.TakeEach()
+	}
+	b.IDs = append(b.IDs[:0], make([]reservation.ID, len(calls))...)
+	for i := 0; i < len(calls) && (denied || reserving > 0); i++ {
+		c, r := &b.Claims[i], &b.Results[i]
+		if c.Reserve {
+			b.IDs[i] = s.keep(r.Allowed && !denied, b.Holds[i], calls[i].TTL)
+		}
+		if denied && r.Allowed {
+			*r = c.Limiter.Peek(c.Key, c.Cost) // for its figures as they stand
+		}
+	}
+	if denied && b.Results[b.Binding].RetryAfter == engine.Never {
+		return fmt.Errorf("requests[%d], with the others on its key: %w", b.Binding, neverFits(b.Claims[b.Binding].Limiter))
+	}
+	return nil
+}
+
+// claim turns the calls into b's claims, and counts those that reserve.
+func (s *Service) claim(b *Batch, calls []Call) (reserving int, err error) {
+	var l *limits.Limiter
+	b.Claims = slices.Grow(b.Claims[:0], len(calls))[:len(calls)]
+	for i := range calls {
+		c := &calls[i]
+		if l == nil || c.Limit != l.Name() {
+			l, err = s.limiter(c.Limit)
+		}
+		switch {
+		case err != nil:
+		case c.Cost > 1 && c.Cost > l.Limit().Capacity():
+			err = neverFits(l)
+		case c.Reserve:
+			if reserving++; l.Store().CheckSettle() != nil {
+				err = Errorf(Impossible, "limit %q cannot reserve: %w", l.Name(), l.Store().CheckSettle())
+			}
+		}
+		if err != nil {
+			return 0, fmt.Errorf("requests[%d]: %w", i, err)
+		}
+		claim := &b.Claims[i]
+		claim.Limiter, claim.Key, claim.Cost, claim.Reserve = l, c.key(), c.Cost, c.Reserve
+	}
+	return reserving, nil
+}

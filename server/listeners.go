@@ -1,0 +1,111 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/netip"
+	"time"
+
+	"github.com/weir/weir/internal/endpoint"
+	"github.com/weir/weir/server/internal/front/adminapi"
+	"github.com/weir/weir/server/internal/front/forwardauth"
+	"github.com/weir/weir/server/internal/front/httpapi"
+	"github.com/weir/weir/server/internal/front/httpd"
+	"github.com/weir/weir/server/internal/listen"
+)
+
+// The listeners' names, as in the log and the metrics.
+const (
+	decisionListener = "decision"
+	adminListener    = "admin"
+)
+
+// frontEnd speaks one protocol on a listener.
+type frontEnd interface {
+	// Bound returns the listener, held to the protocol's timeouts and to so many connections.
+	Bound(ln net.Listener, conns int) *listen.Bounded
+	// Serve answers connections until the listener is closed.
+	Serve(net.Listener) error
+	// Drain then waits for the requests in flight, or returns ctx's error.
+	Drain(ctx context.Context) error
+}
+
+// openListeners has a line for each protocol.
+func (s *Server) openListeners() error {
+	http := func(name string, routes ...[]httpd.Route) frontEnd {
+		trusts := func(proxy netip.Addr) bool { return s.svc.Set.Trusts(proxy) }
+		return httpd.New(httpd.Options{Name: name, Token: s.cfg.Token, Trusts: trusts, Log: s.log, Panics: &s.metrics.Panics}, routes...)
+	}
+	return cmp.Or(
+		s.listen(decisionListener, s.cfg.Listen, http(decisionListener, httpapi.Routes(s.svc), forwardauth.Routes(s.svc))),
+		s.listen(adminListener, s.cfg.Admin, http(adminListener, adminapi.Routes(s.svc, s.Reload, s.metrics.Registry()))),
+	)
+}
+
+type listener struct {
+	*listen.Bounded
+	name  string
+	front frontEnd
+}
+
+func (s *Server) listen(name, addr string, front frontEnd) error {
+	if addr == Off && name != decisionListener {
+		return nil
+	}
+	at, err := endpoint.Parse(addr)
+	if err != nil {
+		return fmt.Errorf("%s listener: %w", name, err)
+	}
+	if at.Network == "tcp" && s.cfg.Token == "" {
+		// What was checked is what gets bound, whatever a second lookup would say.
+		if resolved, err := net.ResolveTCPAddr(at.Network, at.Address); err == nil {
+			if !resolved.IP.IsLoopback() {
+				return fmt.Errorf("%s is not a loopback address, so it needs a token: set WEIR_TOKEN or --token-file", addr)
+			}
+			at.Address = resolved.String()
+		}
+	}
+	ln, err := listen.Open(at, s.cfg.SocketMode)
+	if err != nil {
+		return fmt.Errorf("%s listener: %w", name, err)
+	}
+	var logged time.Time
+	bounded := front.Bound(ln, s.cfg.MaxConns)
+	bounded.OnError = func(err error) {
+		if time.Since(logged) > time.Minute {
+			logged = time.Now()
+			s.log.Error("cannot accept connections", "listener", name, "err", err)
+		}
+	}
+	s.listeners[name], s.metrics.Listeners[name] = &listener{bounded, name, front}, bounded
+	return nil
+}
+
+// serve accepts connections until ctx is done, then waits for requests in flight.
+func (l *listener) serve(ctx context.Context, log *slog.Logger) error {
+	defer context.AfterFunc(ctx, func() { _ = l.Close() })()
+	err := l.front.Serve(l.Bounded)
+	grace, cancel := context.WithTimeout(context.Background(), shutdownGrace)
+	defer cancel()
+	if errors.Is(l.front.Drain(grace), context.DeadlineExceeded) {
+		log.Warn("gave up waiting for slow clients", "listener", l.name, "connections", l.Open())
+	}
+	return err
+}
+
+// Addr returns the address of the decision routes, with the port that was bound.
+func (s *Server) Addr() string { return s.addr(decisionListener) }
+
+// AdminAddr returns the address of the admin routes, or [Off].
+func (s *Server) AdminAddr() string { return s.addr(adminListener) }
+
+func (s *Server) addr(name string) string {
+	if l := s.listeners[name]; l != nil {
+		return endpoint.Format(l.Addr())
+	}
+	return Off
+}
