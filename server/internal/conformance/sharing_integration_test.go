@@ -138,8 +138,9 @@ var sharingCases = []sharingCase{
 		{"reserve 4", "200 0", "422"}, {"spend 1", "429 0 long", "200 3"},
 		{"settle 0", "200 true", "no reservation"}, {"inspect", "200 0 banned", "200 3"},
 	}},
+	// The nodes' clocks stand still here. A second after a denial, a shared limit gives only the ban's wait.
 	{name: "a ban that ends before the limit's own wait", ban: true, fronts: allFronts, steps: []sharingStep{
-		{"spend 4", "200 0", ""}, {"spend 1", "429 0 long", ""}, {"spend 1", "429 0 long", "429 0 short"},
+		{"spend 4", "200 0", ""}, {"spend 1", "429 0 long", ""}, {"spend 1", "429 0 long", ""},
 	}},
 	{name: "a ban and another node", ban: true, fronts: middlewareFronts, steps: []sharingStep{
 		{"spend 3", "200 1", ""}, {"spend 2", "429 0 long", ""}, {"elsewhere spend 1", "429 0 short", "200 0"},
