@@ -102,7 +102,34 @@ func (l *Limiter) Restore(r io.Reader) error {
 		return err
 	}
 	d := openSnapshot(file.Bytes())
-	limit, secret, saved := d.limit(), d.bytes(shard.SecretSize), d.number(math.MaxInt64)
+	return l.restore(d.limit(), d)
+}
+
+// Load returns a new Limiter with the limit and the keys that Save wrote. The
+// error is that of [Limiter.Restore], or of an option.
+func Load(r io.Reader, opts ...Option) (*Limiter, error) {
+	var file bytes.Buffer
+	if _, err := io.Copy(&file, r); err != nil {
+		return nil, err
+	}
+	d := openSnapshot(file.Bytes())
+	limit := d.limit()
+	if err := limit.Validate(); err != nil {
+		d.fail(err.Error())
+		return nil, d.err
+	}
+	l, err := New(limit, opts...)
+	if err == nil {
+		err = l.restore(limit, d)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return l, nil
+}
+
+func (l *Limiter) restore(limit Limit, d *decoder) error {
+	secret, saved := d.bytes(shard.SecretSize), d.number(math.MaxInt64)
 	if d.err != nil {
 		return d.err
 	}
