@@ -177,11 +177,13 @@ func (m *Match) last(req *Request, name string) string {
 
 func (m *Match) identify(d *rulefile.Directory, req *Request, trustedPeer bool) rulefile.Client {
 	if req.Identity.Client != "" {
-		return rulefile.Client{ID: req.Identity.Client, Tier: d.Tier(req.Identity.Tier)}
+		tier, _ := d.Tier(req.Identity.Tier)
+		return rulefile.Client{ID: req.Identity.Client, Tier: tier}
 	}
 	if trustedPeer && d.IDHeader != "" {
 		if id := m.last(req, d.IDHeader); id != "" {
-			return rulefile.Client{ID: id, Tier: d.Tier(m.last(req, d.TierHeader))}
+			tier, _ := d.Tier(m.last(req, d.TierHeader))
+			return rulefile.Client{ID: id, Tier: tier}
 		}
 	}
 	if key := m.first(req, d.Header); key != "" {

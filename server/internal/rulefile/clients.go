@@ -54,8 +54,15 @@ func (d *Directory) Lists(text string) bool { return d.ids[text] || d.Verify(tex
 // NumKeys returns the number of API keys.
 func (d *Directory) NumKeys() int { return len(d.plain) + len(d.hashed) }
 
-// Tier returns the tier of that name. One that is not defined is Anonymous.
-func (d *Directory) Tier(name string) Tier { return d.tiers[name] }
+// Tier returns the tier of that name, in any letter case. One that is not defined is Anonymous.
+func (d *Directory) Tier(name string) (t Tier, defined bool) {
+	if t, defined = d.tiers[name]; !defined && name != "" {
+		if i := slices.IndexFunc(d.origins, func(o tierOrigin) bool { return strings.EqualFold(o.name, name) }); i >= 0 {
+			return Tier(i), true
+		}
+	}
+	return t, defined
+}
 
 // TierName returns a tier's name.
 func (d *Directory) TierName(t Tier) string { return d.origins[t].name }
