@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [integration, soak]
+  build-tags: [integration, soak, explore]
 linters:
   default: standard
   enable: [bodyclose, copyloopvar, errorlint, gocritic, intrange, misspell, nolintlint, revive, unconvert, unparam, usestdlibvars]

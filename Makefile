@@ -4,14 +4,18 @@ FUZZTIME  ?= 1m
 LINT      := $(CURDIR)/bin/golangci-lint-v2.15.0
 BUILD     := CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)'
 
-.PHONY: build test integration soak fuzz lint bench dist
+.PHONY: build test explore explore-short integration soak fuzz lint bench dist
 
 build: ## the daemon, as bin/weir
 	$(BUILD) -o bin/weir ./cmd/weir
 
-test: ## every test that needs no other program, with the race detector
+test: explore-short ## every test that needs no other program, with the race detector
 	go test -race ./...
 	cd benchmarks && go test ./...
+
+explore explore-short: ## the core under chosen schedules; EXPLORE adds flags, as in EXPLORE='-run Evict -v'
+	@go run ./internal/sched/overlay bin/overlay clock shard algorithms engine
+	@go test -overlay bin/overlay/overlay.json -tags explore -vet off -timeout 30m ./fuzz/explore $(if $(findstring short,$@),-short) $(EXPLORE)
 
 integration bench: export PATH := $(PATH):/usr/sbin
 
@@ -32,7 +36,7 @@ fuzz: ## each fuzz target for FUZZTIME
 lint: $(LINT) ## gofmt, go build, go vet and golangci-lint, on both modules
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "needs gofmt: $$unformatted"; exit 1; }
 	set -e; for module in . benchmarks; do \
-		(cd $$module && go mod tidy -diff && go build ./... && go vet -tags integration,soak ./... && $(LINT) run); \
+		(cd $$module && go mod tidy -diff && go build ./... && go vet -tags integration,soak,explore ./... && $(LINT) run); \
 	done
 
 $(LINT):

@@ -1,0 +1,36 @@
+//go:build explore
+
+package explore
+
+import "testing"
+
+func TestAChangeOfLimit(t *testing.T) {
+	exploreEach(t, scenario{before: do(take(a, 1), reserve(0, a, 2), tick(unit/2)), race: actions{setRate(2 * capacity)}}, verbs...)
+}
+
+func TestAChangeOfLimitWhileTimePasses(t *testing.T) {
+	explore(t, scenario{before: take(a, 2), race: actions{setRate(2), do(tick(unit/2), take(a, 1), tick(unit/2))}})
+	t.Run("stalled", func(t *testing.T) {
+		explore(t, scenario{algorithms: bothLayouts, before: take(a, 2), race: actions{setRate(2), take(a, 1), tick(unit / 2)}})
+	})
+}
+
+func TestTwoChangesOfLimit(t *testing.T) {
+	exploreEach(t, scenario{
+		algorithms: bothLayouts,
+		before:     do(take(a, 1), reserve(0, a, 3)),
+		race:       actions{do(setRate(8), tick(unit/2), setRate(2), tick(unit/2))},
+	}, named{"take", take(a, 1)}, named{"refund", settle(0, 0)})
+}
+
+func TestAChangeOfLimitBeforeTheFirstKey(t *testing.T) {
+	explore(t, scenario{race: actions{take(a, 2), do(setRate(2), tick(unit), setRate(1))}})
+}
+
+func TestAllShardsChangeLimitAtOneInstant(t *testing.T) {
+	explore(t, scenario{
+		algorithms: bothLayouts, maxKeys: 8192,
+		before: do(take(a, 3), take(far, 3)),
+		race:   actions{setRate(8), do(peek(a, 2), tick(unit/2), take(far, 2))},
+	})
+}

@@ -1,0 +1,232 @@
+//go:build explore
+
+package explore
+
+import (
+	"math/big"
+	"slices"
+
+	"github.com/anishathalye/porcupine"
+
+	"github.com/weir/weir/engine"
+	"github.com/weir/weir/fuzz/internal/model"
+)
+
+// A history is linearizable if each call can be given one instant between its
+// start and its end, at which the model answers as the engine did.
+//
+// A call that takes nothing is judged at the clock's time at that instant. One
+// that changes a key read the clock some steps before its write, so it may use any
+// time that the clock showed during the call up to then, but none before the
+// key's last change.
+
+const maxHolds = 8
+
+// state is the model of a limiter. It is a value: its slices are copied to be changed.
+type state struct {
+	now        int // an index into the instants
+	keys       []keyState
+	checkpoint []keyState
+}
+
+type keyState struct {
+	model.Key
+	changed int // the index of the Key's own instant
+	holds   [maxHolds]*model.Hold
+}
+
+// operation is a call, with what follows from its place in the history.
+type operation struct {
+	*call
+	began int // the index of the clock's instant at its start
+	// shadowed says that it overlaps a TakeAll, whose claim on the key may have been
+	// there for a moment. It may then see too much usage, but never too little.
+	shadowed bool
+}
+
+// specification says what the calls of one history may do.
+type specification struct {
+	limit    engine.Limit
+	instants []int64 // each time that the clock showed
+}
+
+// maxJointKeys is the most keys that are checked together. The search is
+// exponential in their number.
+const maxJointKeys = 2
+
+// linearizable checks each key by itself, which is enough unless a call changes all
+// keys at one instant.
+func (h *history) linearizable() bool {
+	keys := h.keys()
+	if len(keys) <= maxJointKeys && slices.ContainsFunc(h.calls, func(c call) bool { return c.verb == verbSetRate || c.verb == verbRestore }) {
+		return h.linearizableJointly()
+	}
+	return !slices.ContainsFunc(keys, func(k key) bool { return !h.only(k).linearizableJointly() })
+}
+
+// only returns the history of one key, as if it were the key a.
+func (h *history) only(k key) *history {
+	part := &history{limit: h.limit}
+	for _, c := range h.calls {
+		if c.key == k || !c.verb.hasKey() {
+			c.key = a
+			part.calls = append(part.calls, c)
+		}
+	}
+	return part
+}
+
+func (h *history) linearizableJointly() bool {
+	spec := &specification{h.limit, []int64{start.UnixNano()}}
+	var operations []porcupine.Operation
+	for i := range h.calls {
+		op := operation{call: &h.calls[i]}
+		if op.verb == verbTick {
+			spec.instants = append(spec.instants, spec.instants[len(spec.instants)-1]+op.cost)
+		}
+		for j := range h.calls {
+			other := &h.calls[j]
+			if other.verb == verbTick && other.precedes(op.call) {
+				op.began++
+			}
+			if other.verb == verbClaim && i != j && other.key == op.key && !other.precedes(op.call) && !op.precedes(other) {
+				op.shadowed = true
+			}
+		}
+		operations = append(operations, porcupine.Operation{Input: op, Call: 2 * int64(op.span.First), Return: 2*int64(op.span.Last) + 1})
+	}
+	first := state{keys: slices.Repeat([]keyState{{Key: model.New(spec.modelLimit(h.limit.Rate), spec.instants[0])}}, int(slices.Max(append(h.keys(), 0)))+1)}
+	m := porcupine.NondeterministicModel{
+		Init: func() []any { return []any{first} },
+		Step: func(s, op, _ any) (next []any) {
+			for _, s := range spec.step(s.(state), op.(operation)) {
+				next = append(next, s)
+			}
+			return next
+		},
+		Equal: func(x, y any) bool { return slices.EqualFunc(x.(state).keys, y.(state).keys, keyState.equal) },
+	}
+	return porcupine.CheckOperations(m.ToModel(), operations)
+}
+
+func (spec *specification) modelLimit(rate int64) model.Limit {
+	return model.Limit{Algorithm: model.Algorithm(spec.limit.Algorithm.String()), Capacity: rate, Ceiling: 1 << 27, Refill: big.NewRat(rate, int64(period)), Period: int64(period)}
+}
+
+// step returns each state that op may leave, and none if it cannot come now.
+func (spec *specification) step(s state, op operation) (next []state) {
+	switch op.verb {
+	case verbTick:
+		s.now++
+	case verbCheckpoint:
+		s.checkpoint = s.keys
+	case verbRestore:
+		s.keys = s.checkpoint
+	case verbSaved:
+		_, want := s.keys[op.key].At(spec.instants[len(spec.instants)-1]).Under(spec.modelLimit(spec.limit.Rate)).Do(model.Peek, op.cost)
+		if want != modelDecision(op.got) {
+			return nil
+		}
+	case verbSetRate:
+		return spec.setRate(s, op)
+	default:
+		before := s.keys[op.key]
+		for t := max(op.began, before.changed); t <= s.now; t++ {
+			if after, ok := spec.answer(before, op, t); ok && (t == s.now || op.writes()) {
+				changed := s
+				changed.keys = slices.Clone(s.keys)
+				changed.keys[op.key] = after
+				next = append(next, changed)
+			}
+		}
+		return next
+	}
+	return []state{s}
+}
+
+func (op operation) writes() bool { return op.got.Allowed && op.verb != verbPeek }
+
+func (spec *specification) setRate(s state, op operation) (next []state) {
+	earliest, limit := op.began, spec.modelLimit(op.cost)
+	for _, k := range s.keys {
+		earliest = max(earliest, k.changed)
+	}
+	for t := earliest; t <= s.now; t++ {
+		changed := s
+		changed.keys = slices.Clone(s.keys)
+		for i, k := range s.keys {
+			changed.keys[i] = k.transform(t, func(k model.Key) model.Key { return k.At(spec.instants[t]).Under(limit) })
+		}
+		next = append(next, changed)
+	}
+	return next
+}
+
+// answer makes a call on one key at the instant with index t, and reports whether
+// the model answers as the engine did.
+func (spec *specification) answer(before keyState, op operation, t int) (keyState, bool) {
+	k := before.transform(t, func(k model.Key) model.Key { return k.At(spec.instants[t]) })
+	switch op.verb {
+	case verbReset:
+		before.Key = before.Reset()
+		return before, true
+	case verbSettle:
+		h := k.holds[op.hold]
+		if h == nil || !op.got.Allowed {
+			// A second Settle may return before the first has had its effect.
+			return before, !op.got.Allowed
+		}
+		settled := k.Settle(*h, op.cost)
+		if settled.Equal(k.Key) {
+			k = before
+		} else {
+			k.Key = settled
+		}
+		k.holds[op.hold] = nil
+		return k, true
+	}
+	v, brief := model.Verb(op.verb), op.verb == verbAllow || op.verb == verbClaim
+	if op.verb == verbReserve || op.verb == verbClaim {
+		v = model.Take
+	}
+	if !op.got.Allowed && (op.shadowed || op.verb == verbClaim) {
+		return before, true
+	}
+	var want model.Decision
+	if brief || op.shadowed {
+		if want.Allowed = k.Admits(v, op.cost); want.Allowed != op.got.Allowed {
+			return before, false
+		}
+		k.Key, _ = k.Do(v, op.cost)
+	} else if k.Key, want = k.Do(v, op.cost); want != modelDecision(op.got) {
+		return before, false
+	}
+	if !op.writes() {
+		return before, true
+	}
+	if op.verb == verbReserve {
+		k.holds[op.hold] = new(k.Hold(op.cost))
+	}
+	return k, true
+}
+
+// transform changes the key, and that of each of its holds, at the instant with index t.
+func (k keyState) transform(t int, change func(model.Key) model.Key) keyState {
+	k.Key, k.changed = change(k.Key), t
+	for i, h := range k.holds {
+		if h != nil {
+			k.holds[i] = &model.Hold{Estimate: h.Estimate, Made: h.Made, After: change(h.After)}
+		}
+	}
+	return k
+}
+
+func (k keyState) equal(other keyState) bool {
+	return k.changed == other.changed && k.Equal(other.Key) && slices.EqualFunc(k.holds[:], other.holds[:], func(g, h *model.Hold) bool {
+		return g == h || g != nil && h != nil && g.Made == h.Made && g.After.Equal(h.After)
+	})
+}
+
+func modelDecision(d engine.Decision) model.Decision {
+	return model.Decision{Allowed: d.Allowed, Remaining: d.Remaining, RetryAfter: int64(d.RetryAfter), ResetAfter: int64(d.ResetAfter), Delay: int64(d.Delay)}
+}

@@ -1,0 +1,82 @@
+//go:build explore
+
+package explore
+
+import "testing"
+
+// full leaves the first table, which has room for six keys, with no more. Its keys
+// are a, whose hold 0 is open, and five others.
+var full = do(take(a, 1), reserve(0, a, 1), crowd(0, 5, 1))
+
+func TestTheFirstKeys(t *testing.T) {
+	exploreEach(t, scenario{race: actions{take(a, 3), tick(unit)}}, named{"same", take(a, 2)}, named{"colliding", take(b, 2)})
+}
+
+func TestNewKeysThatCollide(t *testing.T) {
+	explore(t, scenario{before: take(c, 1), race: actions{take(a, 3), do(take(a, 2), peek(b, 1)), take(b, 1)}})
+}
+
+func TestTheLastRoomInATable(t *testing.T) {
+	explore(t, scenario{algorithms: bothLayouts, before: crowd(0, 5, 1), race: actions{take(a, 1), take(b, 2)}})
+}
+
+func TestGrowth(t *testing.T) {
+	exploreEach(t, scenario{before: full, race: actions{take(b, 1)}}, verbs...)
+}
+
+func TestGrowthWhileTimePasses(t *testing.T) {
+	explore(t, scenario{before: full, race: actions{take(b, 1), do(tick(period), take(a, 3), tick(unit/2))}})
+}
+
+func TestATableOutlivesItsSpan(t *testing.T) {
+	// A sliding counter's word numbers 127 windows.
+	explore(t, scenario{
+		algorithms: counterOnly,
+		before:     do(take(b, 1), tick(124*period), take(a, 2)),
+		race:       actions{take(a, 1), do(tick(period+unit), take(a, 2), tick(2*period), take(a, 1))},
+	})
+}
+
+func TestManyInsertOneKey(t *testing.T) {
+	explore(t, scenario{race: copies(8, take(a, 1))})
+}
+
+func TestManyInsertManyKeys(t *testing.T) {
+	explore(t, scenario{
+		race:   actions{crowd(0, 4, 1), crowd(0, 4, 2), crowd(2, 4, 1), crowd(4, 4, 3), crowd(8, 4, 1), crowd(8, 4, 4)},
+		after:  allAccountedFor,
+		adjust: fewer(4),
+	})
+}
+
+func TestASweep(t *testing.T) {
+	exploreEach(t, scenario{
+		before:     do(crowd(0, 2, 1), tick(2*period), reserve(0, a, 1), sweepAfter(unit/2)),
+		background: true,
+	}, verbs...)
+}
+
+func TestASweepOfTheLastKey(t *testing.T) {
+	exploreEach(t, scenario{before: do(take(a, 1), sweepAfter(2*period)), background: true},
+		named{"same", take(a, 3)}, named{"new", take(b, 3)}, named{"rate", setRate(8)}, named{"close", closeLimiter})
+}
+
+func TestAReadingFromBeforeASweep(t *testing.T) {
+	// The caller may read the clock while the key is spent, and its word once it is gone.
+	explore(t, scenario{
+		before:     do(take(b, 1), crowd(0, 2, 1), sweepAfter(2*period), take(a, capacity)),
+		race:       actions{take(a, 2), do(tick(2*period), take(b, 1))},
+		background: true,
+		algorithms: bothLayouts,
+	})
+}
+
+func TestASweepAtTheCapEvictsNothing(t *testing.T) {
+	explore(t, scenario{
+		algorithms: bothLayouts, maxKeys: 4,
+		before:     do(flood(0, 4), sweepAfter(2*period)),
+		race:       actions{do(take(a, 1), take(b, 2), take(c, 1), withinCap)},
+		after:      evicted(0, 0),
+		background: true,
+	})
+}

@@ -1,0 +1,128 @@
+//go:build explore
+
+package explore
+
+import (
+	"cmp"
+	"strconv"
+	"time"
+
+	"github.com/weir/weir/clock"
+	"github.com/weir/weir/engine"
+	"github.com/weir/weir/internal/sched"
+	"github.com/weir/weir/shard"
+)
+
+// The limit is 4 in 4 s, unless a scenario gives another rate. So some waits are
+// above the second up to which a denial is checked again, and some are not.
+const (
+	capacity = 4
+	unit     = time.Second
+	period   = capacity * unit
+)
+
+var start = time.Unix(1_800_000_000, 0) // the start of a period
+
+// key is a key that the model follows, and so one that must never be evicted.
+type key int
+
+// These three start their probes at the same slot of any small table.
+const (
+	a key = iota
+	b
+	c
+	others // the first key whose slot is left to chance
+)
+
+// far is in the second shard of two, and a, b and c are in the first.
+const far = others
+
+var keyNames = nameKeys(1000)
+
+// nameKeys relies on the hash's secret being the same in every run.
+func nameKeys(n int) (names []string) {
+	hasher := shard.NewHasher()
+	for i := 0; len(names) < n; i++ {
+		name := strconv.Itoa(i)
+		// The last slot is where a probe wraps round.
+		first, last := hasher.String(name)>>63 == 0, uint32(hasher.String(name))>>22 == 1<<10-1
+		if k := key(len(names)); k < others && first && last || k == far && !first || k > far {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// world is the limiter of one run, and the record of what was done to it.
+type world struct {
+	*engine.Limiter
+	clock               *clock.Manual
+	maxKeys, maxEntries int64
+	history             history
+
+	holds    [maxHolds]heldKey
+	snapshot []byte
+	saves    []pendingSave
+	flooded  []uint64 // the keys, unknown to the model, that floods have used
+	inFlight int64    // calls that have begun and not returned
+	closed   bool
+	buffer   [4096]byte
+}
+
+type heldKey struct {
+	engine.Hold
+	key key
+}
+
+// pendingSave is a snapshot that the audit has yet to look into.
+type pendingSave struct {
+	span     sched.Span
+	snapshot []byte
+}
+
+func (w *world) open(s *scenario, algorithm engine.Algorithm) {
+	limit := engine.Limit{Algorithm: algorithm, Rate: cmp.Or(s.rate, capacity), Per: period}
+	w.clock, w.maxKeys, w.maxEntries = clock.NewManual(start), int64(cmp.Or(s.maxKeys, 4096)), int64(cmp.Or(s.maxEntries, 1<<20))
+	w.history.reset(limit)
+	w.holds, w.saves, w.flooded, w.inFlight, w.closed = [maxHolds]heldKey{}, nil, w.flooded[:0], 0, false
+	w.Limiter = w.newLimiter(limit)
+}
+
+func (w *world) newLimiter(limit engine.Limit) *engine.Limiter {
+	lim, err := engine.New(limit, engine.WithClock(stepClock{w.clock}), engine.WithMaxKeys(int(w.maxKeys)), engine.WithMaxEntries(int(w.maxEntries)))
+	must(err)
+	return lim
+}
+
+// stepClock sets and stops an alarm in one step, so that nobody is ever preempted
+// while holding the clock's mutex.
+type stepClock struct{ *clock.Manual }
+
+func (c stepClock) At(nano int64, f func()) func() {
+	var stop func()
+	sched.Atomically(func() { stop = c.Manual.At(nano, f) })
+	return func() { sched.Atomically(stop) }
+}
+
+func must(err error) {
+	if err != nil {
+		sched.Fail("%v", err)
+	}
+}
+
+// locking makes a call that may wait for a mutex.
+func (w *world) locking(f func()) sched.Span {
+	w.inFlight++
+	span := sched.Call(f)
+	w.inFlight--
+	return span
+}
+
+// lockFree makes a call that may not.
+func (w *world) lockFree(f func()) sched.Span {
+	span := w.locking(f)
+	if span.Waited {
+		sched.Fail("a lock-free call waited for a mutex")
+	}
+	return span
+}

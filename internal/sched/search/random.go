@@ -1,0 +1,98 @@
+package search
+
+import (
+	"math/rand/v2"
+	"slices"
+
+	"github.com/weir/weir/internal/sched"
+)
+
+// Random runs test under the schedules of n seeds from first on, until one fails.
+// It returns how many it ran, and the last result.
+func Random(first uint64, n int, test Test) (schedules int, last sched.Result) {
+	for ; schedules < n && last.Err == nil; schedules++ {
+		last = test(seeded(first + uint64(schedules)))
+	}
+	return schedules, last
+}
+
+// seeded returns one of three kinds of strategy. The first two seeds are pure
+// lockstep: by steps, and by writes.
+func seeded(seed uint64) sched.Strategy {
+	random := rand.New(rand.NewPCG(seed, 0))
+	switch {
+	case seed < 2:
+		return &lockstep{writesOnly: seed == 1, last: -1, stopped: -1}
+	case seed%4 == 0:
+		return &lockstep{writesOnly: random.IntN(2) == 0, last: -1, stopped: -1, random: random, ragged: random.IntN(8), stopOne: random.IntN(2) == 0}
+	case seed%4 == 1:
+		return &jitter{random: random, scale: 1 + random.IntN(7)}
+	}
+	return &stalls{random: random, left: 2 + random.IntN(7), scale: 3 + random.IntN(7)}
+}
+
+// randomTurn returns a turn of up to 2^scale steps, short ones being the likelier.
+// Half of the turns end just before a write, which is where a stall does harm.
+func randomTurn(random *rand.Rand, goroutine, scale int) sched.Turn {
+	turn := sched.Turn{Goroutine: goroutine, WritesOnly: random.IntN(2) == 0}
+	if turn.WritesOnly {
+		scale = max(scale-2, 1)
+	}
+	turn.Steps = 1 + random.IntN(1<<(1+random.IntN(scale)))
+	return turn
+}
+
+func pick(random *rand.Rand, goroutines []int) int { return goroutines[random.IntN(len(goroutines))] }
+
+// lockstep gives each goroutine one step in rotation. That is fair, and is how
+// goroutines that undo each other's work do so for ever.
+type lockstep struct {
+	writesOnly bool
+	last       int
+	random     *rand.Rand
+	ragged     int  // how many random turns come first
+	stopOne    bool // whether the last of those stops its goroutine while any other can run
+	stopped    int
+}
+
+func (s *lockstep) Next(runnable []int) sched.Turn {
+	if s.ragged > 0 {
+		s.ragged--
+		turn := randomTurn(s.random, pick(s.random, runnable), 5)
+		if s.stopOne {
+			s.stopped = turn.Goroutine
+		}
+		return turn
+	}
+	i, _ := slices.BinarySearch(runnable, s.last+1)
+	if runnable[i%len(runnable)] == s.stopped {
+		i++
+	}
+	s.last = runnable[i%len(runnable)]
+	return sched.Turn{Goroutine: s.last, Steps: 1, WritesOnly: s.writesOnly}
+}
+
+// jitter switches often, and at random.
+type jitter struct {
+	random *rand.Rand
+	scale  int
+}
+
+func (s *jitter) Next(runnable []int) sched.Turn {
+	return randomTurn(s.random, pick(s.random, runnable), s.scale)
+}
+
+// stalls preempts only a few times, so each stall lasts for whole calls of the others.
+type stalls struct {
+	random      *rand.Rand
+	left, scale int
+}
+
+func (s *stalls) Next(runnable []int) sched.Turn {
+	g := pick(s.random, runnable)
+	if s.left == 0 || s.random.IntN(4) == 0 {
+		return sched.Turn{Goroutine: g, Steps: sched.Unlimited}
+	}
+	s.left--
+	return randomTurn(s.random, g, s.scale)
+}
