@@ -2,7 +2,10 @@
 
 package explore
 
-import "testing"
+import (
+	"fmt"
+	"testing"
+)
 
 // full leaves the first table, which has room for six keys, with no more. Its keys
 // are a, whose hold 0 is open, and five others.
@@ -38,7 +41,13 @@ func TestATableOutlivesItsSpan(t *testing.T) {
 }
 
 func TestManyInsertOneKey(t *testing.T) {
-	explore(t, scenario{race: copies(8, take(a, 1))})
+	// They outnumber the first table's room. Where the key's slot is decides whether
+	// a freeze reaches it before they do.
+	for k := c; k < others+5; k++ {
+		t.Run(fmt.Sprint(k), func(t *testing.T) {
+			explore(t, scenario{algorithms: bothLayouts, race: copies(7+int(k%2), take(k, 1)), adjust: fewer(2)})
+		})
+	}
 }
 
 func TestManyInsertManyKeys(t *testing.T) {

@@ -33,7 +33,7 @@ func Swap[T any](p *T, v T) (old T) {
 
 // CompareAndSwap stands for atomic.CompareAndSwapUint64 and its like.
 func CompareAndSwap[T comparable](p *T, old, v T) bool {
-	step(unsafe.Pointer(p), Write)
+	step(unsafe.Pointer(p), Write|CAS)
 	if *p != old {
 		wroteNothing()
 		return false

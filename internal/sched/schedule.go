@@ -12,8 +12,8 @@ const Unlimited = math.MaxInt
 // Turn lets a goroutine take a number of steps, or fewer if it blocks or returns.
 type Turn struct {
 	Goroutine, Steps int
-	// WritesOnly leaves reads out of the count.
-	WritesOnly bool
+	// Only, unless it is 0, counts only the steps that have one of its flags.
+	Only Kind
 }
 
 // Schedule is the turns of a race, with the steps that each really took.

@@ -14,6 +14,8 @@ type Kind uint8
 const (
 	// Write is an access that may have changed the memory.
 	Write Kind = 1 << iota
+	// CAS is a compare-and-swap, won or lost.
+	CAS
 	// Barrier is an access with effects that its address does not show, such as
 	// to wake a goroutine.
 	Barrier
@@ -35,7 +37,7 @@ func (a Access) Conflicts(b Access) bool {
 // step comes before each operation, and is where a goroutine is preempted.
 func step(address unsafe.Pointer, kind Kind) {
 	if run.racing && !run.atomically {
-		if !run.turn.WritesOnly || kind != 0 {
+		if run.turn.Only == 0 || kind&run.turn.Only != 0 {
 			if run.turn.Steps == 0 {
 				run.current.pause()
 			}

@@ -16,15 +16,18 @@ func Random(first uint64, n int, test Test) (schedules int, last sched.Result) {
 	return schedules, last
 }
 
-// seeded returns one of three kinds of strategy. The first two seeds are pure
-// lockstep: by steps, and by writes.
+// units are what a turn can be measured in: steps, writes or CASes.
+var units = [...]sched.Kind{0, sched.Write | sched.Barrier, sched.CAS}
+
+// seeded returns one of three kinds of strategy. The first seeds are pure lockstep,
+// in each of the units.
 func seeded(seed uint64) sched.Strategy {
 	random := rand.New(rand.NewPCG(seed, 0))
 	switch {
-	case seed < 2:
-		return &lockstep{writesOnly: seed == 1, last: -1, stopped: -1}
+	case seed < uint64(len(units)):
+		return &lockstep{unit: units[seed], last: -1, stopped: -1}
 	case seed%4 == 0:
-		return &lockstep{writesOnly: random.IntN(2) == 0, last: -1, stopped: -1, random: random, ragged: random.IntN(8), stopOne: random.IntN(2) == 0}
+		return &lockstep{unit: units[random.IntN(len(units))], last: -1, stopped: -1, random: random, ragged: random.IntN(8), stopOne: random.IntN(2) == 0}
 	case seed%4 == 1:
 		return &jitter{random: random, scale: 1 + random.IntN(7)}
 	}
@@ -32,10 +35,10 @@ func seeded(seed uint64) sched.Strategy {
 }
 
 // randomTurn returns a turn of up to 2^scale steps, short ones being the likelier.
-// Half of the turns end just before a write, which is where a stall does harm.
+// Most turns end just before a write, which is where a stall does harm.
 func randomTurn(random *rand.Rand, goroutine, scale int) sched.Turn {
-	turn := sched.Turn{Goroutine: goroutine, WritesOnly: random.IntN(2) == 0}
-	if turn.WritesOnly {
+	turn := sched.Turn{Goroutine: goroutine, Only: units[random.IntN(len(units))]}
+	if turn.Only != 0 {
 		scale = max(scale-2, 1)
 	}
 	turn.Steps = 1 + random.IntN(1<<(1+random.IntN(scale)))
@@ -44,15 +47,15 @@ func randomTurn(random *rand.Rand, goroutine, scale int) sched.Turn {
 
 func pick(random *rand.Rand, goroutines []int) int { return goroutines[random.IntN(len(goroutines))] }
 
-// lockstep gives each goroutine one step in rotation. That is fair, and is how
+// lockstep gives each goroutine one unit in rotation. That is fair, and is how
 // goroutines that undo each other's work do so for ever.
 type lockstep struct {
-	writesOnly bool
-	last       int
-	random     *rand.Rand
-	ragged     int  // how many random turns come first
-	stopOne    bool // whether the last of those stops its goroutine while any other can run
-	stopped    int
+	unit    sched.Kind
+	last    int
+	random  *rand.Rand
+	ragged  int  // how many random turns come first
+	stopOne bool // whether the last of those stops its goroutine while any other can run
+	stopped int
 }
 
 func (s *lockstep) Next(runnable []int) sched.Turn {
@@ -69,7 +72,7 @@ func (s *lockstep) Next(runnable []int) sched.Turn {
 		i++
 	}
 	s.last = runnable[i%len(runnable)]
-	return sched.Turn{Goroutine: s.last, Steps: 1, WritesOnly: s.writesOnly}
+	return sched.Turn{Goroutine: s.last, Steps: 1, Only: s.unit}
 }
 
 // jitter switches often, and at random.
