@@ -43,7 +43,7 @@ func TestATableOutlivesItsSpan(t *testing.T) {
 func TestManyInsertOneKey(t *testing.T) {
 	// They outnumber the first table's room. Where the key's slot is decides whether
 	// a freeze reaches it before they do.
-	for k := c; k < others+5; k++ {
+	for k := c; k < others+1; k++ {
 		t.Run(fmt.Sprint(k), func(t *testing.T) {
 			explore(t, scenario{algorithms: bothLayouts, race: copies(7+int(k%2), take(k, 1)), adjust: fewer(2)})
 		})

@@ -184,9 +184,8 @@ func Call(f func()) Span {
 		first++
 	}
 	// Whether other calls begin before this one ends or after is part of the history.
-	last := len(run.Accesses) - 1
-	run.Accesses[last].Kind |= Barrier
-	return Span{first, last, g.waits != waits}
+	markBarrier()
+	return Span{first, len(run.Accesses) - 1, g.waits != waits}
 }
 
 // Atomically calls f as one step.

@@ -59,6 +59,13 @@ func step(address unsafe.Pointer, kind Kind) {
 
 func barrier() { step(nil, Barrier) }
 
+// markBarrier records that the last step turned out to be a Barrier.
+func markBarrier() {
+	if run.racing {
+		run.Accesses[len(run.Accesses)-1].Kind |= Barrier
+	}
+}
+
 // wroteNothing records that the last step turned out to be only a read.
 func wroteNothing() {
 	if run.racing {

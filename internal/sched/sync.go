@@ -1,15 +1,13 @@
 package sched
 
 // Mutex stands for sync.Mutex.
-type Mutex struct{ held bool }
+type Mutex struct {
+	held    bool
+	waiting int32
+}
 
 // TryLock stands for sync.Mutex's.
-func (m *Mutex) TryLock() bool {
-	barrier()
-	free := !m.held
-	m.held = true
-	return free
-}
+func (m *Mutex) TryLock() bool { return !Swap(&m.held, true) }
 
 // Lock stands for sync.Mutex's.
 func (m *Mutex) Lock() {
@@ -17,16 +15,24 @@ func (m *Mutex) Lock() {
 		if run.current != nil {
 			run.current.waits++
 		}
+		markBarrier()
+		m.waiting++
 		block(func() bool { return !m.held })
+		m.waiting--
+	}
+	if m.waiting > 0 {
+		markBarrier()
 	}
 }
 
 // Unlock stands for sync.Mutex's.
 func (m *Mutex) Unlock() {
-	if barrier(); !m.held && !run.ending {
+	if !Swap(&m.held, false) && !run.ending {
 		Fail("unlock of an unlocked mutex")
 	}
-	m.held = false
+	if m.waiting > 0 {
+		markBarrier()
+	}
 }
 
 // Pool stands for sync.Pool. It starts each Run empty, and hands out the latest

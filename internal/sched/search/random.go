@@ -38,10 +38,11 @@ func seeded(seed uint64) sched.Strategy {
 // Most turns end just before a write, which is where a stall does harm.
 func randomTurn(random *rand.Rand, goroutine, scale int) sched.Turn {
 	turn := sched.Turn{Goroutine: goroutine, Only: units[random.IntN(len(units))]}
-	if turn.Only != 0 {
-		scale = max(scale-2, 1)
+	if turn.Only == 0 {
+		turn.Steps = 1 + random.IntN(2<<random.IntN(scale))
+	} else {
+		turn.Steps = random.IntN(2 << random.IntN(max(scale-2, 1)))
 	}
-	turn.Steps = 1 + random.IntN(1<<(1+random.IntN(scale)))
 	return turn
 }
 
@@ -52,6 +53,7 @@ func pick(random *rand.Rand, goroutines []int) int { return goroutines[random.In
 type lockstep struct {
 	unit    sched.Kind
 	last    int
+	steps   int // 0 in the first round, which brings each up to its first unit
 	random  *rand.Rand
 	ragged  int  // how many random turns come first
 	stopOne bool // whether the last of those stops its goroutine while any other can run
@@ -71,8 +73,12 @@ func (s *lockstep) Next(runnable []int) sched.Turn {
 	if runnable[i%len(runnable)] == s.stopped {
 		i++
 	}
-	s.last = runnable[i%len(runnable)]
-	return sched.Turn{Goroutine: s.last, Steps: 1, Only: s.unit}
+	next := runnable[i%len(runnable)]
+	if next <= s.last {
+		s.steps = 1
+	}
+	s.last = next
+	return sched.Turn{Goroutine: next, Steps: s.steps, Only: s.unit}
 }
 
 // jitter switches often, and at random.
