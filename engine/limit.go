@@ -3,6 +3,7 @@ package engine
 import (
 	"errors"
 	"fmt"
+	"math/bits"
 	"time"
 
 	"github.com/weir/weir/algorithms"
@@ -42,6 +43,19 @@ func (l Limit) Peak() int64 {
 		return 2*l.Rate - 1
 	}
 	return l.Capacity() + l.Rate
+}
+
+// UntilMore returns how long after d its key has one more unit Remaining, or 0
+// if it is rested. It reports false if that depends on more than d says, as it
+// does under a sliding log or counter: Peek at a cost of Remaining+1 then.
+func (l Limit) UntilMore(d *Decision) (time.Duration, bool) {
+	if !l.Algorithm.IsBucket() || d.ResetAfter == 0 {
+		return d.ResetAfter, l.Algorithm == FixedWindow || d.ResetAfter == 0
+	}
+	// The units after the next one take this long, rounded up.
+	hi, lo := bits.Mul64(uint64(max(l.Capacity()-d.Remaining-1, 0)), uint64(l.Per))
+	rest, part := bits.Div64(hi, lo, uint64(l.Rate))
+	return max(d.ResetAfter-time.Duration(rest+min(part, 1)), 1), true
 }
 
 // Window returns the period that usage is tied to. For a bucket it is 0: its

@@ -2,6 +2,7 @@ package engine_test
 
 import (
 	"errors"
+	"math/rand/v2"
 	"strings"
 	"testing"
 	"time"
@@ -123,6 +124,29 @@ func TestUsageCarriesOverWithinOneAlgorithmAndWindow(t *testing.T) {
 					t.Errorf("%+v to %+v: CheckCarryOver gave %v, and SetLimit %v", old, next, checked, set)
 				}
 				wantRemaining(t, lim.Key("k"), remaining)
+			}
+		}
+	}
+}
+
+func TestUntilMoreIsWhenOneMoreUnitFits(t *testing.T) {
+	random := rand.New(rand.NewPCG(3, 4))
+	for _, a := range engine.Algorithms() {
+		limit, clk := engine.Limit{Algorithm: a, Rate: 7, Per: time.Minute}, clock.NewManual(time.Unix(1e9, 0))
+		lim, err := engine.New(limit, engine.WithClock(clk))
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer lim.Close()
+		for range 200 {
+			clk.Advance(time.Duration(random.Int64N(int64(40 * time.Second))))
+			d := lim.Charge("k", 1+random.Int64N(3))
+			got, known := limit.UntilMore(&d)
+			if want := lim.Peek("k", d.Remaining+1).RetryAfter; known && (got < want-1 || got > want+1) {
+				t.Fatalf("%v after %+v: %v, want %v", a, d, got, want)
+			}
+			if known != (a != engine.SlidingLog && a != engine.SlidingCounter) {
+				t.Fatalf("%v: known is %v", a, known)
 			}
 		}
 	}
