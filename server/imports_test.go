@@ -26,8 +26,8 @@ func goList(t *testing.T, format string, args ...string) (lines [][]string) {
 // only from the layers below its own.
 var layers = [][]string{
 	{"clock", "algorithms", "shard"},
-	{"engine"},
-	{"engine/fleet/internal/ledger", "server/internal/address", "server/internal/keys", "server/internal/route", "server/internal/bans",
+	{"engine", "server/internal/address"},
+	{"engine/fleet/internal/ledger", "server/internal/keys", "server/internal/route", "server/internal/bans",
 		"server/internal/archive", "server/internal/topk", "server/internal/watch", "server/internal/listen", "server/admin"},
 	{"engine/fleet", "server/internal/statefile", "server/internal/limits"},
 	{"server/internal/rulefile", "server/internal/respond", "server/internal/reservation"},

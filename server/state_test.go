@@ -272,3 +272,32 @@ func TestOffInAnyLetterCaseNamesNoFile(t *testing.T) {
 		t.Errorf("%+v: %v", cfg, err)
 	}
 }
+
+func TestARollbackAcrossRestartsFindsItsState(t *testing.T) {
+	cfg := configFor(t, stateRules())
+	ids := spend(start(t, cfg))
+	// The login limit goes, one name takes another algorithm, and the rest go too.
+	writeFile(t, cfg.RulesFile, "limits: {sliding-log: 10/min}")
+	for range 2 {
+		d := startAt(t, cfg, epoch.Add(time.Minute))
+		d.do("GET /v1/take?key=spent&limit=sliding-log").want(200)
+		d.do("GET /v1/take?key=banned&limit=login").want(404)
+		if err := d.stop(); err != nil {
+			t.Fatal(err)
+		}
+	}
+	writeFile(t, cfg.RulesFile, stateRules())
+	recall(t, cfg, ids)
+}
+
+func TestLimitsThatHaveRunOutAreNoLongerSaved(t *testing.T) {
+	cfg := configFor(t, stateRules())
+	spend(start(t, cfg))
+	writeFile(t, cfg.RulesFile, "limits: {other: 10/min}")
+	if err := startAt(t, cfg, epoch.Add(3*time.Hour)).stop(); err != nil {
+		t.Fatal(err)
+	}
+	if saved := string(must(os.ReadFile(cfg.StateFile))); strings.Count(saved, "usage/") != 1 || strings.Count(saved, "bans/") != 1 {
+		t.Errorf("%q", saved)
+	}
+}

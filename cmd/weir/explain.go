@@ -41,6 +41,8 @@ var explainTable = table[rules.RuleMatch]{
 		switch {
 		case m.Exempt:
 			key, effect = "-", "exempt from every limit"
+		case m.Spared:
+			effect = "passes over a CORS preflight"
 		case m.Cost == 0:
 			effect = "charged once, by another rule"
 		case m.Shadow:
@@ -85,7 +87,7 @@ func (c *explainCmd) Run(k *kong.Context) error {
 	if e.Client != "" {
 		who = strconv.QuoteToASCII(e.Client)
 	}
-	if c.Tier != "" && c.Tier != e.Tier {
+	if c.Tier != "" && !strings.EqualFold(c.Tier, e.Tier) {
 		e.Tier += fmt.Sprintf(" (%q is not defined under clients)", c.Tier)
 	}
 	fmt.Fprintf(k.Stdout, "From %s, client %s, tier %s.\n\n", from, who, e.Tier)
@@ -123,6 +125,7 @@ func (c *explainCmd) request() (*rules.Request, error) {
 		req.Host = u.Host
 	}
 	var ok bool
+	req.Unix = c.IP == "unix"
 	if req.Peer, ok = rules.ParseAddr(c.IP); !ok && c.IP != "unix" {
 		return nil, fmt.Errorf("--ip %q is not an address", c.IP)
 	}

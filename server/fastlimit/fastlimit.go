@@ -12,7 +12,6 @@ package fastlimit
 
 import (
 	"bytes"
-	"context"
 	"time"
 
 	"github.com/valyala/fasthttp"
@@ -20,7 +19,7 @@ import (
 	"github.com/weir/weir/internal/view"
 	"github.com/weir/weir/server/internal/adapter"
 	"github.com/weir/weir/server/internal/fastwire"
-	"github.com/weir/weir/server/internal/respond"
+	"github.com/weir/weir/server/internal/limits"
 	"github.com/weir/weir/server/rules"
 )
 
@@ -46,8 +45,8 @@ func WithDenial(f func(*fasthttp.RequestCtx, rules.Result)) Option {
 }
 
 // WithSettle lets handlers [Settle] the named limits, or with no names all.
-func WithSettle(limits ...string) Option {
-	return func(m *middleware) { m.AllowSettle(limits) }
+func WithSettle(names ...string) Option {
+	return func(m *middleware) { m.AllowSettle(names) }
 }
 
 // WithHeaders writes only these of the rate-limit headers, in place of all.
@@ -59,9 +58,13 @@ func WithHeaders(headers ...rules.Header) Option {
 // PerIP returns middleware that allows each address, or IPv6 /64, rate requests
 // in every per, as a token bucket named "default". The handlers that it wraps
 // share those budgets. It trusts no proxy; behind one, use [New]. It panics if
-// the limit is out of range.
+// the limit is out of range, or is given [WithIdentity].
 func PerIP(rate int64, per time.Duration, opts ...Option) func(fasthttp.RequestHandler) fasthttp.RequestHandler {
-	return New(adapter.PerIP(rate, per), opts...)
+	var m middleware
+	for _, opt := range opts {
+		opt(&m)
+	}
+	return New(adapter.PerIP(rate, per, m.identify != nil), opts...)
 }
 
 // New returns middleware that applies the rules, and follows their reloads. It
@@ -69,18 +72,26 @@ func PerIP(rate int64, per time.Duration, opts ...Option) func(fasthttp.RequestH
 //
 // The headers are set when the handler returns, since RequestCtx.Error would
 // wipe them. Of nested middlewares the innermost sets them.
+//
+// It panics if [WithSettle] names a limit that the rules lack, or if they have a
+// value: key and there is no [WithIdentity].
 func New(set *rules.Set, opts ...Option) func(fasthttp.RequestHandler) fasthttp.RequestHandler {
 	m := &middleware{Middleware: adapter.Middleware{Set: set}, deny: func(ctx *fasthttp.RequestCtx, r rules.Result) { fastwire.Deny(ctx, &r) }}
 	for _, opt := range opts {
 		opt(m)
 	}
+	m.Start(m.identify != nil)
 	return func(next fasthttp.RequestHandler) fasthttp.RequestHandler {
+		m.Wrap()
 		return func(ctx *fasthttp.RequestCtx) { m.serve(ctx, next) }
 	}
 }
 
 func (m *middleware) serve(ctx *fasthttp.RequestCtx, next fasthttp.RequestHandler) {
-	req := rules.Request{Peer: fastwire.Peer(ctx), Header: fastwire.Header(&ctx.Request.Header)}
+	req := rules.Request{Header: fastwire.Header(&ctx.Request.Header)}
+	req.Peer, req.Unix = fastwire.Peer(ctx)
+	length := ctx.Request.Header.ContentLength()
+	req.HasBody = length > 0 || length == -1 // chunked
 	if m.identify != nil {
 		req.Identity = m.identify(ctx)
 	}
@@ -92,77 +103,14 @@ func (m *middleware) serve(ctx *fasthttp.RequestCtx, next fasthttp.RequestHandle
 	adapter.Serve(&m.Middleware, &req, exchange{m, ctx, next})
 }
 
-// exchange is an adapter.Exchange. It sets the headers last.
-type exchange struct {
-	*middleware
-	ctx  *fasthttp.RequestCtx
-	next fasthttp.RequestHandler
-}
-
-func (exchange) Describe(*rules.Result, *adapter.Slab) {}
-
-func (x exchange) Deny(r *rules.Result) {
-	x.deny(x.ctx, *r)
-	x.setHeaders(x.ctx, r)
-}
-
-// Wait cannot be cut short: fasthttp does not say when a client has gone.
-func (exchange) Wait(r *rules.Result) bool { return r.Wait(context.Background()) == nil }
-
-func (x exchange) Proceed(r *rules.Result, holds *adapter.Holds) (done bool) {
-	if holds != nil {
-		holds.Outer = holdsOf(x.ctx)
-		x.ctx.SetUserValue(holdsKey{}, holds)
-	}
-	x.next(x.ctx)
-	if x.ctx.LastTimeoutErrorResponse() != nil { // the handler is still running, and owns the response
-		return false
-	}
-	if holds != nil {
-		x.ctx.SetUserValue(holdsKey{}, holds.Outer)
-	}
-	x.setHeaders(x.ctx, r)
-	return true
-}
-
-func (m *middleware) setHeaders(ctx *fasthttp.RequestCtx, r *rules.Result) {
-	header := &ctx.Response.Header
-	if r.Allowed && m.described(header) {
-		return
-	}
-	var buf [128]byte
-	for h := range respond.Headers(r) {
-		if m.Writes(h) {
-			header.SetCanonical(view.Bytes(adapter.HeaderNames[h]), respond.AppendHeader(buf[:0], r, h))
-		}
-	}
-}
-
-// described reports whether something further in has set the rate-limit headers.
-func (m *middleware) described(header *fasthttp.ResponseHeader) bool {
-	for h := range rules.HeaderRetryAfter {
-		if m.Writes(h) {
-			return header.PeekCanonical(view.Bytes(adapter.HeaderNames[h])) != nil
-		}
-	}
-	return false
-}
-
-type holdsKey struct{}
-
-func holdsOf(ctx *fasthttp.RequestCtx) *adapter.Holds {
-	holds, _ := ctx.UserValue(holdsKey{}).(*adapter.Holds)
-	return holds
-}
-
 // ErrNotHeld is [Settle]'s error when the request has no open charge to the
 // limit: [WithSettle] does not cover it, no rule charged it, or it is settled already.
-var ErrNotHeld = adapter.ErrNotHeld
+var ErrNotHeld = limits.ErrNotHeld
 
 // Settle corrects what the request was charged to the limit, which [WithSettle]
 // must cover. A cost of 0 refunds it, as for a login that succeeded; a cost above
 // the rule's is charged even into debt. Call it before the handler returns. The
 // error is [ErrNotHeld], rules.ErrShared, or a negative cost.
 func Settle(ctx *fasthttp.RequestCtx, limit string, cost int64) error {
-	return holdsOf(ctx).Settle(limit, cost)
+	return trailOf(ctx).Settle(limit, cost)
 }

@@ -41,6 +41,9 @@ func (c *Config) Check() (*Report, error) {
 	}
 	report := &Report{APIKeys: p.Clients.NumKeys(), Warnings: p.Warnings()}
 	for _, l := range p.Limits {
+		if l.BuiltIn {
+			continue
+		}
 		report.Limits = append(report.Limits, LimitReport{l.Name, units.FormatRate(l.Limit.Rate, l.Limit.Per), l.Limit, l.Ban, l.Shared, l.Limit.Peak()})
 	}
 	for _, r := range p.Rules {
@@ -65,6 +68,8 @@ type RuleMatch struct {
 	Exempt, Shadow bool
 	Limit          string
 	Key            Key
+	// Spared reports that the rule passes the request over as a CORS preflight.
+	Spared bool
 	// Cost is 0 if another of the rules charges the same budget instead.
 	Cost int64
 }
@@ -85,6 +90,7 @@ func (c *Config) Explain(req *Request, opts ...Option) (*Explanation, error) {
 	for i, r := range m.Rules {
 		charge := m.Charges[m.ChargeOf[i]]
 		met := RuleMatch{Rule: r.Name, Line: r.Line, Shadow: r.Shadow, Limit: p.Limits[r.Limit].Name, Key: charge.Key}
+		met.Spared = m.ChargeOf[i] >= len(m.Charges)-m.Spared
 		if charge.Rule == r {
 			met.Cost = r.Cost
 		}

@@ -13,7 +13,7 @@ import (
 
 type (
 	// Request describes an HTTP request to the rules: its Method, Host, raw
-	// Target, Peer, Header and Identity, and the limits whose charges to Hold.
+	// Target, Peer (or Unix), Header, HasBody and Identity, and the limits whose charges to Hold.
 	Request = match.Request
 	// HeaderMap gives a Request its headers. An http.Header converts to it.
 	HeaderMap = match.HeaderMap
@@ -60,8 +60,13 @@ type Verdict struct {
 	// The next Decide overwrites the slice.
 	Holds []Hold
 
-	match match.Match
-	batch limits.Batch
+	// Preflight reports that rules have passed the request over as a CORS
+	// preflight. Call NotGranted if the response does not grant it.
+	Preflight bool
+
+	generation *generation
+	match      match.Match
+	batch      limits.Batch
 }
 
 // Headers returns how many headers the response has, for a range loop.
@@ -79,34 +84,36 @@ func (v *Verdict) AppendJSON(dst []byte) []byte { return respond.AppendJSON(dst,
 // any of them denies it, to none. The caller must wait out the verdict's Delay.
 func (s *Set) Decide(req *Request, v *Verdict) {
 	g, m := s.current.Load(), &v.match
-	if g.matcher.Match(req, m); m.StrayProxy && !s.warnedProxy.Load() {
-		s.warnOfProxy(m.Addr)
+	if g.matcher.Match(req, m); m.UnreadHeader != "" || m.UndefinedTier != "" {
+		s.warn(m)
 	}
+	v.generation, v.Preflight = g, false
 	v.Result = Result{Decision: engine.Decision{Allowed: true}}
 	v.Rule, v.Exempt, v.Holds = "", m.Exempt != nil, v.Holds[:0]
 	switch {
 	case v.Exempt:
 		v.Rule = m.Exempt.Name
 		g.ruleCounts[m.Exempt.Index].Add(&limits.Exempted)
-	case len(m.Rules) == 1 && !m.Rules[0].Shadow && len(req.Hold) == 0: // the usual case needs no batch
+	case len(m.Rules) == 1 && !m.Rules[0].Shadow && len(req.Hold) == 0 && req.Trail == nil: // the usual case needs no batch
 		r := m.Rules[0]
 		v.Rule = r.Name
 		g.limits.All[r.Limit].TakeInto(&v.Result, m.Charges[0].Key, r.Cost)
 		g.ruleCounts[r.Index].Add(&v.Result)
 	case len(m.Rules) > 0:
-		v.takeAll(g, req.Hold)
+		v.enforce(req)
 	}
 }
 
-func (v *Verdict) takeAll(g *generation, hold []string) {
+func (v *Verdict) enforce(req *Request) {
 	m, b := &v.match, &v.batch
-	b.Claims = b.Claims[:0]
-	for _, c := range m.Charges {
-		l := g.limits.All[c.Rule.Limit]
-		reserve := slices.ContainsFunc(hold, func(name string) bool { return name == "*" || name == l.Name() })
-		b.Claims = append(b.Claims, limits.Claim{Limiter: l, Key: c.Key, Cost: c.Rule.Cost, Reserve: reserve, Shadow: c.Rule.Shadow})
+	n := len(m.Charges) - m.Spared
+	// A ban holds for a preflight too, even under a rule that passes it over.
+	if slices.ContainsFunc(m.Charges[n:], func(c match.Charge) bool {
+		return !c.Rule.Shadow && v.generation.limits.All[c.Rule.Limit].Banned(c.Key) > 0
+	}) {
+		n = len(m.Charges)
 	}
-	if binding := b.TakeAll(); binding >= 0 {
+	if binding := v.take(0, n, req.Hold, req.Trail); binding >= 0 {
 		v.Result, v.Rule = b.Results[binding], m.Charges[binding].Rule.Name
 	}
 	for i := range b.Claims {
@@ -114,18 +121,32 @@ func (v *Verdict) takeAll(g *generation, hold []string) {
 			v.Holds = append(v.Holds, b.Holds[i])
 		}
 	}
-	for i, r := range m.Rules {
-		g.ruleCounts[r.Index].Add(&b.Results[m.ChargeOf[i]])
+	// Of nested middlewares, the one that charged for the preflight sees to the rest.
+	v.Preflight = v.Allowed && n < len(m.Charges) && !b.Repeats()
+}
+
+// NotGranted charges a Preflight to the rules that passed it over. Otherwise a
+// client could dress any OPTIONS request as one, and be spared those rules.
+func (v *Verdict) NotGranted() {
+	if n := len(v.match.Charges); v.Preflight {
+		v.Preflight = false
+		v.take(n-v.match.Spared, n, nil, nil)
 	}
 }
 
-func (s *Set) warnOfProxy(peer netip.Addr) {
-	if !s.warnedProxy.Swap(true) {
-		proxy := "unix"
-		if peer.IsValid() {
-			proxy = peer.String()
-		}
-		s.options.Logger().Warn("X-Forwarded-For came from a peer that is not trusted, so all its clients share one budget; "+
-			"if it is your proxy, add it to trusted_proxies", "peer", proxy)
+// take makes the charges from one index up to another, all or none, and returns the batch's binding claim.
+func (v *Verdict) take(from, to int, hold []string, trail *limits.Trail) (binding int) {
+	g, m, b := v.generation, &v.match, &v.batch
+	b.Claims, b.Trail = b.Claims[:0], trail
+	for _, c := range m.Charges[from:to] {
+		l := g.limits.All[c.Rule.Limit]
+		b.Claims = append(b.Claims, limits.Claim{Limiter: l, Key: c.Key, Cost: c.Rule.Cost, Reserve: limits.Covers(hold, l.Name()), Shadow: c.Rule.Shadow})
 	}
+	binding = b.TakeAll()
+	for i, r := range m.Rules {
+		if at := m.ChargeOf[i]; from <= at && at < to && r != g.matcher.Preflight {
+			g.ruleCounts[r.Index].Add(&b.Results[at-from])
+		}
+	}
+	return binding
 }

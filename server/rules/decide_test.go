@@ -191,3 +191,15 @@ func TestDecideAllocatesNothing(t *testing.T) {
 		equal(t, "named limit", testing.AllocsPerRun(200, func() { f.Limiter(view.String(name)).Take(rules.PlainKey(name), 1) }), 0)
 	}
 }
+
+func TestRateLimitSaysWhenThereIsMore(t *testing.T) {
+	// Each key spends 1, and 30 s later the other 99.
+	for algorithm, want := range map[string]string{
+		"token-bucket": "r=1;t=1", "leaky-bucket": "r=1;t=1", "fixed-window": "r=0;t=30", "sliding-log": "r=0;t=30", "sliding-counter": "r=0;t=31",
+	} {
+		f := start(t, "limits: {a: {rate: 100/min, algorithm: "+algorithm+"}, b: 1000/min}\nrules: [{limit: a}, {path: /big, limit: a, cost: 99}, {limit: b}]")
+		f.decide("/")
+		f.clock.Advance(30 * time.Second)
+		equal(t, algorithm, string(f.decide("/big").AppendHeader(nil, rules.HeaderRateLimit)), `"a";`+want)
+	}
+}

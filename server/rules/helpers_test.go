@@ -81,7 +81,7 @@ func request(line string, headers ...string) *rules.Request {
 		header.Add(name, value)
 	}
 	peer, _ := rules.ParseAddr(words[2])
-	return &rules.Request{Method: words[0], Target: words[1], Peer: peer, Host: header.Get("Host"), Header: rules.HeaderMap(header)}
+	return &rules.Request{Method: words[0], Target: words[1], Peer: peer, Unix: words[2] == "unix", Host: header.Get("Host"), Header: rules.HeaderMap(header)}
 }
 
 func (f *fixture) decide(line string, headers ...string) *rules.Verdict {

@@ -24,8 +24,8 @@ type (
 // reload replaces it.
 func (s *Set) Limiter(name string) *Limiter { return s.current.Load().limits.Find(name) }
 
-// Limiters returns every limit, in order of name.
-func (s *Set) Limiters() []*Limiter { return slices.Clone(s.current.Load().limits.All) }
+// Limiters returns every limit, in order of name; the built-in one on preflights comes last.
+func (s *Set) Limiters() []*Limiter { return slices.Clone(s.Registry().All) }
 
 // PlainKey returns the key for text that a caller chose, as in /v1/take. It
 // never shares a budget with a key that a rule builds.

@@ -14,12 +14,14 @@ import (
 // Set is a configuration in force, with the usage and bans of its limits. Its
 // methods are safe for concurrent use.
 type Set struct {
-	options     *options
-	current     atomic.Pointer[generation]
-	warnedProxy atomic.Bool
+	options                    *options
+	current                    atomic.Pointer[generation]
+	warnedHeaders, warnedTiers warnings
+	nesting                    limits.Nesting
 
-	mu     sync.Mutex // orders Reload and Close; no decision takes it
-	closed bool
+	mu            sync.Mutex // orders Reload and Close; no decision takes it
+	closed        bool
+	lacksCallback bool // some middleware on the Set does
 }
 
 // generation is all that one configuration put in force. A decision loads one
@@ -62,6 +64,9 @@ func (s *Set) Reload(config *Config) error {
 		return plan.ErrorAt("rules", "no rule is left, so nothing would be limited", "keep at least one, or restart to run without rules")
 	}
 	if err := s.options.supports(plan); err != nil {
+		return err
+	}
+	if err := checkNoValues(plan); err != nil && s.lacksCallback {
 		return err
 	}
 	registry, refused, err := old.limits.Next(plan.Limits)
@@ -120,5 +125,5 @@ func (s *Set) Close() error {
 }
 
 // Trusts reports whether peer, which has no zone and is not IPv4-mapped, is a
-// trusted proxy. The zero Addr is a Unix socket.
+// trusted proxy.
 func (s *Set) Trusts(peer netip.Addr) bool { return s.current.Load().matcher.Trusts(peer) }

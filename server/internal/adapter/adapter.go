@@ -6,6 +6,7 @@ import (
 	"net/textproto"
 	"time"
 
+	"github.com/weir/weir/server/internal/limits"
 	"github.com/weir/weir/server/rules"
 )
 
@@ -14,7 +15,10 @@ const defaultLimit = "default"
 
 // PerIP returns rules that hold each address to a token bucket. It panics if
 // the limit is out of range, which is a mistake in the program.
-func PerIP(rate int64, per time.Duration) *rules.Set {
+func PerIP(rate int64, per time.Duration, hasCallback bool) *rules.Set {
+	if hasCallback {
+		panic("PerIP limits by address alone, and would ignore WithIdentity: pass rules to New instead")
+	}
 	set, err := rules.New(&rules.Config{
 		Limits: map[string]rules.Limit{defaultLimit: {Rate: fmt.Sprintf("%d/%dns", rate, per), Algorithm: "token-bucket"}},
 		Rules:  []rules.Rule{{Name: defaultLimit, Limit: defaultLimit, Key: []string{"ip"}}},
@@ -37,13 +41,25 @@ var HeaderNames = func() (names [rules.HeaderRetryAfter + 1]string) {
 // Middleware is the settings that every adapter has.
 type Middleware struct {
 	Set     *rules.Set
+	nesting *limits.Nesting
 	settle  []string // as rules.Request.Hold
 	omitted uint8    // a bit for each header
 }
 
+// Start checks the settings against the rules. It panics on a mistake, which is the program's.
+func (m *Middleware) Start(hasCallback bool) {
+	var err error
+	if m.nesting, err = m.Set.Attach(m.settle, hasCallback); err != nil {
+		panic("rate-limiting middleware: " + err.Error())
+	}
+}
+
+// Wrap notes that the middleware has been put around a handler.
+func (m *Middleware) Wrap() { m.nesting.Handlers.Add(1) }
+
 // AllowSettle lets handlers settle the named limits, or with no names all.
-func (m *Middleware) AllowSettle(limits []string) {
-	if m.settle = append(m.settle, limits...); len(limits) == 0 {
+func (m *Middleware) AllowSettle(names []string) {
+	if m.settle = append(m.settle, names...); len(names) == 0 {
 		m.settle = append(m.settle, "*")
 	}
 }

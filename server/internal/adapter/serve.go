@@ -1,90 +1,70 @@
 package adapter
 
 import (
-	"errors"
-	"fmt"
 	"sync"
 
+	"github.com/weir/weir/server/internal/limits"
 	"github.com/weir/weir/server/rules"
 )
 
 // Exchange is one request and its response, in some server's terms.
 type Exchange interface {
+	// Outer returns the trail that a middleware further out has left, or nil.
+	Outer() *limits.Trail
 	// Describe is told the result first. It may set headers, with values from the slab.
 	Describe(*rules.Result, *Slab)
 	// Deny answers a request that was denied.
 	Deny(*rules.Result)
 	// Wait waits out the result's Delay. If the request ends first, it answers, and reports false.
 	Wait(*rules.Result) bool
-	// Proceed runs the handler, with the holds within its reach unless they are
-	// nil. It reports whether nothing can reach them any more.
-	Proceed(*rules.Result, *Holds) (done bool)
+	// Proceed runs the handler, with the trail within its reach unless that is nil.
+	// It calls the verdict's NotGranted where that is due, and reports whether
+	// nothing can reach the trail any more.
+	Proceed(*rules.Verdict, *limits.Trail) (done bool)
 }
 
 // scratch is the memory that one request borrows.
 type scratch struct {
 	verdict rules.Verdict
 	slab    Slab
+	trail   *limits.Trail // nil after a handler has kept it
 }
 
-var (
-	scratches = sync.Pool{New: func() any { return new(scratch) }}
-	holdsPool = sync.Pool{New: func() any { return new(Holds) }}
-)
+var scratches = sync.Pool{New: func() any { return new(scratch) }}
 
 // Serve takes a request through a middleware: it decides, holds the charges
 // that the handler may settle, waits for the request's turn, and releases them.
 func Serve[X Exchange](m *Middleware, req *rules.Request, x X) {
 	s := scratches.Get().(*scratch)
-	req.Hold = m.settle
-	m.Set.Decide(req, &s.verdict)
-	result := &s.verdict.Result
-	x.Describe(result, &s.slab)
-	var holds *Holds
-	if len(s.verdict.Holds) > 0 {
-		holds = holdsPool.Get().(*Holds)
-		holds.own = append(holds.own[:0], s.verdict.Holds...)
-	}
-	switch {
-	case !result.Allowed:
-		x.Deny(result)
-	case result.Delay > 0 && !x.Wait(result):
-	case x.Proceed(result, holds) && holds != nil:
-		for i := range holds.own {
-			holds.own[i].Keep()
+	v, mayNest := &s.verdict, m.nesting.Handlers.Load() > 1
+	if req.Hold = m.nesting.Settles(); mayNest || len(req.Hold) > 0 {
+		if s.trail == nil {
+			s.trail = new(limits.Trail)
 		}
-		holdsPool.Put(holds)
+		req.Trail = s.trail
+		req.Trail.Reset(x.Outer(), m.settle)
+	}
+	m.Set.Decide(req, v)
+	x.Describe(&v.Result, &s.slab)
+	switch {
+	case !v.Allowed:
+		x.Deny(&v.Result)
+	case req.Trail != nil && (req.Trail.Holding() || mayNest && !req.Trail.Empty()):
+		proceedWithTrail(s, x)
+	case v.Delay == 0 || x.Wait(&v.Result):
+		x.Proceed(v, nil)
 	}
 	scratches.Put(s)
 }
 
-// ErrNotHeld is Settle's error when there is no charge to settle.
-var ErrNotHeld = errors.New("the request has no open charge to this limit: the middleware lacks the option WithSettle for it, no rule charged it, or it is settled already")
-
-// Holds are a request's open charges in one middleware, and in those around it.
-type Holds struct {
-	own   []rules.Hold
-	Outer *Holds
-}
-
-// Settle gives the true cost of every charge to the limit. h may be nil.
-func (h *Holds) Settle(limit string, cost int64) error {
-	if cost < 0 {
-		return fmt.Errorf("the cost %d is negative; 0 refunds the whole charge", cost)
-	}
-	err := ErrNotHeld
-	for ; h != nil; h = h.Outer {
-		for _, hold := range h.own {
-			if hold.Limiter.Name() != limit {
-				continue
-			}
-			if err := hold.Limiter.Store().CheckSettle(); err != nil {
-				return err
-			}
-			if hold.Settle(cost) {
-				err = nil
-			}
+// proceedWithTrail ends the trail however the handler ends, a panic included.
+func proceedWithTrail[X Exchange](s *scratch, x X) {
+	done := false
+	defer func() {
+		if s.trail.End(!done); !done {
+			s.trail = nil
 		}
-	}
-	return err
+	}()
+	v := &s.verdict
+	done = v.Delay > 0 && !x.Wait(&v.Result) || x.Proceed(v, s.trail)
 }

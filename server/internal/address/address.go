@@ -77,6 +77,38 @@ func ParseRange(text string) (netip.Prefix, bool) {
 	return prefix.Masked(), err == nil && prefix.IsValid()
 }
 
+var (
+	nat64      = netip.MustParsePrefix("64:ff9b::/96")
+	localNAT64 = netip.MustParsePrefix("64:ff9b:1::/48")
+	sixToFour  = netip.MustParsePrefix("2002::/16")
+	teredo     = netip.MustParsePrefix("2001::/32")
+	carrierNAT = netip.MustParsePrefix("100.64.0.0/10")
+)
+
+// Embedded returns the IPv4 address of a visitor who comes through a translator
+// or a tunnel. By their IPv6 /64s, such visitors would share one budget, or have many.
+func Embedded(addr netip.Addr) (netip.Addr, bool) {
+	switch b := addr.As16(); {
+	case nat64.Contains(addr), localNAT64.Contains(addr) && b[12] != 0:
+		return netip.AddrFrom4([4]byte(b[12:])), true
+	case sixToFour.Contains(addr):
+		return netip.AddrFrom4([4]byte(b[2:])), true
+	case teredo.Contains(addr):
+		return netip.AddrFrom4([4]byte{^b[12], ^b[13], ^b[14], ^b[15]}), true
+	}
+	return netip.Addr{}, false
+}
+
+// IsInternal reports whether addr cannot be that of a visitor from the internet.
+func IsInternal(addr netip.Addr) bool {
+	if addr.Is4() { // this is asked of every request, and the first byte settles most
+		if first := addr.As4()[0]; first != 10 && first != 100 && first != 127 && first != 169 && first != 172 && first != 192 {
+			return false
+		}
+	}
+	return !addr.IsValid() || addr.IsPrivate() || addr.IsLoopback() || addr.IsLinkLocalUnicast() || carrierNAT.Contains(addr)
+}
+
 // Ranges is a set of addresses: disjoint prefixes in ascending order.
 type Ranges []netip.Prefix
 

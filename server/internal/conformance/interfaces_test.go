@@ -36,13 +36,14 @@ func (r request) wire() *bufio.Reader {
 
 // answer is what the client gets back.
 type answer struct {
-	status  int
-	headers [rules.HeaderRetryAfter + 1]string
-	body    string
+	status      int
+	headers     [rules.HeaderRetryAfter + 1]string
+	body        string
+	allowOrigin string
 }
 
 func answerOf(status int, header func(string) string, body string) answer {
-	a := answer{status: status, body: strings.TrimSpace(body)}
+	a := answer{status: status, body: strings.TrimSpace(body), allowOrigin: header("Access-Control-Allow-Origin")}
 	for h := range a.headers {
 		a.headers[h] = header(rules.Header(h).String())
 	}

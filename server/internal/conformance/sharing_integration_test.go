@@ -136,7 +136,7 @@ var sharingCases = []sharingCase{
 	}},
 	{name: "a denial caused by an open reservation", ban: true, fronts: takeFront, steps: []sharingStep{
 		{"reserve 4", "200 0", "422"}, {"spend 1", "429 0 long", "200 3"},
-		{"settle 0", "200 true", "no reservation"}, {"inspect", "200 0 banned", "200 3"},
+		{"settle 0", "200 true", "no reservation"}, {"inspect", "200 4", "200 3"},
 	}},
 	// The nodes' clocks stand still here. A second after a denial, a shared limit gives only the ban's wait.
 	{name: "a ban that ends before the limit's own wait", ban: true, fronts: allFronts, steps: []sharingStep{

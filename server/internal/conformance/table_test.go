@@ -22,6 +22,7 @@ const (
 	onePerAddress = "limits: {a: 1/min}\nrules: [{limit: a, key: ip}]"
 	behindProxy   = "trusted_proxies: [192.0.2.0/24]\n" + onePerAddress
 	viaProxy      = "GET / | from 192.0.2.1:9 | X-Forwarded-For: "
+	asks          = "Origin: https://app.example | Access-Control-Request-Method: GET"
 	first, again  = "200 a 0", "429 a 0 60"
 
 	api = `
@@ -116,6 +117,21 @@ var table = []struct {
 	}},
 	{"exemptions", api, append(spent("GET /healthz/../api/x", "GET /api/../healthz", "GET /healthz%2f..%2fapi/x", "GET /api/x?/healthz"),
 		step{"GET /healthz", "200"}, step{"GET /healthz?full=1", "200"}, step{"GET /api/x | from 198.18.0.1:1", "200"})},
+	{"what is not quite a preflight", api, spent(
+		"OPTIONS /api/x | Origin: o", "OPTIONS /api/x | Access-Control-Request-Method: GET", "GET /api/x | "+asks,
+		"OPTIONS /api/x | "+asks+" | Cookie: a=b", "OPTIONS /api/x | "+asks+" | Authorization: x", "OPTIONS /api/x | "+asks+" | X-API-Key: invented",
+	)},
+	{"preflights", `
+limits: {preflight: 2/min, anonymous: {rate: 1/min, ban: 1h}, options: 1/min}
+rules:
+  - {path: /api/*, tier: anonymous, limit: anonymous, key: ip}
+  - {path: /named, method: OPTIONS, tier: anonymous, limit: options}
+  - {path: /all, limit: options, key: global}`, []step{
+		{"OPTIONS /named | " + asks, "200 options 0"}, {"OPTIONS /all | " + asks, "200 options 0"}, {"OPTIONS /none | " + asks, "200"},
+		{"GET /api/x | from 203.0.113.8:1", "200 anonymous 0"}, {"GET /api/x | from 203.0.113.8:1", "429 anonymous 0 3600"},
+		{"OPTIONS /api/x | from 203.0.113.8:1 | " + asks, "429 anonymous 0 3600"},
+		{"OPTIONS /api/x | " + asks, "200 preflight 1"}, {"OPTIONS /api/x | after 1m | " + asks, "200 preflight 1"},
+	}},
 	{"forged proxy headers", api, spent(
 		"GET /api/x | X-Forwarded-For: 198.51.100.9", "GET /api/x | X-Forwarded-For: 198.18.0.1", "GET /api/x | X-Forwarded-For: 198.51.100.9, 127.0.0.1",
 		"GET /api/x | X-Real-IP: 198.51.100.9 | Forwarded: for=198.51.100.9 | True-Client-IP: 198.51.100.9 | CF-Connecting-IP: 198.51.100.9",

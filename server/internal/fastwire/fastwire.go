@@ -39,14 +39,26 @@ func (h *headerSource) Lines(scratch []string, name string) []string {
 	return scratch
 }
 
-// Peer returns the other end of the connection, or the zero Addr for a Unix socket.
-func Peer(ctx *fasthttp.RequestCtx) netip.Addr {
-	if tcp, ok := ctx.RemoteAddr().(*net.TCPAddr); ok {
-		addr, _ := netip.AddrFromSlice(tcp.IP)
-		return addr.Unmap()
+// Peer returns the other end of the connection, if it has an address, or whether it is on a Unix socket.
+func Peer(ctx *fasthttp.RequestCtx) (addr netip.Addr, unix bool) {
+	switch remote := ctx.RemoteAddr().(type) {
+	case *net.TCPAddr:
+		addr, _ = netip.AddrFromSlice(remote.IP)
+	case *net.UnixAddr:
+		unix = true
+	default:
+		addr, _ = address.Parse(remote.String())
 	}
-	addr, _ := address.Parse(ctx.RemoteAddr().String())
-	return addr
+	return addr.Unmap(), unix
+}
+
+// AllowPage lets a page on another origin read a denial.
+func AllowPage(ctx *fasthttp.RequestCtx) {
+	var scratch [1]string
+	if h := &ctx.Response.Header; len((*headerSource)(&ctx.Request.Header).Lines(scratch[:0], "Origin")) > 0 && h.Peek(respond.AllowOrigin) == nil {
+		h.Set(respond.AllowOrigin, "*")
+		h.Set(respond.ExposeHeaders, respond.Exposed)
+	}
 }
 
 // SetHeaders sets all of the result's headers, in their usual spelling.

@@ -13,6 +13,7 @@ import (
 	"net/netip"
 
 	"github.com/weir/weir/internal/view"
+	"github.com/weir/weir/server/internal/address"
 )
 
 // Key says whose budget is meant. It is the same after a reload or a restart.
@@ -75,14 +76,17 @@ func Digest(text string) [sha256.Size]byte {
 	return sha256.Sum256(view.Bytes(text))
 }
 
-// AppendAddr adds an IP part: an IPv4 address, the first ipv6Bits of an IPv6
-// one, or nothing for a peer that has no address.
+// AppendAddr adds an IP part: an IPv4 address, also one embedded in an IPv6 one;
+// the first ipv6Bits of any other; or nothing for a peer that has no address.
 func AppendAddr(key []byte, addr netip.Addr, ipv6Bits int) []byte {
 	switch {
 	case addr.Is4():
 		b := addr.As4()
 		return append(key, byte(IP), 4, b[0], b[1], b[2], b[3])
 	case addr.Is6():
+		if inner, ok := address.Embedded(addr); ok {
+			return AppendAddr(key, inner, ipv6Bits)
+		}
 		b := netip.PrefixFrom(addr, ipv6Bits).Masked().Addr().As16()
 		return append(append(key, byte(IP), 17, byte(ipv6Bits)), b[:]...)
 	}

@@ -18,6 +18,8 @@ type Claim struct {
 	Reserve bool
 	// Shadow makes TakeAll count the claim in a budget of its own, and refuse nothing for it.
 	Shadow bool
+	// repeat says that the request has been charged to this budget already; see [Trail].
+	repeat bool
 }
 
 // Batch decides several claims. Reusing one reuses its memory.
@@ -26,8 +28,11 @@ type Batch struct {
 	// Results[i] answers Claims[i], and Holds[i] is its hold if it reserved and was taken.
 	Results []Result
 	Holds   []Hold
+	// Trail, if set, is that of the request which TakeAll decides.
+	Trail *Trail
 
 	local     []engine.Claim
+	remote    []int // the claims reserved on other stores
 	decisions []engine.Decision
 	holds     []engine.Hold
 	keys      []string
@@ -64,7 +69,7 @@ func (b *Batch) takeRun(claims []Claim, out []Result) int {
 	l.store.TakeBatch(b.keys, cost, b.decisions)
 	for i := range b.decisions {
 		out[i] = Result{Decision: b.decisions[i], Limiter: l}
-		l.record(&out[i], claims[i].Key)
+		l.record(&out[i], claims[i].Key, cost)
 	}
 	return len(b.keys)
 }
@@ -77,6 +82,9 @@ func (b *Batch) binding() int {
 			binding = i
 		}
 	}
+	if binding >= 0 {
+		b.Results[binding].complete(b.Claims[binding].Key)
+	}
 	return binding
 }
 
@@ -87,26 +95,43 @@ func (b *Batch) binding() int {
 // those of a shared limit may lack their figures.
 func (b *Batch) TakeAll() (binding int) {
 	b.Results, b.Holds = resize(b.Results, len(b.Claims)), resize(b.Holds, len(b.Claims))
+	b.Trail.discount(b.Claims)
+	reserving := false
+	for i := range b.Claims {
+		if c := &b.Claims[i]; c.Reserve && !c.Shadow {
+			b.Holds[i], reserving = c.Limiter.newHold(c.Key, c.Cost, b.Trail == nil), true
+		}
+	}
 	var fits bool
 	if b.gatherLocal() {
-		fits = b.takeLocal()
+		fits = b.takeLocal(reserving)
 	} else {
-		fits = b.recall() && b.takeMixed()
+		fits = b.recall() && b.takeMixed(reserving)
+	}
+	for i := 0; i < len(b.Claims) && reserving && !fits; i++ {
+		if b.Claims[i].Reserve {
+			b.Holds[i].expire()
+		}
 	}
 	var delay time.Duration
 	for i := range b.Claims {
 		switch c, r := &b.Claims[i], &b.Results[i]; {
 		case c.Shadow:
-			if *r = (Result{Limiter: c.Limiter}); fits { // a denied request would not be charged if the claim enforced
+			if *r, b.Holds[i] = (Result{Limiter: c.Limiter}), (Hold{Limiter: c.Limiter}); fits && c.Cost > 0 { // a denied request would not be charged if the claim enforced
 				b.takeShadow(i)
 			}
+		case fits && c.repeat:
+			r.Delay = 0 // the request has had its turn
 		case fits || !r.Allowed:
-			c.Limiter.record(r, c.Key)
+			c.Limiter.record(r, c.Key, c.Cost)
 			delay = max(delay, r.Delay)
 		}
 	}
 	if binding = b.binding(); fits && binding >= 0 {
 		b.Results[binding].Delay = delay
+	}
+	if fits && b.Trail != nil {
+		b.Trail.add(b)
 	}
 	return binding
 }
@@ -144,17 +169,16 @@ func (b *Batch) recall() (fits bool) {
 
 // takeMixed reserves on the other stores one by one, then takes the local
 // claims together. After a denial it gives the reservations back.
-func (b *Batch) takeMixed() (fits bool) {
-	clear(b.Holds)
-	fits = true
+func (b *Batch) takeMixed(reserving bool) (fits bool) {
+	b.remote, fits = b.remote[:0], true
 	for i, c := range b.Claims {
 		if fits && !c.Shadow && c.Limiter.Engine() == nil {
 			b.reserve(i, c.Key)
-			fits = b.Results[i].Allowed
+			b.remote, fits = append(b.remote, i), b.Results[i].Allowed
 		}
 	}
-	fits = fits && b.takeLocal()
-	for i := range b.Holds {
+	fits = fits && b.takeLocal(reserving)
+	for _, i := range b.remote {
 		if !fits {
 			b.Holds[i].Settle(0)
 		} else if !b.Claims[i].Reserve {
@@ -165,15 +189,15 @@ func (b *Batch) takeMixed() (fits bool) {
 }
 
 func (b *Batch) reserve(i int, key keys.Key) {
-	c, h := &b.Claims[i], &b.Holds[i]
-	h.Limiter, h.Cost = c.Limiter, c.Cost
-	h.Hold, b.Results[i].Decision = c.Limiter.store.Reserve(view.String(key), c.Cost)
+	c := &b.Claims[i]
+	b.Holds[i] = Hold{Limiter: c.Limiter, Cost: c.Cost}
+	b.Holds[i].Hold, b.Results[i].Decision = c.Limiter.store.Reserve(view.String(key), c.Cost)
 }
 
-func (b *Batch) takeLocal() (fits bool) {
+func (b *Batch) takeLocal(reserving bool) (fits bool) {
 	b.decisions = resize(b.decisions, len(b.local))
 	var holds []engine.Hold
-	if slices.ContainsFunc(b.Claims, func(c Claim) bool { return c.Reserve }) {
+	if reserving {
 		b.holds = resize(b.holds, len(b.local))
 		holds = b.holds
 	}
@@ -186,7 +210,7 @@ func (b *Batch) takeLocal() (fits bool) {
 		}
 		b.Results[i] = Result{Decision: b.decisions[n], Limiter: c.Limiter}
 		if c.Reserve {
-			b.Holds[i] = Hold{holds[n], c.Limiter, c.Cost}
+			b.Holds[i].Hold = holds[n]
 		} else if holds != nil {
 			holds[n].Settle(c.Cost)
 		}

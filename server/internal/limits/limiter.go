@@ -17,6 +17,7 @@ type Spec struct {
 	Limit   engine.Limit
 	Ban     time.Duration // how long a key that is denied is then refused
 	MaxKeys int           // 0 means the default
+	BuiltIn bool          // the configuration does not define it
 	Shared  bool
 	Redis   string // of a shared limit; may be empty
 	Nodes   int    // of a shared limit; at least 1
@@ -33,15 +34,17 @@ type Labels struct {
 // Limiter is one named limit. Its verbs are the engine's, with bans and
 // counting added. Its methods are safe for concurrent use.
 type Limiter struct {
-	// A reload makes a new Limiter, and hands these three on to it.
-	store  Store
-	bans   *bans.Table
-	counts *Counters
+	// A reload makes a new Limiter, and hands these on to it.
+	store   Store
+	bans    *bans.Table
+	counts  *Counters
+	pending *pendingHolds
 
 	options        *Options
 	spec           Spec
 	labels         Labels
 	restsOnSeconds bool // keys come to rest exactly on a second
+	asksUntilMore  bool // see Result.complete
 	storeMaxKeys   int  // the cap that store was made with
 }
 
@@ -74,7 +77,8 @@ func (l *Limiter) TakeInto(r *Result, key keys.Key, cost int64) {
 	if !l.refuse(r, key, cost) {
 		r.Decision = l.store.Take(view.String(key), cost)
 	}
-	l.record(r, key)
+	l.record(r, key, cost)
+	r.complete(key)
 }
 
 // Peek gives the answer that Take would, short of starting a ban. It changes
@@ -83,6 +87,7 @@ func (l *Limiter) Peek(key keys.Key, cost int64) (r Result) {
 	if !l.refuse(&r, key, cost) {
 		r.Decision = l.store.Peek(view.String(key), cost)
 	}
+	r.complete(key)
 	return r
 }
 
@@ -97,7 +102,8 @@ func (l *Limiter) Charge(key keys.Key, cost int64) (Result, error) {
 	if left := l.Banned(key); left > 0 {
 		r.Banned, r.Remaining, r.ResetAfter = true, 0, max(r.ResetAfter, left)
 	}
-	l.record(&r, key)
+	l.record(&r, key, cost)
+	r.complete(key)
 	return r, nil
 }
 
@@ -106,10 +112,14 @@ func (l *Limiter) Reserve(key keys.Key, estimate int64) (h Hold, r Result, err e
 	if err := l.store.CheckSettle(); err != nil {
 		return h, r, err
 	}
-	if h.Limiter, h.Cost = l, estimate; !l.refuse(&r, key, estimate) {
-		h.Hold, r.Decision = l.store.Reserve(view.String(key), estimate)
+	if !l.refuse(&r, key, estimate) {
+		h = l.newHold(key, estimate, true)
+		if h.Hold, r.Decision = l.store.Reserve(view.String(key), estimate); !r.Allowed {
+			h.expire()
+		}
 	}
-	l.record(&r, key)
+	l.record(&r, key, estimate)
+	r.complete(key)
 	return h, r, nil
 }
 
@@ -137,19 +147,19 @@ func (l *Limiter) refuseIfBanned(r *Result, key keys.Key, cost int64) bool {
 }
 
 // record counts a decision, and starts the ban that a denial earns.
-func (l *Limiter) record(r *Result, key keys.Key) {
+func (l *Limiter) record(r *Result, key keys.Key, cost int64) {
 	if r.Allowed {
 		r.counted = allowed
 	} else if r.RetryAfter != engine.Never { // that is a wrong call, not a busy key
-		l.recordDenial(r, key)
+		l.recordDenial(r, key, cost)
 	}
 	l.counts.Add(r)
 }
 
-func (l *Limiter) recordDenial(r *Result, key keys.Key) {
+func (l *Limiter) recordDenial(r *Result, key keys.Key, cost int64) {
 	if r.counted = denied; l.spec.Ban > 0 && !r.Banned {
 		now := clock.Recent(l.options.Clock)
-		r.newBan = l.bans.Add(view.String(key), now, now+int64(l.spec.Ban), MaxBans, false)
+		r.newBan = !l.deniedByHolds(key, cost, now) && l.bans.Add(view.String(key), now, now+int64(l.spec.Ban), MaxBans, false)
 		if left := l.bans.Left(view.String(key), now); left > 0 {
 			r.banFor(left)
 		}

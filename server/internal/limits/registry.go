@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/weir/weir/clock"
@@ -34,6 +35,8 @@ type Registry struct {
 	*Options
 	All    []*Limiter // in the order of their specs
 	byName map[string]*Limiter
+	// retired are earlier limits that still have usage or bans, the latest first.
+	retired []*Limiter
 }
 
 // Find returns the limit of that name, or nil.
@@ -53,25 +56,30 @@ func (r *Registry) Next(specs []Spec) (next *Registry, refused string, err error
 	if refused, err := r.setLimits(next); err != nil {
 		return nil, refused, errors.Join(err, next.closeExcept(r))
 	}
+	next.inherit(r)
 	return next, "", nil
 }
 
 func (r *Registry) newLimiter(spec Spec) (l *Limiter, err error) {
 	spec.MaxKeys = cmp.Or(spec.MaxKeys, r.MaxKeys)
-	limit, old := spec.Limit, r.Find(spec.Name)
+	limit := spec.Limit
 	l = &Limiter{options: r.Options, spec: spec, storeMaxKeys: spec.MaxKeys}
+	_, known := limit.UntilMore(&engine.Decision{ResetAfter: 1})
+	l.asksUntilMore = !known
 	l.labels = Labels{Rate: units.FormatRate(limit.Rate, limit.Per), Count: fmt.Sprint(limit.Rate), Capacity: fmt.Sprint(limit.Capacity())}
 	if limit.Per%time.Second == 0 {
 		l.labels.Seconds, l.restsOnSeconds = fmt.Sprint(int64(limit.Per/time.Second)), limit.Algorithm.IsAligned()
 	}
-	if old == nil {
-		l.bans, l.counts = new(bans.Table), r.NewCounters()
+	if earlier := r.named(spec.Name); len(earlier) > 0 {
+		l.bans, l.counts, l.pending = earlier[0].bans, earlier[0].counts, earlier[0].pending
 	} else {
-		l.bans, l.counts = old.bans, old.counts
+		l.bans, l.counts, l.pending = new(bans.Table), r.NewCounters(), new(pendingHolds)
 	}
-	if old != nil && old.spec.keepsStore(&spec) {
-		l.store, l.storeMaxKeys = old.store, old.storeMaxKeys
-		return l, nil
+	for _, old := range r.named(spec.Name) {
+		if old.store != nil && old.spec.keepsStore(&spec) {
+			l.store, l.storeMaxKeys = old.store, old.storeMaxKeys
+			return l, nil
+		}
 	}
 	l.store, err = r.open(spec)
 	return l, err
@@ -85,12 +93,16 @@ func (o *Options) open(spec Spec) (Store, error) {
 	if spec.Shared {
 		return o.OpenShared(spec)
 	}
-	opts := []engine.Option{engine.WithClock(o.Clock)}
-	if spec.MaxKeys != 0 {
-		opts = append(opts, engine.WithMaxKeys(spec.MaxKeys))
-	}
-	local, err := engine.New(spec.Limit, opts...)
+	local, err := engine.New(spec.Limit, o.engineOptions(spec.MaxKeys)...)
 	return Local{local}, err
+}
+
+func (o *Options) engineOptions(maxKeys int) []engine.Option {
+	opts := []engine.Option{engine.WithClock(o.Clock)}
+	if maxKeys != 0 {
+		opts = append(opts, engine.WithMaxKeys(maxKeys))
+	}
+	return opts
 }
 
 // setLimits gives the stores that carry over their new limits. Only a shared one
@@ -99,7 +111,8 @@ func (r *Registry) setLimits(next *Registry) (refused string, err error) {
 	var done []*Limiter
 	for _, shared := range []bool{true, false} {
 		for _, l := range next.All {
-			if l.spec.Shared != shared || !r.uses(l) {
+			old := r.owner(l)
+			if l.spec.Shared != shared || old == nil {
 				continue
 			}
 			if err := l.store.SetLimit(l.Limit()); err != nil {
@@ -108,29 +121,41 @@ func (r *Registry) setLimits(next *Registry) (refused string, err error) {
 				}
 				return l.Name(), err
 			}
-			done = append(done, r.Find(l.Name()))
+			done = append(done, old)
 		}
 	}
 	return "", nil
 }
 
-// uses reports whether l's store is also that of a limit in r.
-func (r *Registry) uses(l *Limiter) bool {
-	own := r.Find(l.Name())
-	return own != nil && own.store == l.store
+// owner returns the limit of r, in force or retired, that has l's store, or nil.
+func (r *Registry) owner(l *Limiter) *Limiter {
+	for _, own := range r.named(l.Name()) {
+		if own.store == l.store {
+			return own
+		}
+	}
+	return nil
 }
 
-// Retire closes what next did not take over, and logs what was lost.
+// Retire closes what next did not take over, and logs what has changed.
 func (r *Registry) Retire(next *Registry) {
 	if err := r.closeExcept(next); err != nil {
 		r.Logger().Warn("closing a limit failed", "error", err)
 	}
+	for _, l := range r.All {
+		if next.Find(l.Name()) == nil && len(next.named(l.Name())) > 0 {
+			r.Logger().Info(goneMessage, "limit", l.Name())
+		}
+	}
 	for _, l := range next.All {
-		switch old := r.Find(l.Name()); {
-		case old == nil:
-		case old.store != l.store:
+		old, owner := r.Find(l.Name()), r.owner(l)
+		switch {
+		case owner == nil && old != nil:
 			r.Logger().Warn("limit starts afresh: its algorithm, window length or sharing changed", "limit", l.Name())
-		case old.spec.MaxKeys != l.spec.MaxKeys && l.storeMaxKeys != l.spec.MaxKeys:
+		case owner != old:
+			r.Logger().Info("limit is back, with the usage that it had", "limit", l.Name())
+		}
+		if owner != nil && owner.spec.MaxKeys != l.spec.MaxKeys && l.storeMaxKeys != l.spec.MaxKeys {
 			r.Logger().Warn("a changed max_keys takes effect at the next start", "limit", l.Name())
 		}
 	}
@@ -140,8 +165,8 @@ func (r *Registry) Retire(next *Registry) {
 func (r *Registry) Close() error { return r.closeExcept(new(Registry)) }
 
 func (r *Registry) closeExcept(kept *Registry) (err error) {
-	for _, l := range r.All {
-		if kept.uses(l) {
+	for _, l := range slices.Concat(r.All, r.retired) {
+		if l.store == nil || kept.owner(l) != nil {
 			continue
 		}
 		if failed := l.store.Close(); failed != nil {

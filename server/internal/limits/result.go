@@ -1,11 +1,14 @@
 package limits
 
 import (
+	"cmp"
 	"context"
 	"time"
 
 	"github.com/weir/weir/clock"
 	"github.com/weir/weir/engine"
+	"github.com/weir/weir/internal/view"
+	"github.com/weir/weir/server/internal/keys"
 )
 
 // Result is a limit's decision.
@@ -16,14 +19,32 @@ type Result struct {
 	// Banned reports that the key is under a ban, perhaps as of this call.
 	Banned bool
 
-	counted event // what the limit counted this as
-	newBan  bool
+	counted   event // what the limit counted this as
+	newBan    bool
+	untilMore time.Duration // if the store had to be asked for it
 }
 
 // banFor makes r a refusal that lasts no less than the ban.
 func (r *Result) banFor(left time.Duration) {
 	r.Decision = engine.Decision{RetryAfter: max(r.RetryAfter, left), ResetAfter: max(r.ResetAfter, left)}
 	r.Banned = true
+}
+
+// UntilMore returns how long it is until the key has more units than it has now.
+func (r *Result) UntilMore() time.Duration {
+	if wait, known := r.Limiter.spec.Limit.UntilMore(&r.Decision); known && !r.Banned {
+		return wait
+	}
+	return cmp.Or(r.untilMore, r.ResetAfter)
+}
+
+// complete asks the store for what UntilMore needs, where the decision lacks it.
+func (r *Result) complete(key keys.Key) {
+	if l := r.Limiter; l.asksUntilMore && r.Allowed && !r.Banned {
+		if wait := l.store.Recall(view.String(key), r.Remaining+1).RetryAfter; wait != engine.Never {
+			r.untilMore = wait
+		}
+	}
 }
 
 // ResetUnix returns when the key is fully rested, in Unix seconds.
@@ -52,13 +73,3 @@ func (r *Result) Wait(ctx context.Context) error {
 		return ctx.Err()
 	}
 }
-
-// Hold is a charge to a limit, to be settled at its true cost.
-type Hold struct {
-	engine.Hold
-	Limiter *Limiter
-	Cost    int64 // what was charged
-}
-
-// Keep settles the hold at what was charged.
-func (h *Hold) Keep() { h.Settle(h.Cost) }

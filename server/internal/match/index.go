@@ -16,11 +16,12 @@ const scanUpTo = 4
 // the rules that it may meet. That matters in a file with a rule for each
 // customer, by host, tier or range; see BenchmarkScale in package rules.
 type group struct {
-	rules   []*rulefile.PlanRule // tried for every request
-	byHost  map[string][]*rulefile.PlanRule
-	byTier  map[rulefile.Tier][]*rulefile.PlanRule
-	byRange map[netip.Prefix][]*rulefile.PlanRule
-	lengths [2][]int // of the IPv4 and the IPv6 prefixes in byRange
+	rules       []*rulefile.PlanRule // tried for every request
+	byHost      map[string][]*rulefile.PlanRule
+	byTier      map[rulefile.Tier][]*rulefile.PlanRule
+	byRange     map[netip.Prefix][]*rulefile.PlanRule
+	longestHost int      // in byHost
+	lengths     [2][]int // of the IPv4 and the IPv6 prefixes in byRange
 }
 
 // build files each rule under the matcher whose values it shares with the fewest others.
@@ -48,6 +49,9 @@ func (g *group) build() {
 		default:
 			g.rules = append(g.rules, r)
 		}
+	}
+	for host := range g.byHost {
+		g.longestHost = max(g.longestHost, len(host))
 	}
 	for prefix := range g.byRange {
 		if lengths := &g.lengths[family(prefix.Addr())]; !slices.Contains(*lengths, prefix.Bits()) {
@@ -86,23 +90,32 @@ func mostSharing[V comparable](index map[V][]*rulefile.PlanRule, values []V) (mo
 // collect adds the group's rules that the request meets.
 func (g *group) collect(m *Match) {
 	m.try(g.rules)
-	if g.byTier != nil {
+	if m.everyTier {
+		for _, rules := range g.byTier {
+			m.try(rules)
+		}
+	} else if g.byTier != nil {
 		m.try(g.byTier[m.Client.Tier])
 	}
 	if g.byHost != nil {
-		for host := m.host; host != ""; {
-			m.try(g.byHost[host])
-			dot := strings.IndexByte(host[1:], '.')
-			if dot < 0 {
-				break
+		// The host itself, and each domain above it that is short enough to be listed.
+		for i := max(len(m.host)-g.longestHost, 0); i < len(m.host); i++ {
+			if i == 0 || m.host[i] == '.' {
+				m.try(g.byHost[m.host[i:]])
 			}
-			host = host[1+dot:]
 		}
 	}
 	if g.byRange != nil {
-		for _, bits := range g.lengths[family(m.Addr)] {
-			m.try(g.byRange[netip.PrefixFrom(m.Addr, bits).Masked()])
+		g.collectRanges(m, m.Addr)
+		if m.innerAddr.IsValid() {
+			g.collectRanges(m, m.innerAddr)
 		}
+	}
+}
+
+func (g *group) collectRanges(m *Match, addr netip.Addr) {
+	for _, bits := range g.lengths[family(addr)] {
+		m.try(g.byRange[netip.PrefixFrom(addr, bits).Masked()])
 	}
 }
 
@@ -110,30 +123,15 @@ func (g *group) collect(m *Match) {
 func (m *Match) try(rules []*rulefile.PlanRule) {
 	for _, r := range rules {
 		switch {
-		case !r.MeetsTier(m.Client.Tier):
+		case !r.MeetsTier(m.Client.Tier) && (r.Exempt || !m.everyTier):
 		case len(r.Methods) > 0 && !hasMethod(r.Methods, m.method):
 		case len(r.Hosts) > 0 && !r.MeetsHost(m.host):
-		case len(r.IPs) > 0 && !r.IPs.Contains(m.Addr):
+		case len(r.IPs) > 0 && !r.IPs.Contains(m.Addr) && !r.IPs.Contains(m.innerAddr):
 		case !r.Exempt:
-			m.add(r)
+			m.Rules = append(m.Rules, r)
 		case (m.Exempt == nil || r.Index < m.Exempt.Index) && m.spelledPlainly(r):
 			m.Exempt = r
 		}
-	}
-}
-
-// add keeps m.Rules in file order and free of repeats.
-func (m *Match) add(r *rulefile.PlanRule) {
-	at := len(m.Rules)
-	for at > 0 && m.Rules[at-1].Index > r.Index {
-		at--
-	}
-	if at > 0 && m.Rules[at-1] == r {
-		return
-	}
-	if m.Rules = append(m.Rules, r); at < len(m.Rules)-1 {
-		copy(m.Rules[at+1:], m.Rules[at:])
-		m.Rules[at] = r
 	}
 }
 

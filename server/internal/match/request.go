@@ -1,6 +1,10 @@
 package match
 
-import "net/netip"
+import (
+	"net/netip"
+
+	"github.com/weir/weir/server/internal/limits"
+)
 
 // Request describes an HTTP request to the rules. Its strings are read only
 // during the call that it is passed to, so they may be views of a reused buffer.
@@ -9,14 +13,20 @@ type Request struct {
 	Host   string
 	// Target is the path and query as the client sent them, not decoded or cleaned.
 	Target string
-	// Peer is the other end of the connection. The zero Addr is a Unix socket.
+	// Peer is the other end of the connection. Without one the peer is unknown,
+	// and never trusted, unless Unix says that it is on a Unix socket.
 	Peer netip.Addr
+	Unix bool
+	// HasBody tells a request with a body from a CORS preflight.
+	HasBody bool
 	// Header gives the request's headers. It may be nil.
 	Header HeaderSource
 	// Identity is what the embedding program has verified.
 	Identity Identity
 	// Hold names the limits whose charges the caller will settle, or has "*" for all.
 	Hold []string
+	// Trail, if set, has what the request has been charged already, and is told what it is charged now.
+	Trail *limits.Trail
 }
 
 // HeaderSource gives the rules the headers that they ask for: X-Forwarded-For,

@@ -39,6 +39,9 @@ func (p *Matcher) Resolve(limit, text string) ([]keys.Key, error) {
 		}
 	}
 	_, isAddr := p.operatorAddr(text)
+	if p.Preflight != nil && p.Limits[p.Preflight.Limit].Name == limit && isAddr {
+		add(keys.Part{Kind: keys.IP})
+	}
 	for _, r := range p.Rules {
 		switch {
 		case r.Exempt || p.Limits[r.Limit].Name != limit || r.KeyedBy(keys.Global):

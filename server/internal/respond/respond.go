@@ -4,6 +4,7 @@ package respond
 
 import (
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/weir/weir/engine"
@@ -27,6 +28,16 @@ var headerNames = [...]string{"X-RateLimit-Limit", "X-RateLimit-Remaining", "X-R
 
 // String returns the header's name.
 func (h Header) String() string { return headerNames[h] }
+
+// A denial to a request from a page has these headers too, unless the response has
+// the first already, so that the page can read it. It holds nothing private.
+const (
+	AllowOrigin   = "Access-Control-Allow-Origin"   // with the value "*"
+	ExposeHeaders = "Access-Control-Expose-Headers" // with the value Exposed
+)
+
+// Exposed lists the headers that a page may read.
+var Exposed = strings.Join(headerNames[:], ", ")
 
 // Headers returns how many headers the response has, for a range loop: none if
 // no limit applied, and Retry-After only in a denial.
@@ -55,7 +66,7 @@ func AppendHeader(dst []byte, r *limits.Result, h Header) []byte {
 		if Headers(r) > HeaderRetryAfter { // t must not be later than Retry-After
 			return appendInt(append(dst, ";t="...), retrySeconds(r))
 		}
-		return appendInt(append(dst, ";t="...), roundUp(r.ResetAfter, time.Second))
+		return appendInt(append(dst, ";t="...), roundUp(r.UntilMore(), time.Second))
 	case HeaderPolicy:
 		dst = append(append(append(append(dst, '"'), l.Name()...), `";q=`...), l.Labels().Count...)
 		if seconds := l.Labels().Seconds; seconds != "" { // the field cannot say any other window

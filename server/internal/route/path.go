@@ -7,6 +7,7 @@
 package route
 
 import (
+	"cmp"
 	"math/bits"
 	"strings"
 	"unicode"
@@ -28,7 +29,7 @@ const (
 	mergeFirst                         // merge doubled slashes before resolving dots
 	cutAuthority                       // take the start of "//host/path" for a host
 
-	canonical = cutAuthority - 1
+	everyChoice = cutAuthority - 1 // that the canonical form makes
 )
 
 // maxWork bounds the bytes rendered for one ambiguous path. A path that would
@@ -46,7 +47,15 @@ type Path struct {
 	simple  bool // raw is its own only rendering
 	suspect bool // raw is never a plain spelling
 	unknown bool // the target has no path that all routers would agree on
-	buf     []byte
+	// Suffixed makes a last segment such as "login.json" also meet "login", as
+	// it does in routers that take the suffix for a format. Set leaves it alone.
+	Suffixed bool
+
+	canonical         string // once it has been asked for; a view of canonicalBuf, or of raw
+	buf, canonicalBuf []byte
+	// The scratch space of Tree.Match.
+	nodes, hits []int32
+	seen        []bool
 }
 
 // ordinary holds the bytes that every router takes as they stand.
@@ -59,7 +68,7 @@ var ordinary = func() (table [256]bool) {
 
 // Set reads a request target: a path or an absolute URL, with any query.
 func (p *Path) Set(target string) {
-	p.open, p.simple, p.suspect, p.unknown = 0, false, false, false
+	p.open, p.simple, p.suspect, p.unknown, p.canonical = 0, false, false, false, ""
 	if target == "" || target[0] != '/' {
 		target = p.pathOfURL(target)
 	}
@@ -172,16 +181,17 @@ func unhex(c byte) byte {
 }
 
 // Canonical returns the one spelling that stands for all of the path's
-// spellings. It is valid until the next use of p.
+// spellings. It is valid until the next Set.
 func (p *Path) Canonical() string {
-	form := p.raw
-	if !p.simple {
-		form = p.render(canonical)
+	if p.canonical == "" {
+		form := p.raw
+		if !p.simple {
+			p.canonicalBuf = append(p.canonicalBuf[:0], p.render(everyChoice)...)
+			form = view.String(p.canonicalBuf)
+		}
+		p.canonical = cmp.Or(strings.TrimSuffix(form, "/"), "/")
 	}
-	if form = strings.TrimSuffix(form, "/"); form == "" {
-		return "/"
-	}
-	return form
+	return p.canonical
 }
 
 // render returns the path, decoded and in lower case, as a router that makes

@@ -57,35 +57,6 @@ func ParsePattern(text string) (Pattern, error) {
 	return p, nil
 }
 
-// Key returns the text that identifies path among those that met the patterns.
-// That is its canonical form, unless routers would resolve it to different
-// places: a client could spell one place in endless such ways, so they all
-// count as the first pattern.
-func (p *Path) Key(patterns []Pattern) string {
-	form := p.Canonical()
-	if p.open == 0 && !p.unknown {
-		return form
-	}
-	ambiguous := p.unknown || (p.open&resolveDots != 0 && p.open&^(resolveDots|resolveEncoded) != 0)
-	for i := 0; i < len(patterns) && !ambiguous; i++ {
-		if patterns[i].meets(form) {
-			return form
-		}
-	}
-	return patterns[0].text
-}
-
-func (p *Pattern) meets(form string) bool {
-	rest := form[1:]
-	for _, want := range p.segments {
-		var got string
-		if got, rest, _ = strings.Cut(rest, "/"); got == "" || (got != want && want != wildcard) {
-			return false
-		}
-	}
-	return p.below || rest == ""
-}
-
 // MatchesPlainly reports whether path is spelt just as the pattern is, with
 // nothing in it that routers disagree on.
 func (p *Pattern) MatchesPlainly(path *Path) bool {

@@ -1,35 +1,37 @@
 package route
 
 import (
-	"slices"
+	"cmp"
 	"strings"
 )
 
-// Tree holds a T for each pattern. A look-up costs the depth of the path,
+// Tree holds a T for each pattern. A look-up reads each segment of the path once,
 // however many patterns there are. The zero value is empty.
 type Tree[T any] struct {
-	root node[T]
-	all  []*T
+	nodes []node[T] // the root first
+	all   []*T
 }
 
+// A node's children are indexes into Tree.nodes; 0 means none.
 type node[T any] struct {
-	few   []edge[T]           // the children, while there are at most scanUpTo
-	many  map[string]*node[T] // the children, once there are more
-	wild  *node[T]
-	exact *T
-	below *T
+	few     []edge           // the children, while there are at most scanUpTo
+	many    map[string]int32 // the children, once there are more
+	longest int              // of the children's segments
+	wild    int32
+	exact   *T
+	below   *T
 }
 
-type edge[T any] struct {
+type edge struct {
 	segment string
-	to      *node[T]
+	to      int32
 }
 
 // scanUpTo is how many segments are quicker to compare than one is to hash.
 const scanUpTo = 6
 
-func (n *node[T]) find(segment string) *node[T] {
-	if n.many != nil {
+func (n *node[T]) find(segment string) int32 {
+	if n.many != nil && len(segment) <= n.longest {
 		return n.many[segment]
 	}
 	for _, e := range n.few {
@@ -37,18 +39,44 @@ func (n *node[T]) find(segment string) *node[T] {
 			return e.to
 		}
 	}
-	return nil
+	return 0
+}
+
+func (n *node[T]) add(segment string, child int32) {
+	n.few, n.longest = append(n.few, edge{segment, child}), max(n.longest, len(segment))
+	if n.many == nil && len(n.few) > scanUpTo {
+		n.many = map[string]int32{}
+	}
+	if n.many != nil {
+		for _, e := range n.few {
+			n.many[e.segment] = e.to
+		}
+		n.few = nil
+	}
 }
 
 // At returns the pattern's value, adding a zero one if there is none.
 func (t *Tree[T]) At(p *Pattern) *T {
-	n := &t.root
-	for _, segment := range p.segments {
-		n = n.child(segment)
+	if t.nodes == nil {
+		t.nodes = make([]node[T], 1)
 	}
-	slot := &n.exact
+	var at int32
+	for _, segment := range p.segments {
+		n, fresh := &t.nodes[at], int32(len(t.nodes))
+		if segment == wildcard {
+			n.wild = cmp.Or(n.wild, fresh)
+			at = n.wild
+		} else if at = n.find(segment); at == 0 {
+			n.add(segment, fresh)
+			at = fresh
+		}
+		if at == fresh {
+			t.nodes = append(t.nodes, node[T]{})
+		}
+	}
+	slot := &t.nodes[at].exact
 	if p.below {
-		slot = &n.below
+		slot = &t.nodes[at].below
 	}
 	if *slot == nil {
 		*slot = new(T)
@@ -57,44 +85,39 @@ func (t *Tree[T]) At(p *Pattern) *T {
 	return *slot
 }
 
-func (n *node[T]) child(segment string) *node[T] {
-	if segment == wildcard {
-		if n.wild == nil {
-			n.wild = new(node[T])
-		}
-		return n.wild
-	}
-	if found := n.find(segment); found != nil {
-		return found
-	}
-	child := new(node[T])
-	if n.few = append(n.few, edge[T]{segment, child}); n.many == nil && len(n.few) > scanUpTo {
-		n.many = map[string]*node[T]{}
-	}
-	if n.many != nil {
-		for _, e := range n.few {
-			n.many[e.segment] = e.to
-		}
-		n.few = nil
-	}
-	return child
-}
-
 // All returns every value. The caller must not change the slice.
 func (t *Tree[T]) All() []*T { return t.all }
 
 // Match appends, once each, the value of every pattern that some spelling of path meets.
 func (t *Tree[T]) Match(found []*T, path *Path) []*T {
-	if path.unknown {
+	if path.unknown || t.nodes == nil {
 		return append(found, t.all...)
 	}
+	// A hit is twice a node's index for the pattern that ends there, and one more for that below it.
+	path.hits = path.hits[:0]
 	if path.simple {
-		return t.root.walk(found, path.raw)
+		t.walk(path, path.raw, true)
+	} else {
+		t.walkSpellings(path)
 	}
-	// Visit every subset of the open choices.
+	for _, hit := range path.hits {
+		if n := &t.nodes[hit/2]; hit%2 == 0 {
+			found = append(found, n.exact)
+		} else {
+			found = append(found, n.below)
+		}
+	}
+	return found
+}
+
+// walkSpellings walks the path under every subset of its open choices.
+func (t *Tree[T]) walkSpellings(path *Path) {
+	if len(path.seen) < 2*len(t.nodes) {
+		path.seen = make([]bool, 2*len(t.nodes))
+	}
 	for made := path.open; ; made = (made - 1) & path.open {
 		form := path.render(made)
-		found = t.root.walk(found, form)
+		t.walk(path, form, false)
 		if strings.IndexByte(form, innerSlash) >= 0 {
 			// A proxy may resolve the dots, and the router behind it split at %2F.
 			for i, c := range path.buf {
@@ -102,42 +125,70 @@ func (t *Tree[T]) Match(found []*T, path *Path) []*T {
 					path.buf[i] = '/'
 				}
 			}
-			found = t.root.walk(found, form)
+			t.walk(path, form, false)
 		}
 		if made == 0 {
-			return found
-		}
-	}
-}
-
-// walk follows the segments of rest, skipping the empty ones.
-func (n *node[T]) walk(found []*T, rest string) []*T {
-	for n != nil {
-		found = include(found, n.below)
-		for rest != "" && rest[0] == '/' {
-			rest = rest[1:]
-		}
-		if rest == "" {
-			return include(found, n.exact)
-		}
-		if n.few == nil && n.many == nil && n.wild == nil {
 			break
 		}
-		end := 1
-		for end < len(rest) && rest[end] != '/' {
-			end++
-		}
-		if n.wild != nil {
-			found = n.wild.walk(found, rest[end:])
-		}
-		n, rest = n.find(rest[:end]), rest[end:]
 	}
-	return found
+	for _, hit := range path.hits {
+		path.seen[hit] = false
+	}
 }
 
-func include[T any](found []*T, value *T) []*T {
-	if value == nil || slices.Contains(found, value) {
-		return found
+// walk follows the segments of rest, skipping the empty ones, and notes the
+// patterns that it meets. One walk meets none twice, so if it is the only one
+// it need not mark them as seen.
+func (t *Tree[T]) walk(path *Path, rest string, only bool) {
+	note := func(value *T, hit int32) {
+		if value != nil && (only || !path.seen[hit]) {
+			if path.hits = append(path.hits, hit); !only {
+				path.seen[hit] = true
+			}
+		}
 	}
-	return append(found, value)
+	// nodes[from:] are those that the segments so far lead to.
+	nodes := append(path.nodes[:0], 0)
+	for from := 0; from < len(nodes); {
+		var segment string
+		segment, rest = cutSegment(rest)
+		level := nodes[from:]
+		from = len(nodes)
+		for _, at := range level {
+			n := &t.nodes[at]
+			if note(n.below, 2*at+1); segment == "" {
+				note(n.exact, 2*at)
+				continue
+			}
+			if n.wild != 0 {
+				nodes = append(nodes, n.wild)
+			}
+			if child := n.find(segment); child != 0 {
+				nodes = append(nodes, child)
+			}
+			for i := 1; path.Suffixed && rest == "" && i < len(segment) && i <= n.longest; i++ {
+				if segment[i] == '.' && n.find(segment[:i]) != 0 {
+					nodes = append(nodes, n.find(segment[:i]))
+				}
+			}
+		}
+	}
+	path.nodes = nodes
+}
+
+// cutSegment returns the first segment that is not empty, and what follows its slashes.
+func cutSegment(path string) (segment, rest string) {
+	start := 0
+	for start < len(path) && path[start] == '/' {
+		start++
+	}
+	end := start
+	for end < len(path) && path[end] != '/' {
+		end++
+	}
+	next := end
+	for next < len(path) && path[next] == '/' {
+		next++
+	}
+	return path[start:end], path[next:]
 }

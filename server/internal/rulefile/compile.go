@@ -25,6 +25,8 @@ type Plan struct {
 	Trusted   address.Ranges
 	TrustUnix bool
 	IPv6Bits  int
+	// Preflight is the rule for CORS preflights that others pass over, or nil. It is not among Rules.
+	Preflight *PlanRule
 	// NoNodes is set if a limit is shared among an unstated number of nodes.
 	NoNodes *Error
 	// CallbackTier is set if a rule names a tier that only a program's callback
@@ -62,7 +64,7 @@ func Compile(config *Config) (*Plan, error) { return compile(config, config.clie
 
 func compile(config *Config, file *clientsFile) (*Plan, error) {
 	c := compiler{Config: config, file: file, plan: &Plan{source: config.source, files: config.Files()}}
-	for _, step := range []func(){c.compileTop, c.compileLimits, c.compileClients, c.compileRules, c.checkTiersUsed} {
+	for _, step := range []func(){c.compileTop, c.compileLimits, c.compileClients, c.compileRules, c.checkTiersUsed, c.compilePreflight} {
 		if step(); c.err != nil {
 			c.err.Reads = config.Files()
 			return nil, c.err

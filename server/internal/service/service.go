@@ -66,8 +66,8 @@ const reservationsSection = "reservations"
 
 // Sources returns the sections of a state file that save the service.
 func (s *Service) Sources() []archive.Source {
-	all := s.Set.Limiters()
-	return append(limits.Sources(all), archive.Source{Name: reservationsSection, Save: s.reservations.Saver(all)})
+	sources, saved := s.Set.Registry().Sources()
+	return append(sources, archive.Source{Name: reservationsSection, Save: s.reservations.Saver(saved)})
 }
 
 // Restore loads all of the sections, or none, into a service that is new and
@@ -75,11 +75,10 @@ func (s *Service) Sources() []archive.Source {
 func (s *Service) Restore(sections []archive.Section, config *rules.Config) (err error) {
 	restored := map[string]*limits.Limiter{}
 	for _, section := range sections {
-		var l *limits.Limiter
 		if section.Name == reservationsSection {
 			err = s.reservations.Restore(section.Data, restored)
-		} else if l, err = limits.Restore(section, s.Set.Limiter, s.cfg.Log); l != nil {
-			restored[l.Name()] = l
+		} else {
+			err = s.Set.Registry().Restore(section, restored)
 		}
 		if err != nil {
 			cause := archive.ErrDamaged

@@ -45,17 +45,20 @@ func judge(svc *service.Service, deny func(*fasthttp.RequestCtx, *rules.Result))
 		if len(method) == 0 || len(target) == 0 {
 			return errNotForwarded
 		}
+		peer := listen.EndsOf(ctx.Conn()).Peer
 		w := scratches.Get().(*scratch)
 		w.request = rules.Request{
 			Method: view.String(method),
 			Target: view.String(target),
 			Host:   view.String(h.Peek("X-Forwarded-Host")),
-			Peer:   listen.EndsOf(ctx.Conn()).Peer,
+			Peer:   peer,
+			Unix:   !peer.IsValid(), // the daemon has no other kind of listener
 			Header: fastwire.Header(h),
 		}
 		svc.Set.Decide(&w.request, &w.verdict)
 		fastwire.SetHeaders(&ctx.Response.Header, &w.verdict.Result)
 		if !w.verdict.Allowed {
+			fastwire.AllowPage(ctx)
 			deny(ctx, &w.verdict.Result)
 		}
 		scratches.Put(w)

@@ -30,7 +30,7 @@ func (o *Options) admit(ctx *fasthttp.RequestCtx, who Access) error {
 	switch {
 	case who == Anyone:
 		return nil
-	case who == Proxies && !o.Trusts(ends.Peer):
+	case who == Proxies && ends.Peer.IsValid() && !o.Trusts(ends.Peer):
 		return errUntrusted
 	case who == Proxies:
 		return checkNoRebinding(header, ends)

@@ -1,0 +1,83 @@
+package fastlimit
+
+import (
+	"context"
+
+	"github.com/valyala/fasthttp"
+
+	"github.com/weir/weir/internal/view"
+	"github.com/weir/weir/server/internal/adapter"
+	"github.com/weir/weir/server/internal/fastwire"
+	"github.com/weir/weir/server/internal/limits"
+	"github.com/weir/weir/server/internal/respond"
+	"github.com/weir/weir/server/rules"
+)
+
+// exchange is an adapter.Exchange. It sets the headers last.
+type exchange struct {
+	*middleware
+	ctx  *fasthttp.RequestCtx
+	next fasthttp.RequestHandler
+}
+
+func (x exchange) Outer() *limits.Trail { return trailOf(x.ctx) }
+
+func (exchange) Describe(*rules.Result, *adapter.Slab) {}
+
+func (x exchange) Deny(r *rules.Result) {
+	x.deny(x.ctx, *r)
+	fastwire.AllowPage(x.ctx)
+	x.setHeaders(x.ctx, r)
+}
+
+// Wait cannot be cut short: fasthttp does not say when a client has gone.
+func (exchange) Wait(r *rules.Result) bool { return r.Wait(context.Background()) == nil }
+
+func (x exchange) Proceed(v *rules.Verdict, trail *limits.Trail) (done bool) {
+	if trail != nil {
+		x.ctx.SetUserValue(trailKey{}, trail)
+	}
+	x.next(x.ctx)
+	if x.ctx.LastTimeoutErrorResponse() != nil { // the handler is still running, and owns the response
+		v.NotGranted()
+		return false
+	}
+	if trail != nil {
+		x.ctx.SetUserValue(trailKey{}, trail.Outer)
+	}
+	if resp := &x.ctx.Response; v.Preflight && (resp.StatusCode() >= 300 || resp.Header.Peek(respond.AllowOrigin) == nil) {
+		v.NotGranted()
+	}
+	x.setHeaders(x.ctx, &v.Result)
+	return true
+}
+
+func (m *middleware) setHeaders(ctx *fasthttp.RequestCtx, r *rules.Result) {
+	header := &ctx.Response.Header
+	if r.Allowed && m.described(header) {
+		return
+	}
+	var buf [128]byte
+	for h := range respond.Headers(r) {
+		if m.Writes(h) {
+			header.SetCanonical(view.Bytes(adapter.HeaderNames[h]), respond.AppendHeader(buf[:0], r, h))
+		}
+	}
+}
+
+// described reports whether something further in has set the rate-limit headers.
+func (m *middleware) described(header *fasthttp.ResponseHeader) bool {
+	for h := range rules.HeaderRetryAfter {
+		if m.Writes(h) {
+			return header.PeekCanonical(view.Bytes(adapter.HeaderNames[h])) != nil
+		}
+	}
+	return false
+}
+
+type trailKey struct{}
+
+func trailOf(ctx *fasthttp.RequestCtx) *limits.Trail {
+	trail, _ := ctx.UserValue(trailKey{}).(*limits.Trail)
+	return trail
+}

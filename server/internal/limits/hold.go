@@ -1,0 +1,128 @@
+package limits
+
+import (
+	"hash/maphash"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/weir/weir/clock"
+	"github.com/weir/weir/engine"
+	"github.com/weir/weir/internal/view"
+	"github.com/weir/weir/server/internal/keys"
+)
+
+// Hold is a charge to a limit, to be settled at its true cost.
+type Hold struct {
+	engine.Hold
+	Limiter *Limiter
+	Cost    int64 // what was charged
+
+	pending uint64 // its id among the limiter's pending holds, or 0
+}
+
+// Settle is [engine.Hold.Settle].
+func (h Hold) Settle(actual int64) bool {
+	// In this order a denial finds either the hold pending, or its refund made.
+	settled := h.Hold.Settle(actual)
+	h.expire()
+	return settled
+}
+
+// Keep settles the hold at what was charged.
+func (h *Hold) Keep() { h.Settle(h.Cost) }
+
+// expire makes the hold count towards a ban. It can still be settled.
+func (h *Hold) expire() {
+	if h.pending != 0 {
+		h.Limiter.pending.remove(h.pending)
+	}
+}
+
+// pendingFor is how long a hold is pending when nobody will say that its request has ended.
+const pendingFor = 10 * time.Second
+
+// pendingHolds are the holds on a limit with a ban whose requests are still
+// under way. They may yet be refunded, as correct logins are, so a denial that
+// they cause earns no ban. Only holds on such a limit, and its denials, take mu.
+type pendingHolds struct {
+	used atomic.Bool // once any hold has been added
+
+	mu      sync.Mutex
+	last    uint64
+	byID    map[uint64]pendingHold
+	byKey   map[uint64]int64 // units
+	expires []expiry         // in order of time
+}
+
+type pendingHold struct {
+	key   uint64
+	units int64
+}
+
+type expiry struct {
+	id uint64
+	at int64
+}
+
+var pendingSeed = maphash.MakeSeed()
+
+// newHold returns a hold that is yet to be reserved. It is pending before its
+// charge is made, so that no denial can see the one without the other. Unless it
+// is timed, it stays so until it is settled or expired.
+func (l *Limiter) newHold(key keys.Key, cost int64, timed bool) Hold {
+	h := Hold{Limiter: l, Cost: cost}
+	if l.spec.Ban == 0 || cost < 1 || cost > l.spec.Limit.Capacity() || l.store.CheckSettle() != nil {
+		return h
+	}
+	p, hash := l.pending, maphash.Bytes(pendingSeed, key)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.used.Store(true); p.byID == nil {
+		p.byID, p.byKey = map[uint64]pendingHold{}, map[uint64]int64{}
+	}
+	p.last++
+	h.pending, p.byID[p.last] = p.last, pendingHold{hash, cost}
+	if p.byKey[hash] += cost; timed {
+		now := clock.Recent(l.options.Clock)
+		p.removeExpired(now)
+		p.expires = append(p.expires, expiry{p.last, now + int64(pendingFor)})
+	}
+	return h
+}
+
+func (p *pendingHolds) remove(id uint64) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.removeLocked(id)
+}
+
+func (p *pendingHolds) removeLocked(id uint64) {
+	if h, ok := p.byID[id]; ok {
+		delete(p.byID, id)
+		if p.byKey[h.key] -= h.units; p.byKey[h.key] == 0 {
+			delete(p.byKey, h.key)
+		}
+	}
+}
+
+func (p *pendingHolds) removeExpired(now int64) {
+	for ; len(p.expires) > 0 && p.expires[0].at <= now; p.expires = p.expires[1:] {
+		p.removeLocked(p.expires[0].id)
+	}
+}
+
+// deniedByHolds reports whether a call that was denied would fit without the
+// key's pending holds. It looks at the usage afresh, after the holds, since one
+// may have been refunded in the meantime.
+func (l *Limiter) deniedByHolds(key keys.Key, cost, now int64) bool {
+	p := l.pending
+	if !p.used.Load() {
+		return false
+	}
+	p.mu.Lock()
+	p.removeExpired(now)
+	units := p.byKey[maphash.Bytes(pendingSeed, key)]
+	p.mu.Unlock()
+	return cost <= l.store.Peek(view.String(key), cost).Remaining+units
+}

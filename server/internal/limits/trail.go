@@ -1,0 +1,154 @@
+package limits
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+
+	"github.com/weir/weir/internal/view"
+	"github.com/weir/weir/server/internal/bans"
+)
+
+// Trail is what one request has been charged on its way through a middleware,
+// and through those around it. With it, nested middlewares on one Set charge a
+// budget once, and a handler can settle a charge whichever of them made it.
+type Trail struct {
+	Outer *Trail
+	// MaySettle names the limits that this middleware lets handlers settle; "*" is all.
+	MaySettle []string
+
+	charges []charge
+	keys    []byte
+}
+
+// Nesting is what the middlewares of one Set know of each other. Any may turn
+// out to be inside another, which must then have held what the inner one settles.
+type Nesting struct {
+	Handlers atomic.Int32 // that they wrap
+	settles  atomic.Pointer[[]string]
+}
+
+// AddSettles adds to Settles. Its callers must take turns.
+func (n *Nesting) AddSettles(names []string) {
+	n.settles.Store(new(slices.Compact(slices.Sorted(slices.Values(slices.Concat(n.Settles(), names))))))
+}
+
+// Settles names the limits that any of the middlewares settles.
+func (n *Nesting) Settles() []string {
+	if names := n.settles.Load(); names != nil {
+		return *names
+	}
+	return nil
+}
+
+type charge struct {
+	Claim
+	hold Hold
+}
+
+// budget identifies what a claim spends, across reloads: a limit keeps its bans.
+type budget struct {
+	limit  *bans.Table
+	shadow bool
+	key    string
+}
+
+func (c *Claim) budget() budget { return budget{c.Limiter.bans, c.Shadow, view.String(c.Key)} }
+
+// Covers reports whether a list of limits' names, in which "*" is all, has the given one.
+func Covers(names []string, limit string) bool {
+	return slices.ContainsFunc(names, func(name string) bool { return name == "*" || name == limit })
+}
+
+// Reset empties the trail for another request.
+func (t *Trail) Reset(outer *Trail, maySettle []string) {
+	*t = Trail{outer, maySettle, t.charges[:0], t.keys[:0]}
+}
+
+// Empty reports whether this middleware has charged nothing.
+func (t *Trail) Empty() bool { return len(t.charges) == 0 }
+
+// Holding reports whether it has made a charge that can be settled.
+func (t *Trail) Holding() bool {
+	return slices.ContainsFunc(t.charges, func(c charge) bool { return c.Reserve })
+}
+
+// discount lowers the claims by what their budgets have been charged further out. t may be nil.
+func (t *Trail) discount(claims []Claim) {
+	if t == nil || t.Outer == nil {
+		return
+	}
+	charged := map[budget]int64{}
+	for outer := t.Outer; outer != nil; outer = outer.Outer {
+		for i := range outer.charges {
+			charged[outer.charges[i].budget()] += outer.charges[i].Cost
+		}
+	}
+	for i := range claims {
+		c := &claims[i]
+		if cost, repeat := charged[c.budget()]; repeat {
+			c.Cost, c.repeat = max(c.Cost-cost, 0), true
+		}
+	}
+}
+
+// Repeats reports whether the batch had claims, and the request had been charged to all their budgets before.
+func (b *Batch) Repeats() bool {
+	return len(b.Claims) > 0 && !slices.ContainsFunc(b.Claims, func(c Claim) bool { return !c.repeat })
+}
+
+func (t *Trail) add(b *Batch) {
+	for i, c := range b.Claims {
+		// If keys grows, the earlier ones stay valid in its old array.
+		t.keys = append(t.keys, c.Key...)
+		c.Key = t.keys[len(t.keys)-len(c.Key):]
+		if t.charges = append(t.charges, charge{Claim: c}); c.Reserve {
+			t.charges[len(t.charges)-1].hold = b.Holds[i]
+		}
+	}
+}
+
+// ErrNotHeld is Settle's error when there is no charge to settle.
+var ErrNotHeld = errors.New("the request has no open charge to this limit: the middleware lacks the option WithSettle for it, no rule charged it, or it is settled already")
+
+// Settle gives the true cost of every charge to the limit. t may be nil.
+func (t *Trail) Settle(limit string, cost int64) error {
+	if cost < 0 {
+		return fmt.Errorf("the cost %d is negative; 0 refunds the whole charge", cost)
+	}
+	permitted := false
+	for outer := t; outer != nil; outer = outer.Outer {
+		permitted = permitted || Covers(outer.MaySettle, limit)
+	}
+	err := ErrNotHeld
+	for ; t != nil && permitted; t = t.Outer {
+		for i := range t.charges {
+			c := &t.charges[i]
+			if !c.Reserve || c.Limiter.Name() != limit {
+				continue
+			}
+			if err := c.Limiter.store.CheckSettle(); err != nil {
+				return err
+			}
+			if c.repeat { // the first charge to the budget stands for the whole cost
+				c.hold.Settle(0)
+			} else if c.hold.Settle(cost) {
+				err = nil
+			}
+		}
+	}
+	return err
+}
+
+// End says that the handler has returned. The holds then count towards a ban.
+// Unless they may still be settled, they keep their charge and are freed.
+func (t *Trail) End(settleLater bool) {
+	for i := range t.charges {
+		if h := &t.charges[i].hold; settleLater {
+			h.expire()
+		} else {
+			h.Keep()
+		}
+	}
+}

@@ -1,0 +1,150 @@
+package match
+
+import (
+	"sync"
+
+	"github.com/weir/weir/internal/view"
+	"github.com/weir/weir/server/internal/keys"
+	"github.com/weir/weir/server/internal/rulefile"
+)
+
+// Charge is one budget's part in a request. The rules that name one limit and
+// yield one key make one charge, which is that of the costliest.
+type Charge struct {
+	Rule *rulefile.PlanRule
+	Key  keys.Key
+}
+
+// fewRules is how many rules are quicker to compare than to index.
+const fewRules = 8
+
+// gatherer is the memory in which charges are made.
+type gatherer struct {
+	keyBuf []byte
+	// With more than a few rules, charges are found by their budget, and each part
+	// of a key, which may take a digest of a long header, is encoded only once.
+	// Otherwise both are nil.
+	budgets map[budget]int
+	parts   map[keys.Part][]byte
+}
+
+type budget struct {
+	limit  int
+	shadow bool
+	key    string
+}
+
+func (c *Charge) budget() budget { return budget{c.Rule.Limit, c.Rule.Shadow, view.String(c.Key)} }
+
+var indexes = sync.Pool{New: func() any { return &gatherer{budgets: map[budget]int{}, parts: map[keys.Part][]byte{}} }}
+
+// gather turns the rules that were met into charges. Those from enforced on pass over a preflight.
+func (m *Match) gather(p *Matcher, req *Request, enforced int) {
+	m.Charges, m.keyBuf, m.ChargeOf, m.Spared = m.Charges[:0], m.keyBuf[:0], m.ChargeOf[:0], 0
+	if len(m.Rules) > fewRules {
+		index := indexes.Get().(*gatherer)
+		m.budgets, m.parts = index.budgets, index.parts
+		defer m.release(index)
+	}
+	for i, r := range m.Rules {
+		// If keyBuf grows, the earlier keys stay valid in its old array.
+		start := len(m.keyBuf)
+		m.keyBuf = m.appendKey(m.keyBuf, p, r, req)
+		c := Charge{r, m.keyBuf[start:]}
+		at := len(m.Charges)
+		if at > 0 || m.budgets != nil {
+			at = m.findCharge(c.budget())
+		}
+		switch {
+		case at == len(m.Charges):
+			if m.Charges = append(m.Charges, c); i >= enforced {
+				m.Spared++
+			}
+		case r.Cost > m.Charges[at].Rule.Cost && (i < enforced || at >= len(m.Charges)-m.Spared):
+			m.Charges[at].Rule = r
+		}
+		m.ChargeOf = append(m.ChargeOf, at)
+	}
+}
+
+// findCharge returns the index that the budget's charge has, or must be given.
+func (m *Match) findCharge(b budget) (at int) {
+	if m.budgets == nil {
+		for at < len(m.Charges) && m.Charges[at].budget() != b {
+			at++
+		}
+		return at
+	}
+	at, found := m.budgets[b]
+	if !found {
+		at = len(m.Charges)
+		m.budgets[b] = at
+	}
+	return at
+}
+
+func (m *Match) release(index *gatherer) {
+	// Clearing a map takes as long as its largest size, which no later request should pay for.
+	if m.budgets, m.parts = nil, nil; len(m.Rules) <= 256 {
+		clear(index.budgets)
+		clear(index.parts)
+		indexes.Put(index)
+	}
+}
+
+// appendKey appends the key under which r charges the request. The address
+// stands in for any part that the request lacks.
+func (m *Match) appendKey(key []byte, p *Matcher, r *rulefile.PlanRule, req *Request) []byte {
+	key = append(key, keys.Marker)
+	byAddr := false
+	for _, part := range r.Parts {
+		start := len(key)
+		switch part.Kind {
+		case keys.Global:
+			return part.Append(key, "")
+		case keys.IP:
+		case keys.Path:
+			// Only the canonical form is the same for every rule.
+			if value := m.path.Key(r.Patterns()); value != m.path.Canonical() {
+				key = part.Append(key, value)
+			} else {
+				key = m.appendPart(key, part, req)
+			}
+		default:
+			key = m.appendPart(key, part, req)
+		}
+		byAddr = byAddr || len(key) == start
+	}
+	if byAddr {
+		key = keys.AppendAddr(key, m.Addr, p.IPv6Bits)
+	}
+	return key
+}
+
+// appendPart appends nothing if the request lacks the part.
+func (m *Match) appendPart(key []byte, part keys.Part, req *Request) []byte {
+	if m.parts != nil {
+		if encoded, known := m.parts[part]; known {
+			return append(key, encoded...)
+		}
+	}
+	var value string
+	switch part.Kind {
+	case keys.Client:
+		value = m.Client.ID
+	case keys.Path:
+		value = m.path.Canonical()
+	case keys.Header:
+		value = m.first(req, part.Name)
+	case keys.Value:
+		value = req.Identity.Values[part.Name]
+	}
+	start := len(key)
+	if value != "" {
+		key = part.Append(key, value)
+	}
+	if m.parts != nil {
+		m.parts[part] = key[start:]
+	}
+	return key
+}

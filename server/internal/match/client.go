@@ -1,0 +1,99 @@
+package match
+
+import (
+	"net/netip"
+	"strings"
+
+	"github.com/weir/weir/server/internal/address"
+	"github.com/weir/weir/server/internal/rulefile"
+)
+
+const forwardedFor = "X-Forwarded-For"
+
+// Trusts reports whether peer is a trusted proxy.
+func (p *Matcher) Trusts(peer netip.Addr) bool {
+	return (p.trustLocal && peer.IsLoopback()) || p.Trusted.Contains(peer)
+}
+
+// findAddr sets Addr, and reports whether the peer is a trusted proxy.
+func (m *Match) findAddr(p *Matcher, req *Request) (trusted bool) {
+	if m.Addr, m.innerAddr, m.UnreadHeader = req.Peer, (netip.Addr{}), ""; m.Addr.Is6() {
+		m.Addr = m.Addr.Unmap().WithZone("")
+	}
+	if m.Addr.IsValid() {
+		trusted = p.Trusts(m.Addr)
+	} else {
+		trusted = req.Unix && (p.trustLocal || p.TrustUnix)
+	}
+	if trusted || address.IsInternal(m.Addr) {
+		lines := m.lines(req, forwardedFor)
+		unread := len(lines) > 0
+		if trusted {
+			m.Addr, unread = address.Forwarded(m.Addr, lines, p.Trusted)
+		}
+		switch {
+		case unread && address.IsInternal(m.Addr):
+			m.UnreadHeader = forwardedFor
+		case len(lines) > 0:
+		case m.first(req, "Forwarded") != "":
+			m.UnreadHeader = "Forwarded"
+		case m.first(req, "X-Real-Ip") != "":
+			m.UnreadHeader = "X-Real-IP"
+		}
+	}
+	if m.Addr.Is6() {
+		// Anyone can put a private address inside a tunnel's, so that must not earn an exemption.
+		if inner, ok := address.Embedded(m.Addr); ok && !address.IsInternal(inner) {
+			m.innerAddr = inner
+		}
+	}
+	return trusted
+}
+
+func (m *Match) lines(req *Request, name string) []string {
+	if req.Header == nil || name == "" {
+		return nil
+	}
+	return req.Header.Lines(m.lineBuf[:0], name)
+}
+
+// first returns a header's first line, which is the one that frameworks give to handlers.
+func (m *Match) first(req *Request, name string) string {
+	if lines := m.lines(req, name); len(lines) > 0 {
+		return credential(name, lines[0])
+	}
+	return ""
+}
+
+// credential strips the scheme from a bearer token.
+func credential(header, value string) string {
+	const scheme = "Bearer "
+	if header == "Authorization" && len(value) >= len(scheme) && strings.EqualFold(value[:len(scheme)], scheme) {
+		return strings.TrimLeft(value[len(scheme):], " \t")
+	}
+	return value
+}
+
+// last returns a header's last line, which is the proxy's if it added one to the client's.
+func (m *Match) last(req *Request, name string) string {
+	if lines := m.lines(req, name); len(lines) > 0 {
+		return lines[len(lines)-1]
+	}
+	return ""
+}
+
+func (m *Match) identify(d *rulefile.Directory, req *Request, trustedPeer bool) {
+	id, tier := req.Identity.Client, req.Identity.Tier
+	if id == "" && trustedPeer && d.IDHeader != "" {
+		id, tier = m.last(req, d.IDHeader), m.last(req, d.TierHeader)
+	}
+	if id != "" {
+		var defined bool
+		m.Client.ID = id
+		if m.Client.Tier, defined = d.Tier(tier); !defined {
+			m.UndefinedTier = tier
+		}
+	} else if key := m.first(req, d.Header); key != "" {
+		m.Client = d.Verify(key)
+	}
+}
