@@ -13,6 +13,9 @@ import (
 	"github.com/weir/weir/server/internal/rulefile"
 )
 
+// The methods that matching treats apart.
+const get, head, options = "GET", "HEAD", "OPTIONS"
+
 // Matcher is a plan, indexed for matching. It never changes.
 type Matcher struct {
 	*rulefile.Plan
@@ -86,7 +89,7 @@ func (p *Matcher) Match(req *Request, m *Match) {
 	}
 	groups := p.index.All()
 	if p.usesPath {
-		m.path.Suffixed = req.Method != "GET" && req.Method != "HEAD"
+		m.path.Suffixed = req.Method != get && req.Method != head
 		m.path.Set(req.Target)
 		m.groups = p.index.Match(m.groups[:0], &m.path)
 		groups = m.groups
@@ -102,7 +105,7 @@ func (p *Matcher) Match(req *Request, m *Match) {
 		m.Rules = m.Rules[:0]
 	}
 	enforced := len(m.Rules)
-	if p.Preflight != nil && len(req.Method) == len("OPTIONS") && m.isPreflight(p, req) {
+	if p.Preflight != nil && len(req.Method) == len(options) && m.isPreflight(p, req) {
 		enforced = m.sparePreflight(p)
 	}
 	m.gather(p, req, enforced)
@@ -125,7 +128,7 @@ func (m *Match) collect(groups []*group) {
 // isPreflight reports whether the request is one that a browser sends before a call to another origin.
 func (m *Match) isPreflight(p *Matcher, req *Request) bool {
 	has := func(name string) bool { return m.first(req, name) != "" }
-	return req.Method == "OPTIONS" && !req.HasBody && m.Client.ID == "" && has("Origin") && has("Access-Control-Request-Method") &&
+	return req.Method == options && !req.HasBody && m.Client.ID == "" && has("Origin") && has("Access-Control-Request-Method") &&
 		!has("Authorization") && !has("Cookie") && !has(p.Clients.Header)
 }
 

@@ -148,7 +148,8 @@ func (t *Tree[T]) walk(path *Path, rest string, only bool) {
 		}
 	}
 	// nodes[from:] are those that the segments so far lead to.
-	nodes := append(path.nodes[:0], 0)
+	nodes := path.nodes[:0]
+	nodes = append(nodes, 0)
 	for from := 0; from < len(nodes); {
 		var segment string
 		segment, rest = cutSegment(rest)
