@@ -17,13 +17,13 @@ const (
 	maxScale = 1 << 32
 )
 
-// bucket is the generic cell rate algorithm (GCRA). A word is the instant at
+// Bucket is the generic cell rate algorithm (GCRA). A word is the instant at
 // which the key will be rested, in ticks since the base, plus 1 so that it is
 // never 0. Usage is how far that instant lies ahead of now.
 //
 // The tick is chosen so that both a nanosecond and a token's refill time are
 // whole numbers of ticks, which makes every operation exact.
-type bucket struct {
+type Bucket struct {
 	base     int64
 	scale    uint64 // ticks in a nanosecond
 	token    uint64 // ticks in one unit of cost
@@ -38,7 +38,7 @@ type bucket struct {
 // continuously at the rate.
 func NewTokenBucket(l Limit) (CompiledLimit, error) { return newBucket(l) }
 
-func newBucket(l Limit) (*bucket, error) {
+func newBucket(l Limit) (*Bucket, error) {
 	if err := l.check(maxCount); err != nil {
 		return nil, err
 	}
@@ -54,7 +54,7 @@ func newBucket(l Limit) (*bucket, error) {
 	}
 
 	g := gcd(per, rate)
-	b := &bucket{scale: rate / g, token: per / g}
+	b := &Bucket{scale: rate / g, token: per / g}
 	if maxToken := maxCapacity / burst; b.token <= maxToken && b.scale <= maxScale {
 		finer := mulDivUp(minToken, 1, b.token)
 		b.scale, b.token = b.scale*finer, b.token*finer
@@ -69,7 +69,17 @@ func newBucket(l Limit) (*bucket, error) {
 	return b, nil
 }
 
-func (b *bucket) Traits() Traits {
+// AsBucket returns the Bucket of a token or leaky bucket's limit, and else nil.
+func AsBucket(l CompiledLimit) *Bucket {
+	if q, ok := l.(*leakyBucket); ok {
+		return &q.Bucket
+	}
+	b, _ := l.(*Bucket)
+	return b
+}
+
+// Traits implements [CompiledLimit].
+func (b *Bucket) Traits() Traits {
 	return Traits{
 		Capacity: int64(b.capacity / b.token),
 		Ceiling:  int64(b.ceiling / b.token),
@@ -79,28 +89,30 @@ func (b *bucket) Traits() Traits {
 	}
 }
 
-func (b *bucket) Meter(base int64, _ int) Meter { return b.withBase(base) }
+// Meter implements [CompiledLimit].
+func (b *Bucket) Meter(base int64, _ int) Meter { return b.withBase(base) }
 
-func (b bucket) withBase(base int64) *bucket {
+func (b Bucket) withBase(base int64) *Bucket {
 	b.base = base
 	return &b
 }
 
-// ticks converts an instant to the scale of a word.
-func (b *bucket) ticks(now int64) uint64 { return uint64(now-b.base)*b.scale + 1 }
+// instant converts now to the scale of a word.
+func (b *Bucket) instant(now int64) uint64 { return uint64(now-b.base)*b.scale + 1 }
 
 // nanos returns the time that it takes to refill the given ticks, rounded up.
-func (b *bucket) nanos(ticks uint64) int64 { return int64(b.byScale.divide(ticks + b.scale - 1)) }
+func (b *Bucket) nanos(ticks uint64) int64 { return int64(b.byScale.divide(ticks + b.scale - 1)) }
 
 // drain returns how many of the used ticks are left after elapsed nanoseconds.
 // It does not overflow, however long that is.
-func (b *bucket) drain(used uint64, elapsed int64) uint64 {
+func (b *Bucket) drain(used uint64, elapsed int64) uint64 {
 	return sub(used, saturatingMul(uint64(max(elapsed, 0)), b.scale))
 }
 
-func (b *bucket) Step(word uint64, now, cost int64, mode Mode) (uint64, Outcome) {
+// Step implements [Meter].
+func (b *Bucket) Step(word uint64, now, cost int64, mode Mode) (uint64, Outcome) {
 	var out Outcome
-	t := b.ticks(now)
+	t := b.instant(now)
 	rested := max(word, t)
 	next := rested + uint64(cost)*b.token
 	switch {
@@ -118,14 +130,17 @@ func (b *bucket) Step(word uint64, now, cost int64, mode Mode) (uint64, Outcome)
 	return word, out
 }
 
-func (b *bucket) entry(used uint64, at int64) Entry {
+func (b *Bucket) entry(used uint64, at int64) Entry {
 	return Entry{At: at, Units: int64(used / b.token), Part: int64(used % b.token), Of: int64(b.token)}
 }
 
 // ticksLeft returns how much of e's usage has not drained by now, in ticks. A
 // fraction of a tick is rounded up if up is set, and else down.
-func (b *bucket) ticksLeft(e Entry, now int64, up bool) uint64 {
-	part, rem := mulDiv(uint64(e.Part), b.token, uint64(max(e.Of, 1)))
+func (b *Bucket) ticksLeft(e Entry, now int64, up bool) uint64 {
+	var part, rem uint64
+	if e.Part != 0 {
+		part, rem = mulDiv(uint64(e.Part), b.token, uint64(e.Of))
+	}
 	if up && rem > 0 {
 		part++
 	}
@@ -133,37 +148,53 @@ func (b *bucket) ticksLeft(e Entry, now int64, up bool) uint64 {
 	return b.drain(min(whole+min(part, b.token), b.ceiling), now-e.At)
 }
 
-// Receipt is the key's usage just after the Step.
-func (b *bucket) Receipt(word uint64, now int64) Entry { return b.entry(b.Usage(word, now), now) }
+// Left returns how many whole ticks of e's usage have not drained by now.
+func (b *Bucket) Left(e Entry, now int64) uint64 { return b.ticksLeft(e, now, false) }
 
-func (b *bucket) AgeReceipt(receipt Entry, to int64) Entry {
+// Ticks converts units to ticks, up to the ceiling.
+func (b *Bucket) Ticks(units int64) uint64 {
+	return min(saturatingMul(uint64(units), b.token), b.ceiling)
+}
+
+// RefillTime returns how long the units take to refill, up to the ceiling.
+func (b *Bucket) RefillTime(units int64) int64 { return b.nanos(b.Ticks(units)) }
+
+// Receipt is the key's usage just after the Step.
+func (b *Bucket) Receipt(word uint64, now int64) Entry { return b.entry(b.Usage(word, now), now) }
+
+// AgeReceipt implements [CompiledLimit].
+func (b *Bucket) AgeReceipt(receipt Entry, to int64) Entry {
 	return b.entry(b.ticksLeft(receipt, to, false), max(to, receipt.At))
 }
 
 // Refund gives back at most the part of the receipt's usage that has not drained
-// yet. Refill has already returned the rest.
-func (b *bucket) Refund(word uint64, now int64, receipt Entry, units int64) uint64 {
+// yet. That is a bound only until another refund; see [Ledger].
+func (b *Bucket) Refund(word uint64, now int64, receipt Entry, units int64) uint64 {
 	return word - min(saturatingMul(uint64(units), b.token), b.ticksLeft(receipt, now, false), b.Usage(word, now))
 }
 
-func (b *bucket) Usage(word uint64, now int64) uint64 { return b.drain(sub(word, 1), now-b.base) }
+// Usage implements [Meter].
+func (b *Bucket) Usage(word uint64, now int64) uint64 { return b.drain(sub(word, 1), now-b.base) }
 
-func (b *bucket) CarryOver(from Meter, word uint64, since int64) uint64 {
-	old := from.(*bucket)
+// CarryOver implements [Meter].
+func (b *Bucket) CarryOver(from Meter, word uint64, since int64) uint64 {
+	old := from.(*Bucket)
 	if old.token == b.token && old.scale == b.scale {
 		return 1 + old.Usage(word, b.base)
 	}
 	return 1 + b.ticksLeft(old.Receipt(word, since), b.base, true)
 }
 
-func (b *bucket) Export(dst []Entry, word uint64, now int64) ([]Entry, bool) {
+// Export implements [Meter].
+func (b *Bucket) Export(dst []Entry, word uint64, now int64) ([]Entry, bool) {
 	if used := b.Usage(word, now); used > 0 {
 		dst = append(dst, b.entry(used, now))
 	}
 	return dst, true
 }
 
-func (b *bucket) Import(entries []Entry) uint64 {
+// Import implements [Meter].
+func (b *Bucket) Import(entries []Entry) uint64 {
 	var used uint64
 	for _, e := range entries {
 		used = min(used+b.ticksLeft(e, b.base, true), b.ceiling)

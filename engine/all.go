@@ -1,7 +1,9 @@
 package engine
 
 import (
+	"cmp"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/weir/weir/algorithms"
@@ -35,6 +37,10 @@ type claimState struct {
 	lk      lookup
 	next    uint64
 	outcome algorithms.Outcome
+	// On a bucket, holds is how many Holds will share the charge, and serial is
+	// their place in the key's ledger.
+	holds  int64
+	serial uint64
 }
 
 // ReserveAll is TakeAll that also reports on each claim. Either of holds and
@@ -62,8 +68,15 @@ func ReserveAll(claims []Claim, holds []Hold, each []Decision) (d Decision, bind
 		states = make([]claimState, n)
 	}
 	mergeClaims(claims, states)
-	for recheckUpTo := recheckWait; !tryAll(states, recheckUpTo) && peekAll(states); {
-		recheckUpTo = 0 // a stale cached time may have caused the denial
+	for i := range min(len(holds), len(states)) {
+		if claims[i].Cost > 0 && states[i].key.keyspace.isBucket {
+			states[states[i].first].holds++
+		}
+	}
+	if !tryAll(states, nil, recheckWait) && peekAll(states) {
+		// A race or a stale cached time caused the denial.
+		for order := takingOrder(states); !tryAll(states, order, 0) && peekAll(states); {
+		}
 	}
 
 	var delay time.Duration
@@ -85,7 +98,8 @@ func ReserveAll(claims []Claim, holds []Hold, each []Decision) (d Decision, bind
 	for i := range min(len(holds), len(states)) {
 		holds[i] = Hold{}
 		if d.Allowed {
-			holds[i] = newHold(states[i].key, &states[states[i].first].lk, claims[i].Cost)
+			first := &states[states[i].first]
+			holds[i].set(first.key, &first.lk, claims[i].Cost, first.serial)
 		}
 	}
 	return d, binding
@@ -120,9 +134,33 @@ func mergeClaims(claims []Claim, states []claimState) {
 	}
 }
 
+// takingOrder returns the indexes of states in an order that all callers share.
+// Callers that take keys in different orders can each hold what another needs,
+// and all roll back for ever. In one order, a caller loses only to one that has
+// got further. A first attempt seldom loses, and so skips the sort.
+func takingOrder(states []claimState) []int {
+	order := make([]int, len(states))
+	for i := range order {
+		order[i] = i
+	}
+	slices.SortFunc(order, func(i, j int) int {
+		a, b := states[i].key, states[j].key
+		return cmp.Or(cmp.Compare(a.keyspace.id, b.keyspace.id), cmp.Compare(a.fp, b.fp))
+	})
+	return order
+}
+
+// nth returns the index of the claim that is taken nth. A nil order is the caller's.
+func nth(order []int, n int) int {
+	if order == nil {
+		return n
+	}
+	return order[n]
+}
+
 // tryAll decides every claim and takes them if all fit. It reports false if it
 // took nothing, whether for a denial or for a lost race.
-func tryAll(states []claimState, recheckUpTo int64) bool {
+func tryAll(states []claimState, order []int, recheckUpTo int64) bool {
 	for i := range states {
 		cs := &states[i]
 		if cs.first != i {
@@ -132,33 +170,47 @@ func tryAll(states []claimState, recheckUpTo int64) bool {
 		cs.key.keyspace.find(&cs.lk, cs.key.fp)
 		// A Step has no effect until its word is committed, so the word computed
 		// here can be committed below. An Indirect Meter's Step does write, so it
-		// only peeks here, and Conflict makes the loop below decide again.
-		if cs.lk.table.Meta.indirect == nil {
+		// only peeks here, and Conflict makes the loop below decide again. So does a
+		// claim that must heed a ledger or a waiter.
+		if ks := cs.key.keyspace; cs.lk.table.Meta.indirect == nil && cs.holds == 0 && !ks.waiters.mayHave(cs.key.fp) {
 			cs.next, cs.outcome = cs.lk.step(cs.cost, 0)
 		} else {
-			_, cs.outcome = cs.lk.step(cs.cost, algorithms.Peek)
+			_, cs.outcome = cs.lk.stepBehind(ks.waiters.firstCost(cs.key.fp), cs.cost, algorithms.Peek)
 			cs.next = algorithms.Conflict
 		}
 		if cs.outcome.RetryAfter != 0 {
 			return false
 		}
 	}
-	for i := range states {
+	for n := range states {
+		i := nth(order, n)
 		cs := &states[i]
 		if cs.first != i || cs.next != algorithms.Conflict && cs.key.keyspace.commit(&cs.lk, cs.key.fp, cs.next) {
 			continue
 		}
-		if cs.outcome = cs.key.keyspace.decideSlow(&cs.lk, cs.key.fp, cs.cost, 0); cs.outcome.RetryAfter != 0 {
-			rollBack(states[:i])
+		if cs.outcome, cs.serial = cs.key.reserve(&cs.lk, cs.cost, cs.holds); cs.outcome.RetryAfter != 0 {
+			rollBack(states, order, n)
 			return false
 		}
 	}
 	return true
 }
 
-func rollBack(states []claimState) {
-	for i := range states {
-		if cs := &states[i]; cs.first == i {
+// rollBack refunds the claims that were taken.
+func rollBack(states []claimState, order []int, taken int) {
+	for n := range taken {
+		i := nth(order, n)
+		switch cs := &states[i]; {
+		case cs.first != i || cs.cost == 0:
+		case cs.holds > 0:
+			own := cs.lk.ownReceipt(cs.cost)
+			cs.key.settleBucket(&own, cs.serial, cs.cost)
+			for range cs.holds - 1 {
+				cs.key.settleBucket(&own, cs.serial, 0)
+			}
+		case cs.key.keyspace.isBucket:
+			cs.key.undoBucket(&cs.lk, cs.cost)
+		default:
 			cs.key.refund(cs.lk.receipt(), cs.cost)
 		}
 	}

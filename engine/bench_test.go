@@ -79,6 +79,20 @@ func BenchmarkTake(b *testing.B) {
 	})
 }
 
+func BenchmarkReserveSettle(b *testing.B) {
+	for _, actual := range []int64{1, 2} {
+		b.Run(fmt.Sprintf("%d of 2", actual), func(b *testing.B) {
+			eachShape(b, func(b *testing.B, lim *engine.Limiter, keys []string) {
+				for i := range b.N {
+					if h, _ := lim.Reserve(keys[i&(len(keys)-1)], 2); !h.Settle(actual) {
+						b.Fatal("denied")
+					}
+				}
+			})
+		})
+	}
+}
+
 func BenchmarkTakeBatch(b *testing.B) {
 	eachShape(b, func(b *testing.B, lim *engine.Limiter, keys []string) {
 		out := make([]engine.Decision, 256)

@@ -10,6 +10,8 @@ import (
 
 const (
 	allowMode = algorithms.NoDelay | algorithms.RetryAfterOnly
+	// firstInLine marks the call of a key's first waiter. No Meter reads it.
+	firstInLine algorithms.Mode = 1 << 7
 	// A denial at the cached time is checked again at the precise time if its wait
 	// is recheckWait or less, because a stale cache might be its only cause.
 	recheckWait = int64(time.Second)
@@ -20,7 +22,8 @@ const (
 
 // decide answers one call, in d unless that is nil, and reports whether it was
 // allowed. It is the fast path, for a tracked key in an up-to-date table with no
-// contention, and keeps its state in registers. All else goes to decideSlow.
+// contention or waiter, and keeps its state in registers. All else goes to
+// decideSlow.
 func (ks *keyspace) decide(d *Decision, fp uint64, cost int64, mode algorithms.Mode) bool {
 	t := ks.shards.For(fp).Table()
 	if wordAddr, meta := t.Find(fp), &t.Meta; wordAddr != nil && uint64(cost-1) < meta.capacity {
@@ -32,7 +35,7 @@ func (ks *keyspace) decide(d *Decision, fp uint64, cost int64, mode algorithms.M
 			if int64(word) <= 0 || !meta.covers(now) {
 				break
 			}
-			if meta.version != ks.version.Load() {
+			if meta.version != ks.unqueued.Load() && (meta.version != ks.version.Load() || ks.waiters.mayHave(fp)) {
 				break
 			}
 			next, out := meta.meter.Step(word, now, cost, mode)
@@ -122,7 +125,13 @@ func (ks *keyspace) decideSlow(lk *lookup, fp uint64, cost int64, mode algorithm
 		} else if stuck > maxStalls {
 			mode |= algorithms.TakeOver
 		}
-		next, out := lk.step(cost, mode)
+		var next uint64
+		var out algorithms.Outcome
+		if mode&firstInLine == 0 && ks.waiters.mayHave(fp) {
+			next, out = lk.stepBehind(ks.waiters.firstCost(fp), cost, mode)
+		} else {
+			next, out = lk.step(cost, mode)
+		}
 		if !isFinal(out, lk.recheckUpTo) {
 			lk.recheckUpTo = 0
 		} else if ks.commit(lk, fp, next) {

@@ -14,6 +14,7 @@ type Hold struct {
 	key      Key
 	estimate int64
 	receipt  receipt
+	serial   uint64 // on a bucket, the hold's place in its key's ledger
 	// The Hold is unsettled while state's counter equals generation. Settle raises
 	// the counter, so state can be reused by another Hold without reviving this
 	// one.
@@ -38,12 +39,14 @@ type Settler interface {
 
 // NewHold returns a Hold on estimate units that s has charged. It cannot be saved.
 func NewHold(s Settler, estimate int64) Hold {
-	h := Hold{estimate: estimate}.open()
+	h := Hold{estimate: estimate}
+	h.open()
 	h.state.settler = s
 	return h
 }
 
-// receipt records a charge, so that a refund gives back no more than is left of it.
+// receipt records a charge, so that a refund gives back no more than is left of
+// it. For a Hold on a bucket it is the estimate, at the instant of the reservation.
 type receipt struct {
 	algorithms.Entry
 	version *limitVersion // the limit under which Entry was recorded
@@ -54,14 +57,21 @@ func (lk *lookup) receipt() receipt {
 	return receipt{meta.meter.Receipt(lk.word, lk.now), meta.version}
 }
 
-func newHold(k Key, lk *lookup, estimate int64) Hold {
-	return Hold{key: k, estimate: estimate, receipt: lk.receipt()}.open()
+// set makes h a reservation of the charge that lk has just committed.
+func (h *Hold) set(k Key, lk *lookup, estimate int64, serial uint64) {
+	h.key, h.estimate, h.serial = k, estimate, serial
+	if k.keyspace.isBucket {
+		// This is lk.ownReceipt, without a copy that would stall the processor.
+		h.receipt.Entry, h.receipt.version = algorithms.Entry{At: lk.now, Units: estimate}, lk.table.Meta.version
+	} else {
+		h.receipt = lk.receipt()
+	}
+	h.open()
 }
 
-func (h Hold) open() Hold {
+func (h *Hold) open() {
 	h.state = holdStates.Get().(*holdState)
 	h.generation = h.state.Load()
-	return h
 }
 
 // Settle gives the reservation's true cost; 0, or less, refunds it all. Only
@@ -69,9 +79,11 @@ func (h Hold) open() Hold {
 //
 // A cost above the estimate is charged now, as by [Limiter.Charge]. Unused units
 // are given back, unless time has returned them already. A bucket refunds at
-// most what has not yet refilled of the key's usage just after the reservation.
+// most the lowest that the key's usage has been since the reservation.
 // A window refunds only the reservation's own window, and a log its own entry.
-func (h Hold) Settle(actual int64) bool {
+func (h Hold) Settle(actual int64) bool { return h.settle(actual) }
+
+func (h *Hold) settle(actual int64) bool {
 	if h.state == nil || !h.state.CompareAndSwap(h.generation, h.generation+1) {
 		return false
 	}
@@ -81,6 +93,8 @@ func (h Hold) Settle(actual int64) bool {
 	switch {
 	case settler != nil:
 		settler.Settle(h.estimate, max(actual, 0))
+	case h.key.keyspace.isBucket && h.estimate > 0:
+		h.key.settleBucket(&h.receipt, h.serial, h.estimate-max(actual, 0))
 	case actual > h.estimate:
 		h.key.Charge(actual - h.estimate)
 	default:
@@ -89,6 +103,7 @@ func (h Hold) Settle(actual int64) bool {
 	return true
 }
 
+// refund gives units back to a window or a log.
 func (k Key) refund(r receipt, units int64) {
 	if units == 0 {
 		return

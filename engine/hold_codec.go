@@ -4,13 +4,19 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+
+	"github.com/weir/weir/algorithms"
 )
 
-// A saved Hold of format 1 has these fields, encoded as in codec.go: the format;
+// A saved Hold has these fields, encoded as in codec.go: the format;
 // and unless the Hold is inert, the fixed fingerprint of the number 0 (which
 // identifies the hash's secret), the key's fixed fingerprint, the limit, the
-// estimate and the receipt.
-const holdFormat = 1
+// estimate and the receipt. On a bucket two entries follow, which are what its
+// ledger exports.
+//
+// Format 1 lacks those two, and a bucket's receipt there is the key's usage just
+// after the reservation.
+const holdFormat = 2
 
 // MarshalBinary saves the Hold, for [Limiter.RestoreHold]. Save holds before
 // their Limiter, so that its snapshot has every charge that they can refund.
@@ -24,24 +30,42 @@ func (h Hold) MarshalBinary() ([]byte, error) {
 	if ks == nil {
 		return nil, errors.New("only a hold on a Limiter can be saved")
 	}
-	r := ks.ageReceipt(h.receipt, ks.version.Load())
+	var r receipt
+	var lowest, seen algorithms.Entry
+	if ks.isBucket {
+		r, lowest, seen = h.key.exportHold(h.receipt, h.serial)
+	} else {
+		r = ks.ageReceipt(h.receipt, ks.version.Load())
+	}
 	b = binary.LittleEndian.AppendUint64(b, ks.hasher.Uint64(0))
 	b = binary.LittleEndian.AppendUint64(b, h.key.fp)
 	b = appendNumbers(appendLimit(b, r.version.limit), h.estimate)
-	return appendEntry(b, r.Entry, 0), nil
+	if b = appendEntry(b, r.Entry, 0); ks.isBucket {
+		b = appendEntry(appendEntry(b, lowest, 0), seen, 0)
+	}
+	return b, nil
 }
 
 // RestoreHold returns the Hold that [Hold.MarshalBinary] saved, once Restore
 // has loaded a snapshot of the Limiter that it came from. Restore each Hold
-// once: every result can be settled.
+// once: every result can be settled. Restore them in any order, but all before
+// the first is settled, or a bucket may refund less.
 //
 // The error is [ErrDamaged], [ErrNewerFormat] or [ErrIncompatible].
 func (l *Limiter) RestoreHold(data []byte) (Hold, error) {
 	d := decoder{rest: data}
-	if d.format(holdFormat); len(d.rest) == 0 {
+	format := int64(holdFormat)
+	if len(data) > 0 && data[0] == 1 {
+		format = 1
+	}
+	if d.format(format); len(d.rest) == 0 {
 		return Hold{}, d.err
 	}
 	check, fp, limit, estimate, entry := d.fixed(), d.fixed(), d.limit(), d.number(maxUnits), d.entry(0)
+	lowest, seen := entry, entry
+	if limit.Algorithm.IsBucket() && format > 1 {
+		lowest, seen = d.entry(0), d.entry(0)
+	}
 	if d.end(); fp == 0 {
 		d.fail("it has no key")
 	}
@@ -60,8 +84,20 @@ func (l *Limiter) RestoreHold(data []byte) (Hold, error) {
 	if err := limit.CheckCarryOver(r.limit); err != nil {
 		return Hold{}, err
 	}
-	if limit != r.limit {
-		entry = old.compiled.AgeReceipt(entry, r.start(ks.clock))
+	if ks.isBucket && entry.Units >= estimate {
+		entry = algorithms.Entry{At: entry.At, Units: estimate}
 	}
-	return Hold{key: Key{ks, fp}, estimate: estimate, receipt: receipt{entry, r}}.open(), nil
+	if limit != r.limit {
+		since := r.start(ks.clock)
+		entry, seen = old.compiled.AgeReceipt(entry, since), old.compiled.AgeReceipt(seen, since)
+	}
+	h := Hold{key: Key{ks, fp}, estimate: estimate, receipt: receipt{entry, r}}
+	if ks.isBucket && estimate > 0 {
+		// If the wall clock was set back, what lies ahead counts as used just now.
+		now := ks.clock.NowNano()
+		h.receipt.At, seen.At = min(entry.At, now), min(seen.At, now)
+		h.serial = h.key.reopenHold(lowest, receipt{seen, r})
+	}
+	h.open()
+	return h, nil
 }

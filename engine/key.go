@@ -38,15 +38,35 @@ func (k Key) Charge(cost int64) (d Decision) {
 
 // Reserve is [Limiter.Reserve] for this key.
 func (k Key) Reserve(estimate int64) (h Hold, d Decision) {
-	var lk lookup
-	if d.set(k.keyspace.decideSlow(&lk, k.fp, estimate, 0)); d.Allowed {
-		h = newHold(k, &lk, estimate)
-	}
+	k.reserveInto(&h, &d, estimate)
 	return
+}
+
+// reserveInto writes through pointers, so that its callers are small enough to be
+// inlined and a Hold is not copied from frame to frame.
+func (k Key) reserveInto(h *Hold, d *Decision, estimate int64) {
+	var lk lookup
+	out, serial := k.reserve(&lk, estimate, 1)
+	if d.set(out); d.Allowed {
+		h.set(k, &lk, estimate, serial)
+	}
 }
 
 // Reset is [Limiter.Reset] for this key.
 func (k Key) Reset() {
-	k.keyspace.update(k.fp, func(lk lookup) uint64 { return min(lk.word, algorithms.Rested) })
+	if k.keyspace.isBucket {
+		k.resetBucket()
+	} else {
+		k.rest()
+	}
 	k.keyspace.waiters.wake(k.fp)
+}
+
+// rest clears the key's usage, and returns the instant at which it did.
+func (k Key) rest() (now int64) {
+	k.keyspace.update(k.fp, func(lk lookup) uint64 {
+		now = lk.now
+		return min(lk.word, algorithms.Rested)
+	})
+	return now
 }

@@ -39,9 +39,15 @@ type keyspace struct {
 	// Read by every decision, and written almost never.
 	shards  shard.Set[tableMeta]
 	version atomic.Pointer[limitVersion]
-	cache   *clock.Cache // the clock's, or if precise is set one that stays empty
-	precise bool
-	hasher  shard.Hasher
+	// unqueued is version while no Wait is blocked, and else nil, so that decide
+	// checks both with one load. It is written under waiters.mu.
+	unqueued atomic.Pointer[limitVersion]
+	ledgers  atomic.Pointer[ledgerShards] // nil until a bucket needs one
+	id       uint64                       // distinct for each keyspace; see takingOrder
+	isBucket bool
+	cache    *clock.Cache // the clock's, or if precise is set one that stays empty
+	precise  bool
+	hasher   shard.Hasher
 	options
 	// trace, which only tests set, is called between the steps of a write.
 	trace func(tracePoint)
@@ -60,6 +66,8 @@ type keyspace struct {
 	waiters waiters
 }
 
+var keyspaceIDs atomic.Uint64
+
 func newKeyspace(limit Limit, o options, hasher *shard.Hasher, closed <-chan struct{}) (*keyspace, error) {
 	ver, err := newLimitVersion(limit, o)
 	if err != nil {
@@ -70,7 +78,8 @@ func newKeyspace(limit Limit, o options, hasher *shard.Hasher, closed <-chan str
 		ks.cache = new(clock.Cache)
 	}
 	ver.start(o.clock)
-	ks.version.Store(ver)
+	ks.id, ks.isBucket = keyspaceIDs.Add(1), ver.bucket != nil
+	ks.publish(ver)
 	ks.sweeper.stop = make(chan struct{})
 	ks.waiters.closed = closed
 	return ks, nil

@@ -13,6 +13,7 @@ type limitVersion struct {
 	algorithms.Traits
 	limit    Limit
 	compiled algorithms.CompiledLimit
+	bucket   *algorithms.Bucket // nil unless the algorithm is a bucket
 	// since is the instant at which this version took effect, plus 1; 0 means not
 	// yet fixed. It is read from the clock only after the version is published.
 	// Decisions read the clock before they check the version, so none under the
@@ -28,7 +29,7 @@ func newLimitVersion(limit Limit, o options) (*limitVersion, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &limitVersion{Traits: compiled.Traits(), limit: limit, compiled: compiled}, nil
+	return &limitVersion{Traits: compiled.Traits(), limit: limit, compiled: compiled, bucket: algorithms.AsBucket(compiled)}, nil
 }
 
 // start returns the instant at which a published version took effect. The first
@@ -38,6 +39,17 @@ func (ver *limitVersion) start(c clock.Clock) int64 {
 		ver.since.CompareAndSwap(0, c.NowNano()+1)
 	}
 	return ver.since.Load() - 1
+}
+
+// publish puts ver in force.
+func (ks *keyspace) publish(ver *limitVersion) {
+	ks.waiters.mu.Lock()
+	defer ks.waiters.mu.Unlock()
+	ks.unqueued.Store(nil)
+	ks.version.Store(ver)
+	if ks.waiters.count.Load() == 0 {
+		ks.unqueued.Store(ver)
+	}
 }
 
 // setLimit publishes a new version, and then converts every table to it. A
@@ -56,7 +68,7 @@ func (ks *keyspace) setLimit(limit Limit) error {
 		return err
 	}
 	old.next.Store(ver)
-	ks.version.Store(ver)
+	ks.publish(ver)
 	ks.reach(traceAnnounced)
 	ver.start(ks.clock)
 	for i := range ks.shards {

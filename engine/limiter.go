@@ -99,20 +99,29 @@ func (l *Limiter) Charge(key string, cost int64) (d Decision) {
 
 // Reserve is Take, and returns a Hold by which to correct the cost once it is
 // known. If the call is denied the Hold is inert.
-func (l *Limiter) Reserve(key string, estimate int64) (Hold, Decision) {
-	return l.Key(key).Reserve(estimate)
+func (l *Limiter) Reserve(key string, estimate int64) (h Hold, d Decision) {
+	l.reserveInto(&h, &d, key, estimate)
+	return
+}
+
+func (l *Limiter) reserveInto(h *Hold, d *Decision, key string, estimate int64) {
+	l.Key(key).reserveInto(h, d, estimate)
 }
 
 // Wait blocks until cost units fit with no Delay, and takes them. Waiters on
-// one key go in arrival order, though the other verbs do not queue behind them.
+// one key go in arrival order, and the other verbs, except Charge, get only what
+// the first waiter does not need. On a bucket a waiter that wakes late is counted
+// at the instant when it was due, so a timer's lateness does not lower the rate.
 //
-// If it returns an error it has taken nothing. The error is ctx's, [ErrClosed],
-// or at once [ErrNever].
+// If it returns an error it has taken nothing. The error is ctx's, [ErrClosed]
+// or [ErrNever]. If the turn would not come before ctx's deadline, it fails at
+// once with an error that wraps [context.DeadlineExceeded].
 func (l *Limiter) Wait(ctx context.Context, key string, cost int64) error {
 	return l.Key(key).Wait(ctx, cost)
 }
 
-// Reset forgets key's usage and debt. A Hold from before can still be settled.
+// Reset forgets key's usage and debt. A Hold from before can still be settled,
+// though on a bucket it refunds nothing.
 func (l *Limiter) Reset(key string) { l.Key(key).Reset() }
 
 // batchStride is how many cache misses TakeBatch has in flight at once.

@@ -67,6 +67,7 @@ func (ks *keyspace) sweep(cutoff int64, done chan struct{}) {
 				ks.drop(sh, restedOnly)
 			}
 		}
+		ks.sweepLedgers()
 	}
 	// If a table was made since the loop's last check, its maker saw this
 	// goroutine running and started no other. So check again after clearing done.

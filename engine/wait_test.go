@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -55,9 +56,9 @@ func wantWaited(t *testing.T, got waited, after time.Duration, err error) {
 
 func TestACancelledWaitCostsNothing(t *testing.T) {
 	eachSpent(t, func(t *testing.T, lim *engine.Limiter, gap time.Duration) {
-		ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
-		defer cancel()
-		wantWaited(t, waiting(ctx, lim, 1)(), 200*time.Millisecond, context.DeadlineExceeded)
+		ctx, cancel := context.WithCancel(t.Context())
+		time.AfterFunc(200*time.Millisecond, cancel)
+		wantWaited(t, waiting(ctx, lim, 1)(), 200*time.Millisecond, context.Canceled)
 		time.Sleep(100 * time.Millisecond)
 		wantWaited(t, waiting(t.Context(), lim, 1)(), gap, nil)
 		if err := lim.Wait(ctx, "fresh", 1); err == nil || !lim.Allow("fresh") {
@@ -155,4 +156,127 @@ func TestWaitFollowsAManualClock(t *testing.T) {
 		c.Advance(1)
 		wantWaited(t, result(), time.Minute, nil)
 	})
+}
+
+// Every alarm rings late, as a real timer does, but by less than the gap between calls.
+func TestLateWakeUpsDoNotLowerTheRate(t *testing.T) {
+	for _, a := range onBuckets {
+		for _, rate := range []int64{400, 800} {
+			for _, callers := range []int{1, 8} {
+				synctest.Test(t, func(t *testing.T) {
+					c := clock.NewManual(testStart)
+					lim := newLimiter(t, engine.Limit{Algorithm: a, Rate: rate, Per: sec, Burst: 1}, engine.WithClock(c))
+					var served atomic.Int64
+					for range callers {
+						go func() {
+							for lim.Wait(t.Context(), "k", 1) == nil {
+								served.Add(1)
+							}
+						}()
+					}
+					// A queue loses nothing even to a tick that spans several turns.
+					tick := 1100 * time.Microsecond * time.Duration(min(callers, 4))
+					var elapsed time.Duration
+					for synctest.Wait(); elapsed < sec; elapsed += tick {
+						c.Advance(tick)
+						synctest.Wait()
+					}
+					if got, want := served.Load(), 1+int64(elapsed)*rate/int64(sec); got != want {
+						t.Errorf("%v at %d a second, %d callers: %d were served, want %d", a, rate, callers, got, want)
+					}
+				})
+			}
+		}
+	}
+}
+
+func TestAWaiterIsNotCountedBeforeItsTurn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		lim := newLimiter(t, engine.Limit{Rate: 1, Per: sec, Burst: 5})
+		lim.Charge("k", 100)
+		first, second := waiting(t.Context(), lim, 5), waiting(t.Context(), lim, 5)
+		time.Sleep(time.Minute)
+		lim.Reset("k")
+		wantWaited(t, first(), time.Minute, nil)
+		wantWaited(t, second(), time.Minute+5*sec, nil)
+	})
+}
+
+func TestSteadyCallsDoNotStarveTheFirstWaiter(t *testing.T) {
+	rivals := map[string]func(*engine.Limiter){
+		"Allow":   func(lim *engine.Limiter) { lim.Allow("k") },
+		"Take":    func(lim *engine.Limiter) { lim.Take("k", 1) },
+		"Reserve": func(lim *engine.Limiter) { lim.Reserve("k", 1) },
+		"TakeAll": func(lim *engine.Limiter) { engine.TakeAll(engine.Claim{Limiter: lim, Key: "k", Cost: 1}) },
+	}
+	for name, rival := range rivals {
+		for _, a := range onAll {
+			t.Run(name+"/"+a.String(), func(t *testing.T) {
+				synctest.Test(t, func(t *testing.T) {
+					lim := newLimiter(t, engine.Limit{Algorithm: a, Rate: 10, Per: 10 * sec})
+					for range 10 {
+						lim.Charge("k", 2)
+						time.Sleep(500 * ms)
+					}
+					d := lim.Peek("k", 5)
+					due := 5*sec + d.RetryAfter
+					if a.Delays() {
+						due = 5*sec + d.ResetAfter
+					}
+					result := waiting(t.Context(), lim, 5)
+					for range 600 {
+						rival(lim)
+						time.Sleep(100 * ms)
+					}
+					lim.Close()
+					wantWaited(t, result(), due, nil)
+				})
+			})
+		}
+	}
+}
+
+func TestACallBehindAWaiterIsToldWhenToRetry(t *testing.T) {
+	for _, cost := range []int64{1, 5} {
+		for _, a := range onAll {
+			synctest.Test(t, func(t *testing.T) {
+				lim := newLimiter(t, engine.Limit{Algorithm: a, Rate: 5, Per: 5 * sec})
+				lim.Take("k", 4)
+				result := waiting(t.Context(), lim, 3)
+				d := lim.Take("k", cost)
+				if d.Allowed || d.Remaining != 0 || !lim.Allow("other") {
+					t.Fatalf("%v: behind a waiter, got %+v", a, d)
+				}
+				time.Sleep(d.RetryAfter)
+				synctest.Wait()
+				// A counter's wait is exact only if both costs fit in one window.
+				if exact := a != engine.SlidingCounter || cost == 1; exact && !lim.Take("k", cost).Allowed {
+					t.Errorf("%v: %d is still denied after %v", a, cost, d.RetryAfter)
+				}
+				if err := result().err; err != nil {
+					t.Error(err)
+				}
+			})
+		}
+	}
+}
+
+func TestAWaitThatWouldMissItsDeadlineFailsAtOnce(t *testing.T) {
+	for ahead := range time.Duration(4) {
+		eachSpent(t, func(t *testing.T, lim *engine.Limiter, gap time.Duration) {
+			for range ahead {
+				waiting(t.Context(), lim, 1)
+			}
+			due, tooSoon := (ahead+1)*gap, (ahead+1)*gap-1
+			if lim.Limit().Algorithm == engine.SlidingCounter && ahead > 0 {
+				tooSoon = gap + ahead*sec - 1 // only a period is sure for each waiter ahead
+			}
+			short, cancel := context.WithTimeout(t.Context(), tooSoon)
+			defer cancel()
+			wantWaited(t, waiting(short, lim, 1)(), 0, context.DeadlineExceeded)
+			long, cancel := context.WithTimeout(t.Context(), due+1)
+			defer cancel()
+			wantWaited(t, waiting(long, lim, 1)(), due, nil)
+		})
+	}
 }

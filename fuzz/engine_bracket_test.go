@@ -55,9 +55,10 @@ func millionths(n int64) *big.Rat { return big.NewRat(n, 1_000_000) }
 // bracket is the least and the most usage that the engine may hold for a key.
 //
 // low is the exact model. high differs from it only for a bucket: it refills at
-// the slowest rate allowed, and gains a millionth of a unit when usage is
-// carried to another limit. One such carry is rounded too finely to be seen, so
-// until a second the engine must still equal low.
+// the slowest rate allowed, refunds cautiously, and when it is carried to another
+// limit gains a millionth of a unit for its usage and one for its refunds. One
+// such carry is rounded too finely to be seen, so until a second, or a refund, the
+// engine must still equal low.
 type bracket struct {
 	low, high model.Key
 	limit     modelLimit
@@ -89,7 +90,7 @@ func (b *bracket) reset() {
 func (b *bracket) setLimit(limit modelLimit) {
 	b.low, b.high, b.limit = b.low.Under(limit.exact), b.high.Under(limit.slowest), limit
 	if limit.exact.Algorithm.IsBucket() && b.high.Used() > 0 {
-		b.high = b.high.Pour(millionths(1))
+		b.high = b.high.Pour(millionths(2))
 		b.carries++
 		b.loose = b.loose || limit.rounded || b.carries > 1
 	}
@@ -139,29 +140,17 @@ func modelDecision(d engine.Decision) model.Decision {
 	}
 }
 
-// bracketHold is a reservation on a bracket.
-type bracketHold struct {
-	estimate, made int64
-	after          bracket
-	// overtaken is set once a refund, a reset or the ceiling has cut the key's
-	// usage. From then on, a bucket whose record of the reservation is inflated
-	// has more of it left to refund, so its error can point either way.
-	overtaken bool
-	// inflated is set if the key's usage was inexact when it was recorded, or
-	// has since been refilled at a rounded rate.
-	inflated bool
+// hold makes a reservation of units that b has just been given.
+func (b *bracket) hold(id int, estimate int64) (h model.Hold) {
+	b.low, h = b.low.Hold(id, estimate)
+	b.high, _ = b.high.Hold(id, estimate)
+	return h
 }
 
-func (b *bracket) settle(h bracketHold, actual int64) {
-	least := model.Hold{Estimate: h.estimate, Made: h.made, After: h.after.low}
-	most := least
-	if max(actual, 0) < h.estimate {
-		b.loose = b.loose || b.carries > 0 || !h.after.low.Equal(h.after.high)
-		least.After = h.after.low.Pour(millionths(-int64(h.after.carries)))
-		if h.overtaken && h.inflated {
-			most.After = h.after.high
-		}
+func (b *bracket) settle(h model.Hold, actual int64) {
+	b.low, b.high = b.low.Settle(h, actual), b.high.SettleCautiously(h, actual)
+	if max(actual, 0) < h.Estimate {
+		b.loose = b.loose || b.carries > 0 || !b.low.Equal(b.high)
 	}
-	b.low, b.high = b.low.Settle(most, actual), b.high.Settle(least, actual)
 	b.tighten()
 }

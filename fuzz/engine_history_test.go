@@ -26,16 +26,12 @@ type historyState struct {
 	holds map[int]model.Hold // by client, which has at most one
 }
 
-// transform returns s with every key, and the key of every hold, changed.
+// transform returns s with every key changed, and its own copy of the holds.
 func (s historyState) transform(change func(model.Key) model.Key) historyState {
 	for i := range s.keys {
 		s.keys[i] = change(s.keys[i])
 	}
 	s.holds = maps.Clone(s.holds)
-	for client, h := range s.holds {
-		h.After = change(h.After)
-		s.holds[client] = h
-	}
 	return s
 }
 
@@ -58,11 +54,10 @@ func historyModel(first model.Key) porcupine.Model {
 			ok := call.replay(&next)
 			return ok, next
 		},
-		// The same calls leave the same limit and instant, so only usage can differ.
+		// The same calls leave the same limit, instant and holds.
 		Equal: func(x, y any) bool {
 			a, b := x.(historyState), y.(historyState)
-			return slices.EqualFunc(a.keys[:], b.keys[:], model.Key.Equal) &&
-				maps.EqualFunc(a.holds, b.holds, func(g, h model.Hold) bool { return g.After.Equal(h.After) })
+			return slices.EqualFunc(a.keys[:], b.keys[:], func(j, k model.Key) bool { return j.Equal(k) && j.SameRefunds(k) })
 		},
 	}
 }
@@ -152,7 +147,7 @@ func (c *historyClient) call(lim *engine.Limiter) (string, func(*historyState) b
 		return "Reserve as " + text, func(s *historyState) bool {
 			ok := take(s)
 			if got.Allowed {
-				s.holds[c.id] = s.keys[i].Hold(cost)
+				s.keys[i], s.holds[c.id] = s.keys[i].Hold(c.id+1, cost)
 			}
 			return ok
 		}
@@ -161,7 +156,7 @@ func (c *historyClient) call(lim *engine.Limiter) (string, func(*historyState) b
 	counted := c.hold.Settle(actual)
 	c.hold = nil
 	return fmt.Sprintf("Settle(%d) on %d", actual, i), func(s *historyState) bool {
-		s.keys[i] = s.keys[i].Settle(s.holds[c.id], actual)
+		s.keys[i] = s.keys[i].SettleCautiously(s.holds[c.id], actual)
 		delete(s.holds, c.id)
 		return counted
 	}

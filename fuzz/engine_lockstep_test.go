@@ -18,6 +18,7 @@ type lockstep struct {
 	clock    *clock.Manual
 	limiters [2]*twinLimiter
 	holds    []*twinHold // the open ones
+	reserved int         // how many holds there have been
 	crowd    uint64      // keys made only to fill the table
 }
 
@@ -35,8 +36,8 @@ type twinKey struct {
 
 type twinHold struct {
 	engine.Hold
-	key *twinKey
-	bracketHold
+	key  *twinKey
+	twin model.Hold
 }
 
 func newLockstep(t *rapid.T, a engine.Algorithm) *lockstep {
@@ -91,7 +92,6 @@ func (s *lockstep) follow(k *twinKey, verb model.Verb, cost int64, allowed bool)
 	if err != nil {
 		s.t.Fatalf("%s(%v, %d): Allowed is %t; %v", verb, k, cost, allowed, err)
 	}
-	s.noteSaturation(k)
 	return want
 }
 
@@ -110,18 +110,6 @@ func (s *lockstep) audit() {
 	}
 }
 
-// eachBracket visits the model's keys and reservations in one limiter.
-func (s *lockstep) eachBracket(l *twinLimiter, visit func(*bracket)) {
-	for _, k := range l.keys {
-		visit(&k.bracket)
-	}
-	for _, h := range s.holds {
-		if h.key.owner == l {
-			visit(&h.after)
-		}
-	}
-}
-
 // advance moves time, and reports false if too little of it is left.
 func (s *lockstep) advance(by int64) bool {
 	if by > lastInstant-s.clock.NowNano() {
@@ -130,7 +118,9 @@ func (s *lockstep) advance(by int64) bool {
 	s.t.Logf("Advance(%d)", by)
 	s.clock.Advance(time.Duration(by))
 	for _, l := range s.limiters {
-		s.eachBracket(l, func(b *bracket) { b.advance(s.clock.NowNano()) })
+		for _, k := range l.keys {
+			k.advance(s.clock.NowNano())
+		}
 	}
 	return true
 }
@@ -145,33 +135,17 @@ func (s *lockstep) changeLimit(l *twinLimiter, limit engine.Limit) {
 	}
 	l.limit = limit
 	m := s.modelLimit(limit)
-	s.eachBracket(l, func(b *bracket) { b.setLimit(m) })
 	for _, k := range l.keys {
-		s.noteSaturation(k)
-	}
-	for _, h := range s.holds {
-		h.inflated = h.inflated || h.after.limit.rounded
+		k.setLimit(m)
 	}
 }
 
 // keep stores the Hold of a call that the model has just followed.
 func (s *lockstep) keep(k *twinKey, h engine.Hold, estimate int64, allowed bool) {
 	if allowed {
-		inflated := k.loose || k.carries > 0
-		s.holds = append(s.holds, &twinHold{h, k, bracketHold{estimate: estimate, made: s.clock.NowNano(), after: k.bracket, inflated: inflated}})
+		s.reserved++
+		s.holds = append(s.holds, &twinHold{h, k, k.hold(s.reserved, estimate)})
 	} else if h.Settle(1) {
 		s.t.Fatal("the Hold of a denied call could be settled")
-	}
-}
-
-func (s *lockstep) overtake(k *twinKey) {
-	for _, h := range s.holds {
-		h.overtaken = h.overtaken || h.key == k
-	}
-}
-
-func (s *lockstep) noteSaturation(k *twinKey) {
-	if k.high.Used() >= k.limit.exact.Ceiling {
-		s.overtake(k)
 	}
 }

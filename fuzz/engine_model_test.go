@@ -7,6 +7,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/weir/weir/engine"
+	"github.com/weir/weir/fuzz/internal/model"
 )
 
 func TestModelAgrees(t *testing.T) {
@@ -44,6 +45,31 @@ func TestModelAgreesOnRefunds(t *testing.T) {
 			drawOneOf(t, "meanwhile", s.take, s.setLimit, s.restart, s.reserve)()
 			drawOneOf(t, "then", s.take, s.pause, s.setLimit)()
 			s.settle()
+		}
+	})
+}
+
+// With no other calls between them, the model's two bounds meet, so every refund
+// must be that of the exact replay.
+func TestModelAgreesOnOverlappingHolds(t *testing.T) {
+	forEachAlgorithm(t, 60, func(t *rapid.T, a engine.Algorithm) {
+		s := newLockstep(t, a)
+		k := s.limiters[0].keys[0]
+		reserve := func() { s.reserveOn(k, 1+k.limit.exact.Capacity/int64(2+drawIndex(t, "share", 8))) }
+		pause := func() {
+			_, d := k.low.Do(model.Peek, 0)
+			s.advance(d.ResetAfter / int64(2+drawIndex(t, "share", 4)))
+		}
+		settle := func() {
+			if len(s.holds) > 0 {
+				s.settle()
+			}
+		}
+		for range 40 {
+			drawOneOf(t, "step", reserve, reserve, reserve, pause, pause, settle, settle)()
+			if !k.limit.rounded && !k.low.Equal(k.high) {
+				t.Fatal("a cautious refund differs from the replay")
+			}
 		}
 	})
 }

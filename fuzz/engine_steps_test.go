@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"pgregory.net/rapid"
+
 	"github.com/weir/weir/engine"
 	"github.com/weir/weir/fuzz/internal/model"
 )
@@ -110,19 +112,18 @@ func (s *lockstep) settle() {
 		return
 	}
 	i := drawIndex(s.t, "hold", len(s.holds))
-	estimate := s.holds[i].estimate
+	estimate := s.holds[i].twin.Estimate
 	s.settleAt(i, drawOneOf(s.t, "actual", 0, 0, 0, estimate/2, estimate-1, estimate, estimate+1, s.drawCost(s.holds[i].key)))
 }
 
 func (s *lockstep) settleAt(i int, actual int64) {
 	h, k := s.holds[i], s.holds[i].key
 	s.holds = slices.Delete(s.holds, i, i+1)
-	s.t.Logf("Settle(%d) the %d reserved on %v at %d", actual, h.estimate, k, h.made)
+	s.t.Logf("Settle(%d) the %d reserved on %v at %d", actual, h.twin.Estimate, k, h.twin.Made)
 	if first, second := h.Settle(actual), h.Settle(0); !first || second {
 		s.t.Fatalf("two Settles reported %t, %t", first, second)
 	}
-	k.settle(h.bracketHold, actual)
-	s.overtake(k)
+	k.settle(h.twin, actual)
 	s.compare(k, model.Peek, 1, k.owner.Peek(k.name, 1))
 }
 
@@ -132,7 +133,6 @@ func (s *lockstep) resetKey(k *twinKey) {
 	s.t.Logf("Reset(%v)", k)
 	k.owner.Reset(k.name)
 	k.reset()
-	s.overtake(k)
 }
 
 func (s *lockstep) setLimit() {
@@ -184,7 +184,11 @@ func (s *lockstep) restart() {
 	if drawIndex(s.t, "holds come late", 4) == 3 {
 		s.pause()
 	}
-	for h, data := range saved {
+	for _, h := range rapid.Permutation(s.holds).Draw(s.t, "order of holds") {
+		data, ok := saved[h]
+		if !ok {
+			continue
+		}
 		var err error
 		h.Hold, err = l.RestoreHold(data)
 		s.must(err)

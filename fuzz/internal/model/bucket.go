@@ -1,19 +1,27 @@
 package model
 
-import "math/big"
+import (
+	"math/big"
+	"slices"
+)
 
 // Pour adds units, which may be a fraction or negative, to a bucket's usage.
 // The result is kept between 0 and the ceiling.
 func (k Key) Pour(units *big.Rat) Key {
-	k.level = lesser(new(big.Rat).Add(k.level, units), whole(k.limit.Ceiling))
-	if k.level.Sign() < 0 {
-		k.level = new(big.Rat)
+	level := atLeastZero(lesser(new(big.Rat).Add(k.level, units), whole(k.limit.Ceiling)))
+	if by := new(big.Rat).Sub(level, k.level); level.Sign() == 0 {
+		k.history = nil // lower costs would leave the key rested too
+	} else if by.Sign() != 0 {
+		k.history = append(slices.Clip(k.history), change{units: by})
 	}
+	k.level, k.seen = level, lesser(k.seen, level)
 	return k
 }
 
 func (k Key) drain(now int64) Key {
-	k = k.Pour(new(big.Rat).Mul(whole(k.now-now), k.limit.Refill))
+	refill := new(big.Rat).Mul(whole(k.now-now), k.limit.Refill)
+	k.seen = atLeastZero(new(big.Rat).Add(k.seen, refill))
+	k = k.Pour(refill)
 	k.now = now
 	return k
 }
@@ -24,6 +32,13 @@ func (k Key) untilDrained(units int64) int64 {
 }
 
 func whole(n int64) *big.Rat { return new(big.Rat).SetInt64(n) }
+
+func atLeastZero(r *big.Rat) *big.Rat {
+	if r.Sign() < 0 {
+		return new(big.Rat)
+	}
+	return r
+}
 
 func lesser(a, b *big.Rat) *big.Rat {
 	if a.Cmp(b) < 0 {

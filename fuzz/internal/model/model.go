@@ -45,7 +45,7 @@ type Decision struct {
 // Verb is a way to ask for units.
 type Verb string
 
-// The verbs. A reservation is a Take whose resulting Key is kept for Settle.
+// The verbs. A reservation is a Take, and then a call of Hold.
 const (
 	Take   Verb = "Take"
 	Peek   Verb = "Peek"
@@ -59,10 +59,18 @@ type Key struct {
 	now    int64
 	level  *big.Rat // a bucket's usage
 	counts []count  // a window's usage, oldest first
+
+	history []change // what has happened to a bucket since it was last rested
+	// For SettleCautiously: a bucket's holds, oldest first, and what is left of the
+	// usage at the last look.
+	open []openHold
+	seen *big.Rat
 }
 
 // New returns a rested key.
-func New(limit Limit, now int64) Key { return Key{limit: limit, now: now, level: new(big.Rat)} }
+func New(limit Limit, now int64) Key {
+	return Key{limit: limit, now: now, level: new(big.Rat), seen: new(big.Rat)}
+}
 
 // Reset returns k with no usage.
 func (k Key) Reset() Key { return New(k.limit, k.now) }
@@ -154,30 +162,6 @@ func (k Key) spend(units int64) Key {
 		return k.Pour(whole(units))
 	}
 	return k.record(units)
-}
-
-// Hold is a reservation.
-type Hold struct {
-	Estimate int64
-	Made     int64 // the instant
-	// After is the key just after the reservation. Whoever keeps the Hold puts
-	// it through the same At and Under as the key itself, and nothing else.
-	After Key
-}
-
-// Hold returns the reservation of the Take that has just produced k.
-func (k Key) Hold(estimate int64) Hold { return Hold{estimate, k.now, k} }
-
-// Settle corrects a reservation to its true cost.
-func (k Key) Settle(h Hold, actual int64) Key {
-	unused := h.Estimate - max(actual, 0)
-	switch {
-	case unused < 0:
-		return k.spend(-unused)
-	case k.limit.Algorithm.IsBucket():
-		return k.Pour(new(big.Rat).Neg(lesser(whole(unused), h.After.level)))
-	}
-	return k.erase(h.Made, unused)
 }
 
 // Equal reports whether two keys have the same usage.

@@ -1,0 +1,170 @@
+package engine
+
+import (
+	"maps"
+	"sync"
+
+	"github.com/weir/weir/algorithms"
+)
+
+const (
+	ledgerShardCount = 256
+	// maxMarks bounds one key's ledger, and so the time that a settlement takes.
+	maxMarks = 64
+	// A shard's ledgers share its part of the key cap, in marks, within these bounds.
+	minShardMarks, maxShardMarks = 2 * maxMarks, 4096
+	// Serials up to restoredSerials are for restored holds, which precede the rest.
+	restoredSerials = 1 << 62
+)
+
+// ledger is the Ledger of one key with open holds.
+type ledger struct {
+	algorithms.Ledger
+	fp      uint64
+	version *limitVersion // the limit in whose ticks it counts
+}
+
+var spareLedgers = sync.Pool{New: func() any { return new(ledger) }}
+
+// ledgerShard holds the ledgers of the keys that hash to it. mu guards all of it,
+// and is held across every reservation, refund and reset of those keys, so that a
+// ledger sees them in the order in which their words did. Nobody holds two.
+type ledgerShard struct {
+	mu     sync.Mutex
+	first  ledger // free while it is empty; spares most calls the map
+	others map[uint64]*ledger
+	marks  int    // in all its ledgers
+	issued uint64 // how many serials
+
+	// These are shared by the shard's keys, so one key's refund or reset can make
+	// another's refund more cautious, but never less.
+	refundedBy  int64  // 1 after the instant of the latest refund or reset; 0 if none
+	resetBy     int64  // the same for resets alone
+	resetSerial uint64 // holds with a lower serial came before the latest reset
+	sweepAt     uint64 // when issued reaches it, a full shard is swept again
+}
+
+type ledgerShards [ledgerShardCount]ledgerShard
+
+// lockLedgers returns the key's shard, locked.
+func (k Key) lockLedgers() *ledgerShard {
+	all := k.keyspace.ledgers.Load()
+	if all == nil {
+		k.keyspace.ledgers.CompareAndSwap(nil, new(ledgerShards))
+		all = k.keyspace.ledgers.Load()
+	}
+	s := &all[k.fp%ledgerShardCount]
+	s.mu.Lock()
+	return s
+}
+
+// find returns a key's ledger, or nil. A caller that changes it calls update next.
+func (s *ledgerShard) find(fp uint64) *ledger {
+	if s.first.fp == fp {
+		return &s.first
+	}
+	if len(s.others) == 0 {
+		return nil
+	}
+	return s.others[fp]
+}
+
+// add gives a key an empty ledger, or returns nil if the shard is full.
+func (s *ledgerShard) add(k Key, lk *lookup) *ledger {
+	ks, ver := k.keyspace, lk.table.Meta.version
+	if s.full(ks) && s.issued >= s.sweepAt {
+		s.sweepAt = s.issued + uint64(s.marks/2) // which makes the sweep O(1) a hold
+		s.sweep(ks, ver, lk.now)
+	}
+	l := &s.first
+	if l.fp != 0 {
+		if s.full(ks) {
+			return nil
+		}
+		if l = spareLedgers.Get().(*ledger); s.others == nil {
+			s.others = map[uint64]*ledger{}
+		}
+		s.others[k.fp] = l
+	}
+	l.fp, l.version = k.fp, ver
+	return l
+}
+
+func (s *ledgerShard) full(ks *keyspace) bool {
+	return s.marks >= minShardMarks && s.marks >= min(ks.maxKeys/ledgerShardCount, maxShardMarks)
+}
+
+// update counts the change to a ledger that had the given number of marks. It
+// keeps the ledger within bounds, and frees it if it is empty.
+func (s *ledgerShard) update(ks *keyspace, l *ledger, had int) {
+	if n := l.Len(); n > had && n > 1 && (n > maxMarks || s.full(ks)) {
+		l.Merge()
+	}
+	if s.marks += l.Len() - had; l.Len() > 0 {
+		return
+	}
+	fp := l.fp
+	if l.fp, l.version = 0, nil; l != &s.first {
+		delete(s.others, fp)
+		spareLedgers.Put(l)
+	}
+}
+
+// carryOver converts the ledger through each later version of the limit, up to to.
+func (l *ledger) carryOver(ks *keyspace, to *limitVersion) {
+	for l.version != to {
+		next := l.version.next.Load()
+		l.CarryOver(l.version.bucket, next.bucket, next.start(ks.clock))
+		l.version = next
+	}
+}
+
+// see tells the ledger of the key's usage in lk.
+func (l *ledger) see(ks *keyspace, lk *lookup) {
+	meta := &lk.table.Meta
+	if l.version != meta.version {
+		l.carryOver(ks, meta.version)
+	}
+	l.See(l.version.bucket, meta.meter.Usage(lk.word, lk.now), lk.now)
+}
+
+// sweep frees the ledgers that have nothing left to refund, and those of keys
+// that were evicted. ver must have been loaded under mu.
+func (s *ledgerShard) sweep(ks *keyspace, ver *limitVersion, now int64) {
+	check := func(l *ledger) {
+		had := l.Len()
+		if l.carryOver(ks, ver); l.Drained(ver.bucket, now) || ks.shards.For(l.fp).Table().Find(l.fp) == nil {
+			l.Clear()
+		}
+		s.update(ks, l, had)
+	}
+	if s.first.fp != 0 {
+		check(&s.first)
+	}
+	had := len(s.others)
+	for _, l := range s.others {
+		check(l)
+	}
+	// A map never gives its memory back.
+	if left := s.others; len(left) == 0 {
+		s.others = nil
+	} else if len(left) < had {
+		s.others = make(map[uint64]*ledger, len(left))
+		maps.Copy(s.others, left)
+	}
+}
+
+// sweepLedgers frees the ledgers of abandoned holds. It waits for no lock.
+func (ks *keyspace) sweepLedgers() {
+	all := ks.ledgers.Load()
+	if all == nil {
+		return
+	}
+	now := ks.clock.NowNano()
+	for i := range all {
+		if s := &all[i]; s.mu.TryLock() {
+			s.sweep(ks, ks.version.Load(), now)
+			s.mu.Unlock()
+		}
+	}
+}
