@@ -185,6 +185,7 @@ func tryAll(states []claimState, order []int, recheckUpTo int64) bool {
 	for n := range states {
 		i := nth(order, n)
 		cs := &states[i]
+		cs.key.keyspace.reach(traceClaiming)
 		if cs.first != i || cs.next != algorithms.Conflict && cs.key.keyspace.commit(&cs.lk, cs.key.fp, cs.next) {
 			continue
 		}
@@ -213,6 +214,7 @@ func rollBack(states []claimState, order []int, taken int) {
 		default:
 			cs.key.refund(cs.lk.receipt(), cs.cost)
 		}
+		states[i].key.keyspace.reach(traceClaiming)
 	}
 }
 

@@ -98,7 +98,8 @@ func (l *Limiter) Charge(key string, cost int64) (d Decision) {
 }
 
 // Reserve is Take, and returns a Hold by which to correct the cost once it is
-// known. If the call is denied the Hold is inert.
+// known. If the call is denied the Hold is inert. On a bucket, Reserve, Settle
+// and Reset lock the key's ledger of holds, which Allow and Take never do.
 func (l *Limiter) Reserve(key string, estimate int64) (h Hold, d Decision) {
 	l.reserveInto(&h, &d, key, estimate)
 	return

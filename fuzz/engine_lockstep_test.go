@@ -2,6 +2,7 @@ package fuzz_test
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"pgregory.net/rapid"
@@ -92,6 +93,7 @@ func (s *lockstep) follow(k *twinKey, verb model.Verb, cost int64, allowed bool)
 	if err != nil {
 		s.t.Fatalf("%s(%v, %d): Allowed is %t; %v", verb, k, cost, allowed, err)
 	}
+	s.noteSaturation(k)
 	return want
 }
 
@@ -137,6 +139,16 @@ func (s *lockstep) changeLimit(l *twinLimiter, limit engine.Limit) {
 	m := s.modelLimit(limit)
 	for _, k := range l.keys {
 		k.setLimit(m)
+		s.noteSaturation(k)
+	}
+}
+
+// noteSaturation abandons the holds of a bucket whose usage is inexact and has met
+// the ceiling. That cuts the error out of the usage, but not out of the refunds,
+// so the bracket would no longer bound them.
+func (s *lockstep) noteSaturation(k *twinKey) {
+	if (k.loose || k.carries > 0) && k.high.Used() >= k.limit.exact.Ceiling {
+		s.holds = slices.DeleteFunc(s.holds, func(h *twinHold) bool { return h.key == k })
 	}
 }
 

@@ -1,0 +1,238 @@
+package fuzz_test
+
+import (
+	"bytes"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/weir/weir/clock"
+	"github.com/weir/weir/engine"
+)
+
+// These tests use no model. They record what a client was given, and hold that
+// to the bound that each algorithm promises.
+
+const promisePeriod = 10 * time.Second
+
+// grant is one admission, at its final cost up to its estimate.
+type grant struct {
+	at, cost int64
+	refilled int64 // the integral of the rate up to at, in units times nanoseconds a period
+	limit    engine.Limit
+}
+
+type grantedHold struct {
+	engine.Hold
+	*grant
+}
+
+// greedyClient makes random calls on one key, and tries to bank credit.
+type greedyClient struct {
+	t        *testing.T
+	random   *rand.Rand
+	clock    *clock.Manual
+	lim      *engine.Limiter
+	refilled int64
+	grants   []*grant // since the last reset
+	holds    []grantedHold
+}
+
+func (c *greedyClient) drawLimit(a engine.Algorithm) engine.Limit {
+	limit := engine.Limit{Algorithm: a, Rate: 7 + c.random.Int64N(14), Per: promisePeriod}
+	if isBucket(a) {
+		limit.Burst = 5 + c.random.Int64N(30)
+	}
+	return limit
+}
+
+func (c *greedyClient) must(err error) {
+	if err != nil {
+		c.t.Helper()
+		c.t.Fatal(err)
+	}
+}
+
+func (c *greedyClient) granted(cost int64) *grant {
+	c.grants = append(c.grants, &grant{c.clock.NowNano(), cost, c.refilled, c.lim.Limit()})
+	return c.grants[len(c.grants)-1]
+}
+
+func (c *greedyClient) pause() {
+	d := time.Duration(c.random.Int64N(int64(2 * time.Second)))
+	c.clock.Advance(d)
+	c.refilled += int64(d) * c.lim.Limit().Rate
+}
+
+func (c *greedyClient) take(cost int64) {
+	if c.lim.Take("k", cost).Allowed {
+		c.granted(cost)
+	}
+}
+
+func (c *greedyClient) reserve(cost int64) {
+	if h, d := c.lim.Reserve("k", cost); d.Allowed {
+		c.holds = append(c.holds, grantedHold{h, c.granted(cost)})
+	}
+}
+
+func (c *greedyClient) reserveTwo() {
+	var holds [2]engine.Hold
+	claims := []engine.Claim{{Limiter: c.lim, Key: "k", Cost: 1}, {Limiter: c.lim, Key: "k", Cost: 2}}
+	if d, _ := engine.ReserveAll(claims, holds[:], nil); d.Allowed {
+		c.holds = append(c.holds, grantedHold{holds[0], c.granted(1)}, grantedHold{holds[1], c.granted(2)})
+	}
+}
+
+func (c *greedyClient) settle(i int, actual int64) {
+	h := c.holds[i]
+	c.holds = slices.Delete(c.holds, i, i+1)
+	h.Settle(actual)
+	h.cost = min(h.cost, actual)
+}
+
+// rollOver refunds every hold, oldest first, and after each calls again with its cost.
+func (c *greedyClient) rollOver(again func(cost int64)) {
+	for range len(c.holds) {
+		cost := c.holds[0].cost
+		c.settle(0, 0)
+		again(cost)
+	}
+}
+
+func (c *greedyClient) reset() {
+	c.check()
+	// A window cannot tell the units from before a reset from those after it.
+	for len(c.holds) > 0 && !isBucket(c.lim.Limit().Algorithm) {
+		c.settle(0, 0)
+	}
+	c.lim.Reset("k")
+	c.grants = nil
+}
+
+func (c *greedyClient) restart() {
+	c.random.Shuffle(len(c.holds), func(i, j int) { c.holds[i], c.holds[j] = c.holds[j], c.holds[i] })
+	var saved [][]byte
+	for _, h := range c.holds {
+		data, err := h.MarshalBinary()
+		c.must(err)
+		saved = append(saved, data)
+	}
+	var snapshot bytes.Buffer
+	c.must(c.lim.Save(&snapshot))
+	c.pause()
+	c.must(c.lim.Restore(&snapshot))
+	// Now and then the client goes on before all its holds are back.
+	holds, hasty := c.holds, c.random.IntN(4) == 0
+	c.holds = nil
+	for i, h := range holds {
+		var err error
+		h.Hold, err = c.lim.RestoreHold(saved[i])
+		c.must(err)
+		if c.holds = append(c.holds, h); hasty {
+			c.rollOver(c.reserve)
+		}
+	}
+}
+
+func (c *greedyClient) step() {
+	switch n := c.random.IntN(200); {
+	case n < 50:
+		c.pause()
+	case n < 110:
+		c.reserve(1 + c.random.Int64N(1+c.random.Int64N(5)))
+	case n < 120:
+		c.reserveTwo()
+	case n < 135:
+		c.take(1 + c.random.Int64N(3))
+	case n < 155 && len(c.holds) > 0:
+		c.settle(c.random.IntN(len(c.holds)), max(c.random.Int64N(8)-3, 0))
+	case n < 185:
+		c.rollOver(c.reserve)
+	case n < 191:
+		c.rollOver(func(int64) { c.take(c.lim.Peek("k", 0).Remaining) })
+	case n < 195:
+		c.must(c.lim.SetLimit(c.drawLimit(c.lim.Limit().Algorithm)))
+	case n < 199:
+		c.restart()
+	default:
+		c.reset()
+	}
+}
+
+// check holds every run of grants to the limit under which its last was made.
+func (c *greedyClient) check() {
+	const per = int64(promisePeriod)
+	for i, last := range c.grants {
+		var sum int64 // in units times nanoseconds
+		for _, g := range slices.Backward(c.grants[:i+1]) {
+			weight, most := per, last.limit.Capacity()*per
+			switch a, windows := last.limit.Algorithm, last.at/per-g.at/per; {
+			case isBucket(a):
+				most += last.refilled - g.refilled
+			case a == engine.SlidingLog:
+				if last.at-g.at >= per {
+					weight = 0
+				}
+			case a == engine.SlidingCounter && windows == 1:
+				weight = per - last.at%per
+			case windows > 0:
+				weight = 0
+			}
+			if sum += g.cost * weight; sum > most && last.cost > 0 {
+				c.t.Fatalf("%d units went in %v; want at most %d", sum/per, time.Duration(last.at-g.at), most/per)
+			}
+		}
+	}
+}
+
+func TestNoStretchOfTimeHoldsMoreThanPromised(t *testing.T) {
+	for _, a := range engine.Algorithms() {
+		t.Run(a.String(), func(t *testing.T) {
+			for seed := range uint64(40) {
+				c := &greedyClient{t: t, random: rand.New(rand.NewPCG(seed, uint64(a))), clock: clock.NewManual(savedAt)}
+				c.lim = newSmallLimiter(t, c.drawLimit(a), c.clock)
+				for range 200 {
+					c.step()
+				}
+				c.check()
+				c.lim.Close()
+			}
+		})
+	}
+}
+
+// saturate returns the share of the rate that a client gets in true costs, if it
+// reserves 4,000 whenever that fits and settles for about 500 after about hold.
+func saturate(t *testing.T, hold time.Duration) float64 {
+	const rate, minutes, tick = 60_000, 20, 100 * time.Millisecond
+	c, random := clock.NewManual(savedAt), rand.New(rand.NewPCG(1, uint64(hold)))
+	lim := newSmallLimiter(t, engine.Limit{Rate: rate, Per: time.Minute}, c)
+	defer lim.Close()
+	var spent int64
+	due := map[time.Duration][]engine.Hold{}
+	for now := time.Duration(0); now < minutes*time.Minute; now += tick {
+		for _, h := range due[now] {
+			cost := 100 + random.Int64N(801)
+			h.Settle(cost)
+			spent += cost
+		}
+		for h, d := lim.Reserve("k", 4000); d.Allowed; h, d = lim.Reserve("k", 4000) {
+			end := (now + hold/2 + time.Duration(random.Int64N(int64(hold)))).Truncate(tick)
+			due[end] = append(due[end], h)
+		}
+		c.Advance(tick)
+	}
+	return float64(spent) / (rate * minutes)
+}
+
+// Refunds must not be safe by being stingy. The shares are those of an exact replay.
+func TestASaturatingClientGetsItsShare(t *testing.T) {
+	for hold, exact := range map[time.Duration]float64{2 * time.Second: 1.05, 10 * time.Second: 0.81, 30 * time.Second: 0.39, time.Minute: 0.28} {
+		got := saturate(t, hold)
+		if t.Logf("holds of %v: %.2f of the rate", hold, got); got < 0.9*exact {
+			t.Errorf("want at least 90%% of %.2f", exact)
+		}
+	}
+}
