@@ -73,9 +73,11 @@ func ReserveAll(claims []Claim, holds []Hold, each []Decision) (d Decision, bind
 			states[states[i].first].holds++
 		}
 	}
-	if !tryAll(states, nil, recheckWait) && peekAll(states) {
+	var order []int
+	for recheckUpTo := recheckWait; !tryAll(states, order, recheckUpTo) && peekAll(states); {
 		// A race or a stale cached time caused the denial.
-		for order := takingOrder(states); !tryAll(states, order, 0) && peekAll(states); {
+		if recheckUpTo = 0; order == nil {
+			order = takingOrder(states)
 		}
 	}
 
@@ -190,6 +192,7 @@ func tryAll(states []claimState, order []int, recheckUpTo int64) bool {
 			continue
 		}
 		if cs.outcome, cs.serial = cs.key.reserve(&cs.lk, cs.cost, cs.holds); cs.outcome.RetryAfter != 0 {
+			cs.key.keyspace.reach(traceClaiming)
 			rollBack(states, order, n)
 			return false
 		}

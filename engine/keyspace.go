@@ -100,7 +100,7 @@ const (
 	tracePublished                    // has replaced the table
 	traceEvicting                     // has become the evictor
 	traceAnnounced                    // has published a new limit, and not yet its instant
-	traceClaiming                     // is about to take a claim of TakeAll, or has refunded one
+	traceClaiming                     // is about to take a claim of TakeAll, or has lost or refunded one
 )
 
 func (ks *keyspace) reach(p tracePoint) {

@@ -110,7 +110,7 @@ func TestARollBackLowersLaterRefunds(t *testing.T) {
 }
 
 // The two callers take turns, each running until it is about to take a claim, or has
-// refunded one.
+// lost or refunded one.
 func TestOppositeTakeAllsInLockstepFinish(t *testing.T) {
 	eachAlgorithm(t, "", func(t *testing.T, a Algorithm) {
 		turns := [2]chan struct{}{make(chan struct{}, 1), make(chan struct{}, 1)}
@@ -137,7 +137,7 @@ func TestOppositeTakeAllsInLockstepFinish(t *testing.T) {
 			})
 		}
 		turns[0] <- struct{}{}
-		if wg.Wait(); allowed != 1 || steps == 1000 || steps < 5 {
+		if wg.Wait(); allowed != 1 || steps == 1000 || steps < 8 {
 			t.Fatalf("%d were allowed, after %d turns", allowed, steps)
 		}
 	})
