@@ -35,8 +35,11 @@ func (ks *keyspace) decide(d *Decision, fp uint64, cost int64, mode algorithms.M
 			if int64(word) <= 0 || !meta.covers(now) {
 				break
 			}
-			if meta.version != ks.unqueued.Load() && (meta.version != ks.version.Load() || ks.waiters.mayHave(fp)) {
-				break
+			if meta.version != ks.unqueued.Load() {
+				// As one condition, this would cost the usual case three instructions.
+				if meta.version != ks.version.Load() || ks.waiters.mayHave(fp) {
+					break
+				}
 			}
 			next, out := meta.meter.Step(word, now, cost, mode)
 			// Fill d before the CAS: writing it afterwards stalls a caller that copies

@@ -3,6 +3,7 @@ package engine
 import (
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 )
 
@@ -63,6 +64,22 @@ func TestLedgersAreBoundedAndGivenBack(t *testing.T) {
 	if ledgers, _ := ledgerSize(t, l); ledgers != 0 {
 		t.Fatalf("%d ledgers of abandoned holds are left", ledgers)
 	}
+}
+
+func TestTheSweepTakesAnAbandonedLedger(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, err := New(Limit{Rate: 1, Per: time.Second})
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer l.Close()
+		l.Reserve("k", 1)
+		before, _ := ledgerSize(t, l)
+		time.Sleep(time.Minute)
+		if after, _ := ledgerSize(t, l); before != 1 || after != 0 {
+			t.Fatalf("the ledgers went from %d to %d", before, after)
+		}
+	})
 }
 
 func TestASuspendedReserveHoldsUpNoTake(t *testing.T) {
