@@ -1,7 +1,10 @@
 // Package clock gives limiters their time: [Coarse], the real monotonic clock
 // behind a cache, and [Manual], which moves only when a test says so.
 //
-// An instant is an int64 of nanoseconds since the Unix epoch.
+// An instant is an int64 of nanoseconds that starts at Unix time and never runs
+// back. A step forward of the wall clock, as after the machine has slept, counts
+// as time passed. A step back changes only the [Offset] between instants and
+// dates, so add that to any instant that is saved or shown.
 package clock
 
 import "sync/atomic"

@@ -1,6 +1,7 @@
 package clock
 
 import (
+	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -15,10 +16,16 @@ const (
 	// The cache is rewritten only when it lags by grain or more, because each
 	// write makes every other core fetch it again.
 	grain = int64(50 * time.Microsecond)
+	// A reading looks at the wall clock if none has for wallInterval. A difference
+	// under minStep is taken for the noise of reading two clocks.
+	wallInterval = 10 * time.Millisecond
+	minStep      = time.Millisecond
+	// Timers do not see steps, so At reads the clock at least this often.
+	maxSleep = time.Minute
 )
 
 // Coarse is the real clock: Unix time when it was made, plus the monotonic
-// time since. Steps of the wall clock do not move it.
+// time since, plus the wall clock's steps forward. It notices a step within 10 ms.
 //
 // While calls are rare its cache is empty and every reading is precise. A
 // burst of calls fills the cache, and a timer empties it a millisecond later.
@@ -27,8 +34,12 @@ const (
 // calling Refresh now and then.
 type Coarse struct {
 	start  time.Time
-	anchor int64
 	expiry *time.Timer
+
+	anchor   atomic.Pointer[anchor]
+	wallDue  atomic.Int64 // the time since start at which to look at the wall clock again
+	readWall func() int64 // in Unix nanoseconds; tests replace it
+	watching watcherSet
 
 	// cache is 0 when empty, -t while the caller that read the time t is setting
 	// the timer, and then t or a later reading. The timer sets it back to 0 from
@@ -41,17 +52,56 @@ type Coarse struct {
 	since atomic.Int64
 }
 
+// anchor ties the monotonic time since start to instants and dates. Each step
+// of the wall clock replaces it.
+type anchor struct {
+	instant int64 // of start; it never falls
+	offset  int64
+}
+
 // NewCoarse returns a real clock. Any number of limiters may share it.
 func NewCoarse() *Coarse {
-	c := &Coarse{start: time.Now()}
-	c.anchor = c.start.UnixNano()
+	c := &Coarse{start: time.Now(), readWall: func() int64 { return time.Now().UnixNano() }}
+	c.anchor.Store(&anchor{instant: c.start.UnixNano()})
 	c.expiry = time.AfterFunc(time.Hour, func() { c.cache.nano.Store(0) })
 	c.expiry.Stop()
 	return c
 }
 
 // NowNano implements [Clock].
-func (c *Coarse) NowNano() int64 { return c.anchor + int64(time.Since(c.start)) }
+func (c *Coarse) NowNano() int64 {
+	elapsed := int64(time.Since(c.start))
+	if elapsed >= c.wallDue.Load() {
+		c.followWall()
+	}
+	return c.anchor.Load().instant + elapsed
+}
+
+// followWall replaces the anchor if the wall clock has stepped.
+func (c *Coarse) followWall() {
+	// The wall clock is read between two monotonic readings, and only what lies
+	// outside them is a step. Otherwise a stall here would pass for a step back,
+	// and its correction for time passed.
+	old := c.anchor.Load()
+	before := time.Since(c.start)
+	wall := time.Duration(c.readWall() - old.instant - old.offset)
+	after := time.Since(c.start)
+	if step := wall - min(max(wall, before), after); step.Abs() >= minStep {
+		if after-before >= minStep/2 {
+			return // too vague to measure by; the next reading tries again
+		}
+		passed := timePassed(step, old.instant+int64(after))
+		next := &anchor{old.instant + passed, old.offset + int64(step) - passed}
+		if c.anchor.CompareAndSwap(old, next) && next.offset != old.offset {
+			go c.watching.notify() // watchers may block, and a reading must not
+		}
+	}
+	c.wallDue.Store(int64(after + wallInterval))
+}
+
+func (c *Coarse) offset() int64 { return c.anchor.Load().offset }
+
+func (c *Coarse) watchers() *watcherSet { return &c.watching }
 
 // Refresh implements [Clock].
 func (c *Coarse) Refresh() int64 {
@@ -81,8 +131,45 @@ func (c *Coarse) fill(now int64) {
 // Cache implements [Clock].
 func (c *Coarse) Cache() *Cache { return &c.cache }
 
-// At implements [Clock].
+// At implements [Clock]. After a step forward, f may be up to a minute late.
 func (c *Coarse) At(nano int64, f func()) (stop func()) {
-	t := time.AfterFunc(time.Duration(nano-c.NowNano()), f)
-	return func() { t.Stop() }
+	a := &coarseAlarm{clock: c, at: nano, f: f}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.timer = time.AfterFunc(a.sleep(), a.wake)
+	return a.stop
+}
+
+type coarseAlarm struct {
+	clock *Coarse
+	at    int64
+	f     func()
+
+	mu    sync.Mutex
+	timer *time.Timer // nil once stopped
+}
+
+func (a *coarseAlarm) sleep() time.Duration {
+	return min(time.Duration(a.at-a.clock.NowNano()), maxSleep)
+}
+
+func (a *coarseAlarm) wake() {
+	a.mu.Lock()
+	left, stopped := a.sleep(), a.timer == nil
+	if left > 0 && !stopped {
+		a.timer.Reset(left)
+	}
+	a.mu.Unlock()
+	if left <= 0 && !stopped {
+		a.f()
+	}
+}
+
+func (a *coarseAlarm) stop() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.timer != nil {
+		a.timer.Stop()
+		a.timer = nil
+	}
 }

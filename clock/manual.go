@@ -6,10 +6,13 @@ import (
 	"time"
 )
 
-// Manual is a clock for tests. It moves only in Advance.
+// Manual is a clock for tests. It moves only in Advance and StepWall.
 type Manual struct {
 	cache Cache        // start plus every Advance
 	now   atomic.Int64 // the highest value that cache has held
+
+	wallOffset atomic.Int64
+	watching   watcherSet
 
 	mu     sync.Mutex // guards alarms, and orders the writers of the above
 	alarms map[*alarm]struct{}
@@ -43,6 +46,22 @@ func (m *Manual) Advance(d time.Duration) {
 	m.mu.Unlock()
 	m.fireAlarms()
 }
+
+// StepWall steps the wall clock by d, as an operator does, or a machine that
+// wakes from sleep. A step forward counts as time passed, and a step back changes
+// only the [Offset]. Limiters have followed the step when it returns.
+func (m *Manual) StepWall(d time.Duration) {
+	passed := timePassed(d, m.NowNano())
+	m.Advance(time.Duration(passed))
+	if rest := int64(d) - passed; rest != 0 {
+		m.wallOffset.Add(rest)
+		m.watching.notify()
+	}
+}
+
+func (m *Manual) offset() int64 { return m.wallOffset.Load() }
+
+func (m *Manual) watchers() *watcherSet { return &m.watching }
 
 // fireAlarms calls the alarms that are due, outside the lock so that they may
 // set more.
