@@ -49,13 +49,14 @@ func (s *Server) openState(rc *rules.Config) error {
 	if err == nil {
 		err = s.svc.Restore(sections, rc)
 	}
+	file.EndRead()
 	if err == nil {
 		if len(sections) > 0 {
 			s.log.Info("restored", "state", file.Path(), "reservations", s.svc.Reservations())
 		}
 		return nil
 	}
-	if errors.Is(err, archive.ErrDamaged) {
+	if errors.Is(err, archive.ErrDamaged) && !errors.Is(err, archive.ErrUnreadable) {
 		aside, moveErr := file.SetAside()
 		if moveErr == nil {
 			s.log.Error("starting afresh; the damaged state file was set aside", "err", err, "movedTo", aside)

@@ -121,7 +121,7 @@ func TestADamagedFileIsSetAsideWhole(t *testing.T) {
 	good := must(os.ReadFile(cfg.StateFile))
 	// A sound container whose last section is not: the usage before it loads.
 	var sources []archive.Source
-	for _, section := range must(archive.Decode(slices.Clone(good))) {
+	for _, section := range must(archive.Decode(bytes.NewReader(good), int64(len(good)))) {
 		if section.Name == "reservations" {
 			section.Data = strings.NewReader("junk")
 		}
@@ -145,6 +145,18 @@ func TestADamagedFileIsSetAsideWhole(t *testing.T) {
 			t.Errorf("case %d: %v", i, err)
 		}
 	}
+}
+
+func TestAFlippedBitInTheVersionDoesNotStopSaving(t *testing.T) {
+	cfg := configFor(t, stateRules())
+	file := must(os.ReadFile("testdata/format-1.state"))
+	file[len("WEIRSTAT")] ^= 2
+	writeFile(t, cfg.StateFile, string(file))
+	d := start(t, cfg)
+	if err := d.snapshot(); err != nil {
+		t.Fatal(err)
+	}
+	wantText(t, d.logs.String(), "damaged-1")
 }
 
 func TestANewerFileIsLeftUntouched(t *testing.T) {

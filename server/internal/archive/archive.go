@@ -8,15 +8,14 @@
 //	chunk   = length bytes
 //
 // The CRC-32C covers all that precedes it. Chunks let a section be streamed
-// before its length is known. Every later format keeps the first twelve bytes.
+// before its length is known. Every later format keeps the first twelve bytes,
+// and has a version below 256.
 package archive
 
 import (
 	"bufio"
-	"bytes"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"hash/crc32"
 	"io"
 )
@@ -26,6 +25,7 @@ const Magic = "WEIRSTAT"
 
 const (
 	version    = 1
+	maxVersion = 255
 	headerSize = len(Magic) + 4
 	maxChunk   = 1 << 20
 )
@@ -34,6 +34,8 @@ const (
 var (
 	ErrDamaged = errors.New("the state file is damaged")
 	ErrNewer   = errors.New("the state file was written by a newer version of weir")
+	// ErrUnreadable wraps a failure to read, which says nothing of the contents.
+	ErrUnreadable = errors.New("the state file cannot be read")
 )
 
 var (
@@ -87,43 +89,4 @@ func (c chunker) Write(p []byte) (int, error) {
 		}
 	}
 	return len(p), nil
-}
-
-// Decode checks a whole file and returns its sections. It joins their chunks in
-// place, so it overwrites file.
-func Decode(file []byte) ([]Section, error) {
-	if len(file) < headerSize || string(file[:len(Magic)]) != Magic {
-		return nil, fmt.Errorf("%w: it lacks the header", ErrDamaged)
-	}
-	v := le.Uint32(file[len(Magic):])
-	if v > version {
-		return nil, fmt.Errorf("%w: it has format %d, and this version reads up to %d", ErrNewer, v, version)
-	}
-	end := len(file) - crc32.Size
-	if v == 0 || end < headerSize || crc32.Checksum(file[:end], castagnoli) != le.Uint32(file[end:]) {
-		return nil, fmt.Errorf("%w: its checksum does not match", ErrDamaged)
-	}
-	var (
-		sections []Section
-		name     string
-		data     []byte
-	)
-	rest := file[headerSize:end]
-	for len(rest) >= 4 && uint64(le.Uint32(rest)) <= uint64(len(rest)-4) {
-		chunk := rest[4 : 4+int(le.Uint32(rest))]
-		rest = rest[4+len(chunk):]
-		switch {
-		case name == "":
-			name, data = string(chunk), rest[:0]
-		case len(chunk) > 0:
-			data = append(data, chunk...)
-		default:
-			sections = append(sections, Section{name, bytes.NewReader(data)})
-			name = ""
-		}
-	}
-	if len(rest) > 0 || name != "" {
-		return nil, fmt.Errorf("%w: a section is cut short", ErrDamaged)
-	}
-	return sections, nil
 }

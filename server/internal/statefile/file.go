@@ -27,6 +27,8 @@ const lockSuffix = ".lock"
 type File struct {
 	path string
 	lock *flock.Flock
+	// reading is what the sections from Read read from, or nil.
+	reading *os.File
 }
 
 // At returns the state file at path, which need not exist yet. It refuses to
@@ -85,18 +87,37 @@ func (f *File) Lock(patience time.Duration) error {
 }
 
 // Close releases the file.
-func (f *File) Close() error { return f.lock.Close() }
+func (f *File) Close() error {
+	f.EndRead()
+	return f.lock.Close()
+}
 
-// Read returns the file's sections, or none if it does not exist.
+// Read checks the file and returns its sections, or none if it does not exist.
+// Their data stays on disk, and can be read until EndRead.
 func (f *File) Read() ([]archive.Section, error) {
-	data, err := os.ReadFile(f.path)
+	f.EndRead()
+	in, err := os.Open(f.path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
 	if err != nil {
 		return nil, err
 	}
-	return archive.Decode(data)
+	f.reading = in
+	info, err := in.Stat()
+	if err != nil {
+		return nil, err
+	}
+	return archive.Decode(in, info.Size())
+}
+
+// EndRead closes what Read opened. Call it before SetAside or Write, since
+// Windows cannot rename a file that is open.
+func (f *File) EndRead() {
+	if f.reading != nil {
+		_ = f.reading.Close() // nothing was written
+		f.reading = nil
+	}
 }
 
 // SetAside renames the file to a name that is not taken, and returns that name.
