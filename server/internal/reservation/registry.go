@@ -36,7 +36,7 @@ const (
 // ticket is what an id stands for.
 type ticket struct {
 	Serial uint64
-	Expiry int64 // Unix ns
+	Expiry int64 // an instant of the run that issued it; see span.Offset
 }
 
 // ID names a reservation to its client.
@@ -49,7 +49,13 @@ func (id ID) Append(dst []byte) []byte { return hex.AppendEncode(dst, id[:]) }
 type span struct {
 	After, Last uint64
 	Until       int64
+	// Offset, added to an instant of that run such as Until, gives one of this run.
+	// In the state file it gives a date. An id cannot be rewritten, so this is how
+	// its expiry follows a wall clock that was set back.
+	Offset int64
 }
+
+func (s span) has(serial uint64) bool { return s.After < serial && serial <= s.Last }
 
 // Registry is safe for concurrent use, except for Restore.
 type Registry struct {
@@ -135,14 +141,14 @@ func (r *Registry) Settle(id string, actual int64) Outcome {
 	}
 	r.block.Decrypt(raw, raw)
 	t := ticket{binary.LittleEndian.Uint64(raw), int64(binary.LittleEndian.Uint64(raw[8:]))}
-	if t.Expiry <= r.clock.NowNano() {
+	if r.expired(t, r.clock.NowNano()) {
 		return Unknown
 	}
 	if e, ok := r.remove(t); ok {
 		e.Settle(actual)
 		return Settled
 	}
-	issued := func(s span) bool { return s.After < t.Serial && t.Serial <= s.Last && t.Expiry <= s.Until }
+	issued := func(s span) bool { return s.has(t.Serial) && t.Expiry <= s.Until }
 	if issued(r.current()) || slices.ContainsFunc(r.earlier, issued) {
 		return Repeated
 	}
@@ -150,7 +156,16 @@ func (r *Registry) Settle(id string, actual int64) Outcome {
 }
 
 func (r *Registry) current() span {
-	return span{r.first, r.last.Load(), r.clock.NowNano() + int64(r.maxTTL)}
+	return span{After: r.first, Last: r.last.Load(), Until: r.clock.NowNano() + int64(r.maxTTL)}
+}
+
+func (r *Registry) expired(t ticket, now int64) bool {
+	for _, s := range r.earlier {
+		if s.has(t.Serial) {
+			return t.Expiry+s.Offset <= now
+		}
+	}
+	return t.Expiry <= now
 }
 
 func (r *Registry) remove(t ticket) (limits.Hold, bool) {
@@ -165,7 +180,7 @@ func (r *Registry) remove(t ticket) (limits.Hold, bool) {
 func (r *Registry) Sweep() {
 	now := r.clock.NowNano()
 	r.open.Range(func(t ticket, _ limits.Hold) bool {
-		if t.Expiry <= now {
+		if r.expired(t, now) {
 			if e, ok := r.remove(t); ok {
 				e.Keep()
 			}

@@ -5,6 +5,7 @@ import (
 	"io"
 	"slices"
 
+	"github.com/weir/weir/clock"
 	"github.com/weir/weir/engine"
 	"github.com/weir/weir/server/internal/limits"
 )
@@ -15,6 +16,7 @@ type (
 	header struct {
 		Secret [16]byte
 		Issued []span
+		Saved  int64 // in Unix nanoseconds; 0 in the files of the first release
 	}
 	record struct {
 		Ticket   ticket
@@ -37,11 +39,15 @@ func (r *Registry) Saver(limiters []*limits.Limiter) func(io.Writer) error {
 	}
 	run, now := r.current(), r.clock.NowNano()
 	issued := slices.DeleteFunc(append(slices.Clone(r.earlier), run), func(s span) bool {
-		return s.Until <= now || s.After == s.Last
+		return s.Until+s.Offset <= now || s.After == s.Last
 	})
+	offset := clock.Offset(r.clock)
+	for i := range issued {
+		issued[i].Offset += offset
+	}
 	return func(w io.Writer) error {
 		enc := gob.NewEncoder(w)
-		err := enc.Encode(header{r.secret, issued})
+		err := enc.Encode(header{r.secret, issued, now + offset})
 		page := make([]record, 0, pageSize)
 		flush := func() {
 			if err == nil {
@@ -51,7 +57,7 @@ func (r *Registry) Saver(limiters []*limits.Limiter) func(io.Writer) error {
 		}
 		r.open.Range(func(t ticket, e limits.Hold) bool {
 			name, live := names[e.Limiter.Engine()]
-			if !live || t.Expiry <= now || run.Last < t.Serial && t.Serial <= r.last.Load() {
+			if !live || r.expired(t, now) || run.Last < t.Serial && t.Serial <= r.last.Load() {
 				return true
 			}
 			var hold []byte
@@ -82,6 +88,11 @@ func (r *Registry) Restore(in io.Reader, limiters map[string]*limits.Limiter) er
 	r.setSecret(h.Secret)
 	r.earlier = h.Issued
 	now := r.clock.NowNano()
+	// If the wall clock is behind the date of saving, no time has passed.
+	toInstant := min(-clock.Offset(r.clock), now-h.Saved)
+	for i := range r.earlier {
+		r.earlier[i].Offset += toInstant
+	}
 	for {
 		var page []record
 		if err := dec.Decode(&page); err != nil || len(page) == 0 {
@@ -89,7 +100,7 @@ func (r *Registry) Restore(in io.Reader, limiters map[string]*limits.Limiter) er
 		}
 		for _, rec := range page {
 			lim := limiters[rec.Limit]
-			if lim == nil || rec.Ticket.Expiry <= now {
+			if lim == nil || r.expired(rec.Ticket, now) {
 				continue
 			}
 			hold, err := lim.Engine().RestoreHold(rec.Hold)

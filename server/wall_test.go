@@ -1,0 +1,34 @@
+package server
+
+import (
+	"testing"
+	"time"
+)
+
+func TestAReservationLastsItsTimeWhateverTheWallClockDoes(t *testing.T) {
+	for name, c := range map[string]struct{ before, after, stopped time.Duration }{
+		"a sleep before it":         {before: 2 * time.Hour},
+		"a step back before it":     {before: -2 * time.Hour},
+		"a step back after it":      {after: -2 * time.Hour},
+		"a step back while stopped": {stopped: -2 * time.Hour},
+	} {
+		t.Run(name, func(t *testing.T) {
+			const reserve = "POST /v1/reserve?limit=tokens&key=k&cost=10&ttl=10m"
+			cfg := configFor(t, testRules)
+			d := start(t, cfg)
+			d.clock.StepWall(c.before)
+			first, second := d.do(reserve).want(200).decision().ID, d.do(reserve).want(200).decision().ID
+			d.clock.StepWall(c.after)
+			for range 2 {
+				if err := d.stop(); err != nil {
+					t.Fatal(err)
+				}
+				d = startAt(t, cfg, epoch.Add(c.before+c.after+c.stopped))
+			}
+			d.clock.Advance(10*time.Minute - 1)
+			d.do("POST /v1/settle?cost=0&id="+first).want(200, `"settled":true`)
+			d.clock.Advance(1)
+			d.do("POST /v1/settle?cost=0&id=" + second).want(404)
+		})
+	}
+}
