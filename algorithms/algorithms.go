@@ -66,6 +66,8 @@ type Limit struct {
 	Burst     int64 // 0 means Rate
 	// MaxEntries bounds the memory of an Indirect Meter. Others ignore it.
 	MaxEntries int
+	// Offset, added to an instant, gives the Unix time to which windows are aligned.
+	Offset int64
 }
 
 // Traits are the constants of a CompiledLimit.
@@ -134,10 +136,15 @@ const EntryBytes = 16
 type Indirect interface {
 	// Size returns the number of entries that word holds room for.
 	Size(word uint64) int64
-	// Swap is the CAS that must be used to store a word from Step or Refund. It
-	// frees the entries of whichever word is discarded, old or next, and returns
+	// Swap is the CAS that must be used to store a word from Step, Refund or
+	// Shrink. It frees the entries of whichever word is discarded, old or next, and returns
 	// the change in Size.
 	Swap(state *uint64, old, next uint64) (won bool, grown int64)
+	// Shrink returns a word whose Size is at most size, a power of two from
+	// MinShrunkSize up. It merges entries if it must, which errs towards denying.
+	Shrink(word uint64, now, size int64) uint64
+	// CountSizes adds the Meter's current words to counts.
+	CountSizes(counts *SizeCounts)
 }
 
 const (

@@ -42,7 +42,7 @@ func (l *slidingLog) take(word *uint64, now int64) bool {
 
 func TestLogSequenceWraps(t *testing.T) {
 	l := newLog(t, 3, 1000)
-	r := newRing(nil)
+	r := newRing(minCells)
 	r.cursor.Store(seqMask - 4)
 	word := l.register(r, seqMask-4)
 	for i := range int64(50) {
@@ -88,5 +88,29 @@ func TestALogShrinksWithItsUse(t *testing.T) {
 	full := l.Size(word)
 	if l.take(&word, int64(time.Second)); full != 1024 || l.Size(word) != minCells {
 		t.Fatalf("room went from %d entries to %d", full, l.Size(word))
+	}
+}
+
+func TestFewWritersTakeOverALargeLog(t *testing.T) {
+	const size = 1024
+	l := newLog(t, size, 1<<20)
+	var word uint64
+	for range size - 10 {
+		l.take(&word, 0)
+	}
+	// No writer commits, as if each stalled with its word made.
+	l.Step(word, 0, 1, 0)
+	copies := 0
+	for i := range 16 * size / cellsPerStall {
+		next := l.Refund(word, 0, Entry{}, 1)
+		if i%2 == 0 && next == Conflict {
+			next, _ = l.Step(word, 0, 1, TakeOver)
+		}
+		if next != Conflict {
+			copies++
+		}
+	}
+	if copies != 5 { // after 1, 2, 4, 8 and 16 times the first wait
+		t.Fatalf("%d copies", copies)
 	}
 }

@@ -1,7 +1,7 @@
 package algorithms
 
 import (
-	"math/bits"
+	"math"
 	"sync/atomic"
 )
 
@@ -9,6 +9,14 @@ const (
 	seqBits  = 38
 	seqMask  = 1<<seqBits - 1
 	minCells = 4
+	// Before a ring is copied to get past a stalled writer, others find that writer
+	// in their way once for every cellsPerStall cells. A stall takes about a
+	// microsecond, so the wait is a few times what the copy costs.
+	cellsPerStall = 32
+	// A ring up to this size is copied without waiting.
+	smallRing = 64
+	// neverMerged is the mergedFrom of a ring whose entries are all exact.
+	neverMerged = math.MaxInt64
 )
 
 // ring holds one key's sliding log. Entry n is in cell n mod len(cells).
@@ -18,8 +26,8 @@ const (
 // by the CAS on the word. A cell is reused only after its entry has expired. The
 // cell before the oldest live entry is kept too, for its running sum.
 //
-// A writer that stalls after acquiring a cell blocks nobody: the others copy the
-// committed entries to a new ring and commit that. The stalled writer then fills
+// A writer that stalls after acquiring a cell blocks nobody: another copies the
+// committed entries to a new ring and commits that. The stalled writer then fills
 // a cell that is never read, and loses its CAS.
 type ring struct {
 	// cursor is, from the top: 26 bits of how many entries were live when a cell
@@ -27,6 +35,12 @@ type ring struct {
 	// ever been acquired.
 	cursor atomic.Uint64
 	cells  []cell
+	// mergedFrom is the earliest instant whose entry may have been merged into a
+	// later one. Every charge since then is in this ring, unless it has expired.
+	mergedFrom int64
+	// stalls is, from the top: 26 bits of how often writers have found the next
+	// cell acquired, and 38 bits of which cell that is.
+	stalls atomic.Uint64
 }
 
 // cell is one entry. It is accessed atomically once its ring is shared, because
@@ -39,11 +53,10 @@ type cell struct {
 	extra uint64
 }
 
-// newRing returns a ring whose committed entries are the given ones.
-func newRing(entries []Entry) *ring {
-	n := uint64(len(entries))
+// newRing returns an empty ring. size is a power of two, at least minCells.
+func newRing(size int) *ring {
 	var r *ring
-	if n < minCells {
+	if size == minCells {
 		// Most keys stay this small. One allocation saves them a cache miss too.
 		small := new(struct {
 			ring
@@ -51,14 +64,10 @@ func newRing(entries []Entry) *ring {
 		})
 		r, small.cells = &small.ring, small.inline[:]
 	} else {
-		r = &ring{cells: make([]cell, 1<<bits.Len64(n))}
+		r = &ring{cells: make([]cell, size)}
 	}
-	var extra uint64
-	for i, e := range entries {
-		extra += uint64(e.Units) - 1
-		r.cells[i] = cell{e.At, extra}
-	}
-	r.cursor.Store(n<<seqBits | n)
+	r.mergedFrom = neverMerged
+	r.cells[size-1].at = math.MinInt64 // the cell before the first entry
 	return r
 }
 
@@ -71,6 +80,9 @@ func (r *ring) at(n uint64) int64 { return atomic.LoadInt64(&r.cell(n).at) }
 // the difference of two results has a meaning.
 func (r *ring) costBefore(n uint64) uint64 { return n + atomic.LoadUint64(&r.cell(n-1).extra) }
 
+// cost returns the cost of entry n.
+func (r *ring) cost(n uint64) uint64 { return r.costBefore(n+1) - r.costBefore(n) }
+
 // liveRange is a ring's unexpired entries, head to tail-1, as one reader found
 // them. Writers may reuse cells meanwhile, so what is read through it can be
 // trusted only if valid reports true afterwards. Its zero value is an empty log.
@@ -81,8 +93,8 @@ type liveRange struct {
 }
 
 // open returns the entries later than cutoff, given that the key's word counts
-// tail committed entries. It reports false if the cursor shows that word to be
-// out of date.
+// tail committed entries. It reports false if the cursor shows that word, or
+// cutoff, to be out of date.
 func (r *ring) open(tail uint64, cutoff int64) (liveRange, bool) {
 	cursor := r.cursor.Load()
 	pending := (cursor - tail) & seqMask
@@ -90,6 +102,11 @@ func (r *ring) open(tail uint64, cutoff int64) (liveRange, bool) {
 		return liveRange{}, false
 	}
 	live := liveRange{r, cursor, tail + pending - cursor>>seqBits, tail}
+	// A writer that has yet to commit may have dropped entries by a later reading
+	// of the clock. Admitting into their room at this one would backdate the call.
+	if pending == 1 && r.at(live.head-1) > cutoff {
+		return liveRange{}, false
+	}
 	if live.head != tail && r.at(live.head) <= cutoff {
 		if live.head++; live.head != tail && r.at(live.head) <= cutoff {
 			live.head = live.seek(func(n uint64) bool { return r.at(n) > cutoff })
@@ -139,6 +156,29 @@ func (live *liveRange) acquire() bool {
 	return true
 }
 
+// mayCopy reports whether the caller may copy the ring to replace it. If not, it
+// loads the key's word again.
+//
+// The copier acquires the next cell, which stops others from appending, and so
+// from spoiling the copy. If another writer has that cell, one caller takes over
+// each time the stalls have doubled. So nobody waits for ever, and however many
+// writers there are, few copies are made.
+func (live *liveRange) mayCopy() bool {
+	r := live.ring
+	if live.acquire() || len(r.cells) <= smallRing {
+		return true
+	}
+	if !live.valid() {
+		return false
+	}
+	old, stalls := r.stalls.Load(), uint64(1)
+	if (old-live.tail)&seqMask == 0 {
+		stalls += old >> seqBits
+	}
+	return r.stalls.CompareAndSwap(old, stalls<<seqBits|live.tail&seqMask) &&
+		stalls >= uint64(len(r.cells)/cellsPerStall) && stalls&(stalls-1) == 0
+}
+
 // fill writes the cell that acquire took.
 func (live liveRange) fill(at int64, cost uint64) {
 	c := live.ring.cell(live.tail)
@@ -150,7 +190,7 @@ func (live liveRange) fill(at int64, cost uint64) {
 
 func (live liveRange) appendTo(dst []Entry) []Entry {
 	for n := live.head; n != live.tail; n++ {
-		dst = append(dst, Entry{At: live.ring.at(n), Units: int64(live.ring.costBefore(n+1) - live.ring.costBefore(n))})
+		dst = append(dst, Entry{At: live.ring.at(n), Units: int64(live.ring.cost(n))})
 	}
 	return dst
 }

@@ -10,7 +10,8 @@ const (
 	logCeiling = 1 << 61
 	// maxCells bounds one key's ring. At this size, merging entries moves each
 	// by under one part in a million of the period.
-	maxCells = 1 << 22
+	maxCells     = 1 << maxCellsBits
+	maxCellsBits = 22
 	// A ring above this size is replaced when it is under an eighth full.
 	shrinkAbove = 64
 )
@@ -25,13 +26,14 @@ type slidingLog struct {
 	rings     []atomic.Pointer[ring]
 	_         [64]byte // keeps lastIndex, which inserts write, off the cache line that lookups read
 	lastIndex atomic.Uint64
+	sizes     sizeCounters
 }
 
 // NewSlidingLog returns an exact record of the last period's admissions.
 func NewSlidingLog(l Limit) (CompiledLimit, error) {
 	w, err := newWindow(l, maxCount)
 	half := 1 << bits.Len(uint(l.MaxEntries/4))
-	return &slidingLog{window: w, maxCells: min(max(half, 2*minCells), maxCells)}, err
+	return &slidingLog{window: w, maxCells: min(max(half, MinShrunkSize), maxCells)}, err
 }
 
 func (l *slidingLog) Traits() Traits {
@@ -67,28 +69,18 @@ func (l *slidingLog) register(r *ring, tail uint64) uint64 {
 	return i<<seqBits | tail&seqMask
 }
 
-// build returns the word for a new ring of the given entries. If they exceed
-// maxCells, it rounds their instants up to a fixed grid and merges those that
-// meet. Later instants err towards denying, and because the grid is fixed,
-// merging again adds no error.
-func (l *slidingLog) build(entries []Entry) uint64 {
-	if len(entries) == 0 {
+// build returns the word for the ring that b has made from live.
+func (l *slidingLog) build(b *ringBuilder, live liveRange) uint64 {
+	if !live.valid() {
+		return Conflict
+	}
+	if b.len == 0 {
 		return Rested
 	}
-	if len(entries) >= l.maxCells {
-		grid, newest := int64(l.per)/int64(l.maxCells/2)+1, entries[len(entries)-1].At
-		merged := entries[:0]
-		for _, e := range entries {
-			e.At = min((e.At+grid-1)/grid*grid, newest)
-			if n := len(merged); n > 0 && merged[n-1].At >= e.At {
-				merged[n-1].Units += e.Units
-			} else {
-				merged = append(merged, e)
-			}
-		}
-		entries = merged
+	if live.len() > 0 {
+		b.mergedFrom = min(b.mergedFrom, live.ring.mergedFrom)
 	}
-	return l.register(newRing(entries), uint64(len(entries)))
+	return l.register(b.finish(), b.len)
 }
 
 func (l *slidingLog) Step(word uint64, now, cost int64, mode Mode) (uint64, Outcome) {
@@ -132,12 +124,14 @@ func (l *slidingLog) record(word uint64, live liveRange, at int64, units uint64,
 				return Conflict
 			}
 		}
+		if size > smallRing && !live.mayCopy() {
+			return Conflict
+		}
 	}
-	entries := live.appendTo(slices.Grow(make([]Entry, 0, 16), int(live.len())+1))
-	if !live.valid() {
-		return Conflict
-	}
-	return l.build(append(entries, Entry{At: at, Units: int64(units)}))
+	b := newRingBuilder(live.len()+1, l.maxCells, l.per)
+	b.addRange(live)
+	b.add(at, units)
+	return l.build(&b, live)
 }
 
 // Receipt is the instant of the entry. Entries of one instant are alike, so it
@@ -150,26 +144,41 @@ func (l *slidingLog) Refund(word uint64, now int64, receipt Entry, units int64) 
 	if !ok {
 		return Conflict
 	}
-	first := live.seek(func(n uint64) bool { return live.ring.at(n) >= receipt.At })
-	var entries []Entry
-	if first != live.tail && live.ring.at(first) == receipt.At {
-		// Acquiring the next cell stops other writers from appending to this ring.
-		// On a busy key they would otherwise invalidate the copy every time.
-		live.acquire()
-		entries = live.appendTo(slices.Grow(make([]Entry, 0, 16), int(live.len())))
-	}
-	if !live.valid() {
-		return Conflict
-	}
-	if entries == nil {
+	// Merging moves units to the next entry that it keeps, so if the receipt's own
+	// is gone, they are in the first one after it.
+	r := live.ring
+	first := live.seek(func(n uint64) bool { return r.at(n) >= receipt.At })
+	if first == live.tail || receipt.At <= now-int64(l.per) || r.at(first) != receipt.At && receipt.At < r.mergedFrom {
+		if !live.valid() {
+			return Conflict
+		}
 		return word
 	}
-	for i := int(first - live.head); i < len(entries) && entries[i].At == receipt.At; i++ {
-		back := min(units, entries[i].Units)
-		entries[i].Units -= back
-		units -= back
+	if !live.mayCopy() {
+		return Conflict
 	}
-	return l.build(slices.DeleteFunc(entries, func(e Entry) bool { return e.Units == 0 }))
+	b, owed, holder := newRingBuilder(live.len(), l.maxCells, l.per), uint64(units), r.at(first)
+	for n := live.head; n != live.tail; n++ {
+		at, cost := r.at(n), r.cost(n)
+		if at == holder {
+			cost, owed = sub(cost, owed), sub(owed, cost)
+		}
+		b.add(at, cost)
+	}
+	return l.build(&b, live)
+}
+
+func (l *slidingLog) Shrink(word uint64, now, size int64) uint64 {
+	live, ok := l.open(word, now)
+	if ok && (live.ring == nil || int64(len(live.ring.cells)) <= size) {
+		return word
+	}
+	if !ok || !live.mayCopy() {
+		return Conflict
+	}
+	b := newRingBuilder(live.len(), int(size), l.per)
+	b.addRange(live)
+	return l.build(&b, live)
 }
 
 // Usage reports the whole rate for a key that is being written to, so that the
@@ -185,11 +194,13 @@ func (l *slidingLog) Usage(word uint64, now int64) uint64 {
 // CarryOver shares the ring with the old Meter, whose words are final by now.
 func (l *slidingLog) CarryOver(from Meter, word uint64, _ int64) uint64 {
 	if r := from.(*slidingLog).rings[word>>seqBits].Load(); r != nil {
+		l.sizes.add(int64(len(r.cells)), 1)
 		return l.register(r, word)
 	}
 	return Rested
 }
 
+// Export begins a merged log with an entry of no units, at its mergedFrom.
 func (l *slidingLog) Export(dst []Entry, word uint64, now int64) ([]Entry, bool) {
 	live, ok := l.open(word, now)
 	if !ok {
@@ -203,19 +214,33 @@ func (l *slidingLog) Export(dst []Entry, word uint64, now int64) ([]Entry, bool)
 	// drop those from the copy: the cursor says how many are still live.
 	all, cursor := live.appendTo(dst), live.ring.cursor.Load()
 	unexpired := sub(cursor>>seqBits, (cursor-live.tail)&seqMask)
-	return slices.Delete(all, len(dst), len(dst)+int(sub(live.len(), unexpired))), true
+	all = slices.Delete(all, len(dst), len(dst)+int(sub(live.len(), unexpired)))
+	if from := live.ring.mergedFrom; from != neverMerged && len(all) > len(dst) {
+		all = slices.Insert(all, len(dst), Entry{At: min(from, all[len(dst)].At)})
+	}
+	return all, true
 }
 
 func (l *slidingLog) Import(entries []Entry) uint64 {
-	var used int64
-	unexpired := entries[:0]
-	for _, e := range entries {
-		e.Units = min(e.Units, logCeiling-used)
-		if e.At > l.base-int64(l.per) && e.Units > 0 {
-			unexpired, used = append(unexpired, e), used+e.Units
-		}
+	mergedFrom := int64(neverMerged)
+	if len(entries) > 0 && entries[0].Units == 0 {
+		mergedFrom, entries = entries[0].At, entries[1:]
 	}
-	return l.build(unexpired)
+	for len(entries) > 0 && entries[0].At <= l.base-int64(l.per) {
+		entries = entries[1:]
+	}
+	b, room := newRingBuilder(uint64(len(entries)), l.maxCells, l.per), uint64(logCeiling)
+	b.mergedFrom = mergedFrom
+	for _, e := range entries {
+		units := min(uint64(e.Units), room)
+		b.add(e.At, units)
+		room -= units
+	}
+	word := l.build(&b, liveRange{})
+	if word != Full {
+		l.sizes.add(l.Size(word), 1)
+	}
+	return word
 }
 
 func (l *slidingLog) Size(word uint64) int64 {
@@ -225,16 +250,20 @@ func (l *slidingLog) Size(word uint64) int64 {
 	return 0
 }
 
+func (l *slidingLog) CountSizes(counts *SizeCounts) { l.sizes.addTo(counts) }
+
 func (l *slidingLog) Swap(state *uint64, old, next uint64) (won bool, grown int64) {
 	if old>>seqBits == next>>seqBits {
 		return atomic.CompareAndSwapUint64(state, old, next), 0
 	}
 	// Sizes are read first: once next is stored, another writer may drop its ring.
-	grown = l.Size(next) - l.Size(old)
+	before, after := l.Size(old), l.Size(next)
 	if !atomic.CompareAndSwapUint64(state, old, next) {
 		l.rings[next>>seqBits].Store(nil)
 		return false, 0
 	}
 	l.rings[old>>seqBits].Store(nil)
-	return true, grown
+	l.sizes.add(before, -1)
+	l.sizes.add(after, 1)
+	return true, after - before
 }

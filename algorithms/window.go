@@ -6,6 +6,7 @@ import "fmt"
 type window struct {
 	rate, per uint64
 	byPer     divisor
+	offset    int64
 	base      int64
 	origin    int64 // the start of the base's window, aligned to Unix time
 }
@@ -17,7 +18,7 @@ func newWindow(l Limit, maxRate int64) (window, error) {
 	if l.Burst != 0 && l.Burst != l.Rate {
 		return window{}, fmt.Errorf("the Burst is %d, but only a bucket has one; leave it 0", l.Burst)
 	}
-	return window{rate: uint64(l.Rate), per: uint64(l.Per), byPer: newDivisor(uint64(l.Per))}, nil
+	return window{rate: uint64(l.Rate), per: uint64(l.Per), byPer: newDivisor(uint64(l.Per)), offset: l.Offset}, nil
 }
 
 // traits returns the Traits for words that hold window numbers up to lastNumber.
@@ -33,9 +34,13 @@ func (w *window) traits(ceiling, lastNumber uint64) Traits {
 }
 
 func (w window) withBase(base int64) window {
-	w.base, w.origin = base, base-base%int64(w.per)
+	w.base, w.origin = base, WindowStart(base, int64(w.per), w.offset)
 	return w
 }
+
+// WindowStart returns the instant at which the window that holds at begins,
+// under a Limit with the given Per and Offset.
+func WindowStart(at, per, offset int64) int64 { return at - ((at+offset)%per+per)%per }
 
 // locate returns the number of the window that now falls in, and the time until
 // it ends. The base's window is number 1. If now is before the window stored in

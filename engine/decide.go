@@ -203,6 +203,10 @@ func (ks *keyspace) commit(lk *lookup, fp, next uint64) bool {
 		}
 		ks.reach(traceInserted)
 	}
+	var added newcomer
+	if lk.word == 0 { // weighed now, since others can write to the key once it is stored
+		added = newcomer{fp, lk.table.Meta.meter.Usage(next, lk.now), lk.table.Meta.version}
+	}
 	var won bool
 	var grown int64
 	if indirect := lk.table.Meta.indirect; indirect != nil {
@@ -216,13 +220,16 @@ func (ks *keyspace) commit(lk *lookup, fp, next uint64) bool {
 	}
 	ks.reach(traceStored)
 	over := lk.word == 0 && ks.keys.Add(1) > int64(ks.maxKeys)
-	over = grown != 0 && ks.entries.Add(grown) > int64(ks.maxEntries) || over
+	short := grown != 0 && ks.entries.Add(grown) > int64(ks.maxEntries)
 	lk.word = next
 	if lk.recheckUpTo != 0 && shouldRefresh(next^fp) {
 		ks.clock.Refresh()
 	}
 	if over {
-		ks.evict(fp, lk)
+		ks.evict(added)
+	}
+	if short {
+		ks.mergeLogs()
 	}
 	return true
 }

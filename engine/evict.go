@@ -23,7 +23,7 @@ const (
 	// While the excess is within that margin, a caller stops after maxRounds
 	// evictions, or other callers' inserts could keep it evicting for ever.
 	maxRounds = 4
-	// anyExcess is the divisor that makes overCap true as soon as a cap is passed.
+	// anyExcess is the divisor that makes overCap true as soon as the cap is passed.
 	anyExcess = math.MaxInt
 )
 
@@ -34,19 +34,23 @@ type evictor struct {
 	nextShard atomic.Uint64
 }
 
-// overCap reports whether the keys or the entries exceed their cap by more than
-// cap/divisor.
-func (ks *keyspace) overCap(divisor int) bool {
-	return ks.keys.Load()-int64(ks.maxKeys) > int64(ks.maxKeys/divisor) || ks.entries.Load()-int64(ks.maxEntries) > int64(ks.maxEntries/divisor)
+// newcomer is the key whose first write passed the cap. It is not evicted.
+type newcomer struct {
+	fp      uint64
+	usage   uint64        // what that write used, whatever has been added since
+	version *limitVersion // the limit on whose scale usage is
 }
 
-// evict brings the keyspace back under its caps. keep and lk are the fingerprint
-// and the lookup of the newcomer, the key whose write passed a cap, which is not
-// evicted. Restore has no newcomer, and passes 0 and nil.
-func (ks *keyspace) evict(keep uint64, lk *lookup) {
-	newcomer, rounds := uint64(0), math.MaxInt
-	if lk != nil {
-		newcomer, rounds = lk.table.Meta.meter.Usage(lk.word, lk.now), maxRounds
+// overCap reports whether the keys exceed their cap by more than cap/divisor.
+func (ks *keyspace) overCap(divisor int) bool {
+	return ks.keys.Load()-int64(ks.maxKeys) > int64(ks.maxKeys/divisor)
+}
+
+// evict brings the keys back under their cap. Restore passes the zero newcomer.
+func (ks *keyspace) evict(added newcomer) {
+	rounds := maxRounds
+	if added == (newcomer{}) {
+		rounds = math.MaxInt
 	}
 	for more := true; more && ks.overCap(anyExcess); {
 		first := rounds > 0 && ks.evictor.busy.CompareAndSwap(false, true)
@@ -55,7 +59,7 @@ func (ks *keyspace) evict(keep uint64, lk *lookup) {
 		}
 		ks.reach(traceEvicting)
 		evicted := ks.evicted.Load()
-		more = ks.evictOnce(keep, newcomer)
+		more = ks.evictOnce(added)
 		if first {
 			ks.evictor.busy.Store(false)
 			if ks.evicted.Load() != evicted {
@@ -65,12 +69,12 @@ func (ks *keyspace) evict(keep uint64, lk *lookup) {
 	}
 }
 
-// evictOnce samples the next shards, and drops their least used keys. newcomer
-// is the usage of the key keep. It reports false if there was no key to sample.
+// evictOnce samples the next shards, and drops their least used keys. It
+// reports false if there was no key to sample.
 //
 // A key's position is its hash, so the first keys of a table are a fair sample.
 // Where tables are small the sample spans several, or all.
-func (ks *keyspace) evictOnce(keep, newcomer uint64) bool {
+func (ks *keyspace) evictOnce(added newcomer) bool {
 	usages := make([]uint64, 0, sampleSize)
 	ver, first, n := ks.version.Load(), ks.evictor.nextShard.Load(), uint64(len(ks.shards))
 	end := first
@@ -78,7 +82,7 @@ func (ks *keyspace) evictOnce(keep, newcomer uint64) bool {
 		t := ks.currentTable(&ks.shards[end%n])
 		now := ks.clock.NowNano()
 		for fp, word := range t.All() {
-			if fp != keep {
+			if fp != added.fp {
 				usages = append(usages, t.Meta.meter.Usage(word, now))
 			}
 			if len(usages) == sampleSize {
@@ -93,8 +97,11 @@ func (ks *keyspace) evictOnce(keep, newcomer uint64) bool {
 	if !ks.overCap(anyExcess) || !ks.evictor.nextShard.CompareAndSwap(first, end) {
 		return true
 	}
-	filter := &dropFilter{version: ver, salt: rand.Uint64() | 1, keep: keep}
-	filter.threshold, filter.share = evictionThreshold(usages, newcomer)
+	filter := &dropFilter{version: ver, salt: rand.Uint64() | 1, keep: added.fp}
+	if added.version != ver {
+		added.usage = 0 // it cannot be compared, so only the fewest keys go
+	}
+	filter.threshold, filter.share = evictionThreshold(usages, added.usage)
 	for i := first; i < end; i++ {
 		ks.drop(&ks.shards[i%n], filter)
 	}

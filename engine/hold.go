@@ -107,6 +107,7 @@ func (k Key) refund(r receipt, units int64) {
 func (ks *keyspace) ageReceipt(r receipt, to *limitVersion) receipt {
 	for r.version != to {
 		next := r.version.next.Load()
+		r.At += windowShift(r.version, next, next.start(ks.clock))
 		r = receipt{r.version.compiled.AgeReceipt(r.Entry, next.start(ks.clock)), next}
 	}
 	return r

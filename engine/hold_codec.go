@@ -28,7 +28,7 @@ func (h Hold) MarshalBinary() ([]byte, error) {
 	b = binary.LittleEndian.AppendUint64(b, ks.hasher.Uint64(0))
 	b = binary.LittleEndian.AppendUint64(b, h.key.fp)
 	b = appendNumbers(appendLimit(b, r.version.limit), h.estimate)
-	return appendEntry(b, r.Entry, 0), nil
+	return appendEntry(b, r.Entry, -ks.dateOffset(r.version)), nil
 }
 
 // RestoreHold returns the Hold that [Hold.MarshalBinary] saved, once Restore
@@ -60,6 +60,7 @@ func (l *Limiter) RestoreHold(data []byte) (Hold, error) {
 	if err := limit.CheckCarryOver(r.limit); err != nil {
 		return Hold{}, err
 	}
+	entry.At -= ks.dateOffset(r)
 	if limit != r.limit {
 		entry = old.compiled.AgeReceipt(entry, r.start(ks.clock))
 	}

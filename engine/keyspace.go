@@ -10,8 +10,8 @@ import (
 
 type table = shard.Table[tableMeta]
 
-// tableMeta is what is needed to interpret a table's words. All but filter is
-// fixed before the table is shared.
+// tableMeta is what is needed to interpret a table's words. All but filter and
+// successor is fixed before the table is shared.
 type tableMeta struct {
 	meter   algorithms.Meter
 	version *limitVersion
@@ -24,6 +24,8 @@ type tableMeta struct {
 	// filter is set before the table is frozen to drop keys, so that every
 	// goroutine that joins the rebuild drops the same ones.
 	filter atomic.Pointer[dropFilter]
+	// successor is set once, by the first rebuild to finish its copy.
+	successor atomic.Pointer[successor]
 }
 
 // covers reports whether the table serves now.
@@ -51,11 +53,12 @@ type keyspace struct {
 	// their Indirect.Size. Both rise after the CAS that adds to them and fall
 	// before a rebuild drops keys, so during a race they can be too low but not
 	// too high.
-	keys, entries     atomic.Int64
+	keys, entries     counter
 	evicted, rebuilds atomic.Int64
 	_                 [64]byte
 
 	evictor evictor
+	merger  merger
 	sweeper sweeper
 	waiters waiters
 }
@@ -71,7 +74,6 @@ func newKeyspace(limit Limit, o options, hasher *shard.Hasher, closed <-chan str
 	}
 	ver.start(o.clock)
 	ks.version.Store(ver)
-	ks.sweeper.stop = make(chan struct{})
 	ks.waiters.closed = closed
 	return ks, nil
 }

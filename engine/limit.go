@@ -71,15 +71,15 @@ func (l Limit) CheckCarryOver(next Limit) error {
 
 // Validate returns the error that New would return for l.
 func (l Limit) Validate() error {
-	_, err := l.compiled(defaultMaxEntries)
+	_, err := l.compiled(defaultMaxEntries, 0)
 	return err
 }
 
-func (l Limit) compiled(maxEntries int) (algorithms.CompiledLimit, error) {
+func (l Limit) compiled(maxEntries int, offset int64) (algorithms.CompiledLimit, error) {
 	if int(l.Algorithm) >= len(registry) {
 		return nil, fmt.Errorf("invalid limit: unknown %v", l.Algorithm)
 	}
-	compiled, err := registry[l.Algorithm].compiled(algorithms.Limit{Rate: l.Rate, Per: int64(l.Per), Burst: l.Burst, MaxEntries: maxEntries})
+	compiled, err := registry[l.Algorithm].compiled(algorithms.Limit{Rate: l.Rate, Per: int64(l.Per), Burst: l.Burst, MaxEntries: maxEntries, Offset: offset})
 	if err != nil {
 		return nil, fmt.Errorf("invalid %v limit: %w", l.Algorithm, err)
 	}

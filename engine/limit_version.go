@@ -13,6 +13,7 @@ type limitVersion struct {
 	algorithms.Traits
 	limit    Limit
 	compiled algorithms.CompiledLimit
+	offset   int64 // the clock's Offset when this version was made
 	// since is the instant at which this version took effect, plus 1; 0 means not
 	// yet fixed. It is read from the clock only after the version is published.
 	// Decisions read the clock before they check the version, so none under the
@@ -24,11 +25,12 @@ type limitVersion struct {
 }
 
 func newLimitVersion(limit Limit, o options) (*limitVersion, error) {
-	compiled, err := limit.compiled(o.maxEntries)
+	offset := clock.Offset(o.clock)
+	compiled, err := limit.compiled(o.maxEntries, offset)
 	if err != nil {
 		return nil, err
 	}
-	return &limitVersion{Traits: compiled.Traits(), limit: limit, compiled: compiled}, nil
+	return &limitVersion{Traits: compiled.Traits(), limit: limit, compiled: compiled, offset: offset}, nil
 }
 
 // start returns the instant at which a published version took effect. The first
@@ -45,7 +47,7 @@ func (ver *limitVersion) start(c clock.Clock) int64 {
 // overlap, so that no table with keys is ever more than one version behind.
 func (ks *keyspace) setLimit(limit Limit) error {
 	old := ks.version.Load()
-	if limit == old.limit {
+	if limit == old.limit && ks.dateOffset(old) == clock.Offset(ks.clock) {
 		return nil
 	}
 	ver, err := newLimitVersion(limit, ks.options)

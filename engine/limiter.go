@@ -58,6 +58,7 @@ func New(limit Limit, opts ...Option) (*Limiter, error) {
 		return nil, err
 	}
 	l.keyspace.Store(ks)
+	l.followWallClock()
 	return l, nil
 }
 
@@ -188,7 +189,7 @@ type Stats struct {
 	Keys int64
 	// Entries is how many entries a sliding log has allocated; see WithMaxEntries.
 	Entries int64
-	// Evicted is the number of keys dropped at a cap with usage outstanding.
+	// Evicted is the number of keys dropped at the cap with usage outstanding.
 	Evicted int64
 	// Rebuilds is the number of times that a shard's table was replaced.
 	Rebuilds int64

@@ -49,7 +49,7 @@ func TestEveryAlgorithmIsSweptAgainAndAgain(t *testing.T) {
 	for _, a := range engine.Algorithms() {
 		synctest.Test(t, func(t *testing.T) {
 			c := clock.NewManual(testStart)
-			// Never closed: the bubble fails if a goroutine outlasts the keys.
+			// Never closed: the bubble fails if a goroutine is left.
 			lim, err := engine.New(engine.Limit{Algorithm: a, Rate: 5, Per: time.Hour}, engine.WithClock(c))
 			if err != nil {
 				t.Fatal(err)

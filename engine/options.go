@@ -33,8 +33,10 @@ func WithMaxKeys(n int) Option { return func(o *options) { o.maxKeys = n } }
 
 // WithMaxEntries caps the entries, of 16 bytes each, that a sliding log
 // allocates over all its keys; the default is 16,777,216. A key allocates a
-// power of two of them, at least 4. Past the cap, keys are dropped as at
-// WithMaxKeys. The other algorithms ignore it.
+// power of two of them, at least 4. Past the cap, the longest logs merge
+// neighbouring entries into the later one, which errs towards denying. No key is
+// dropped for it, so the cap is never less than 10 for each key tracked. The
+// other algorithms ignore it.
 func WithMaxEntries(n int) Option { return func(o *options) { o.maxEntries = n } }
 
 func newOptions(opts []Option) (options, error) {

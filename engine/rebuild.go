@@ -2,6 +2,7 @@ package engine
 
 import (
 	"sync"
+	"sync/atomic"
 
 	"github.com/weir/weir/algorithms"
 	"github.com/weir/weir/shard"
@@ -33,7 +34,7 @@ var scratch = sync.Pool{New: func() any { return new([]shard.Slot) }}
 // every key is rested between its calls, and dropping them would make each call
 // an insert.
 func (ks *keyspace) rebuild(sh *shard.Shard[tableMeta], old *table) {
-	if sh.Table() != old {
+	if ks.finishRebuild(sh, old) {
 		return
 	}
 	buf := scratch.Get().(*[]shard.Slot)
@@ -43,7 +44,7 @@ func (ks *keyspace) rebuild(sh *shard.Shard[tableMeta], old *table) {
 		slots = old.Freeze(slots, func() { ks.reach(traceFreezing) })
 		*buf = slots
 		ks.reach(traceFrozen)
-		if sh.Table() != old {
+		if ks.finishRebuild(sh, old) {
 			return
 		}
 	}
@@ -77,28 +78,69 @@ func (ks *keyspace) rebuild(sh *shard.Shard[tableMeta], old *table) {
 	next := emptyTable
 	if len(slots) > 0 || filter == nil {
 		next = ver.newTable(len(slots), now)
-		for i := range slots {
-			slots[i].Word = next.Meta.meter.CarryOver(from.meter, slots[i].Word, since)
-		}
+		carryOver(slots, from, &next.Meta, since)
 		next.Fill(slots)
 	}
 	ks.reach(traceCopied)
+	if old == emptyTable { // which shards share, so it can have no successor
+		if sh.Replace(old, next) {
+			ks.reach(tracePublished)
+			ks.rebuilds.Add(1)
+			ks.startSweeping(now)
+		}
+		return
+	}
+	s := &successor{keys: decrement{by: dropped}, entries: decrement{by: freed}, evicted: evicted}
+	s.table.Store(next)
+	from.successor.CompareAndSwap(nil, s)
+	ks.finishRebuild(sh, old)
+}
+
+// successor is the copy that replaces a table, and what that copy lacks.
+// Rebuilders agree on one before they touch the counts, since their copies can
+// differ.
+type successor struct {
+	// table is nil once it is published, or a goroutine that still held the old
+	// table would keep every later one alive.
+	table         atomic.Pointer[table]
+	keys, entries decrement
+	evicted       int64
+}
+
+// finishRebuild publishes old's successor if it has one, and reports whether old
+// has been replaced.
+func (ks *keyspace) finishRebuild(sh *shard.Shard[tableMeta], old *table) bool {
+	s := old.Meta.successor.Load()
+	if s == nil {
+		return sh.Table() != old
+	}
 	// The counts fall before the table is replaced. If they fell afterwards and
 	// this goroutine stalled in between, others would evict keys although there is
 	// room.
-	ks.keys.Add(-dropped)
-	ks.entries.Add(-freed)
+	ks.keys.lower(&s.keys)
+	ks.entries.lower(&s.entries)
 	ks.reach(traceDiscounted)
-	if !sh.Replace(old, next) {
-		ks.keys.Add(dropped)
-		ks.entries.Add(freed)
+	if next := s.table.Load(); next != nil && sh.Replace(old, next) {
+		s.table.Store(nil)
+		ks.reach(tracePublished)
+		ks.evicted.Add(s.evicted)
+		ks.rebuilds.Add(1)
+	}
+	return true
+}
+
+// carryOver converts the words of one table for another, whose limit took effect
+// at since.
+func carryOver(slots []shard.Slot, from, to *tableMeta, since int64) {
+	if len(slots) == 0 {
 		return
 	}
-	ks.reach(tracePublished)
-	ks.evicted.Add(evicted)
-	ks.rebuilds.Add(1)
-	if old == emptyTable {
-		ks.startSweeping(now)
+	if shift := windowShift(from.version, to.version, since); shift != 0 {
+		shiftWindows(slots, from, to, since, shift)
+		return
+	}
+	for i := range slots {
+		slots[i].Word = to.meter.CarryOver(from.meter, slots[i].Word, since)
 	}
 }
 

@@ -27,7 +27,12 @@ func saved(t *testing.T, lim *engine.Limiter) []byte {
 
 func restored(t *testing.T, file []byte, limit engine.Limit, at time.Time, opts ...engine.Option) *engine.Limiter {
 	t.Helper()
-	lim := newLimiter(t, limit, append(opts, engine.WithClock(clock.NewManual(at)))...)
+	return restoredOn(t, file, limit, clock.NewManual(at), opts...)
+}
+
+func restoredOn(t *testing.T, file []byte, limit engine.Limit, c clock.Clock, opts ...engine.Option) *engine.Limiter {
+	t.Helper()
+	lim := newLimiter(t, limit, append(opts, engine.WithClock(c))...)
 	if err := lim.Restore(bytes.NewReader(file)); err != nil {
 		t.Fatal(err)
 	}

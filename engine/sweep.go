@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -19,59 +20,69 @@ const (
 	sweepSample   = 256
 )
 
-// sweeper controls the goroutine that drops rested keys. It runs only while some
-// shard has a table, so a Limiter that is abandoned without Close is still
-// garbage collected once its keys have rested.
+// sweeper drops rested keys. It is a chain of timers (a pause, the grace, a
+// sweep, and again), so it has a goroutine only during a sweep. The chain ends
+// when no shard has a table, so a Limiter that is abandoned without Close is
+// still garbage collected once its keys have rested.
 type sweeper struct {
-	stop chan struct{}
-	// done is set while the goroutine runs, which closes the channel as it ends.
-	done atomic.Pointer[chan struct{}]
+	started      atomic.Bool // a chain is under way
+	stopped      atomic.Bool
+	pause, grace stopSlot
+	sweeping     sync.Mutex // held during a sweep, so that stopSweeping can wait for it
 }
 
+// stopSlot holds the function that stops a timer.
+type stopSlot struct{ atomic.Pointer[func()] }
+
+func (s *stopSlot) stop() {
+	if stop := s.Swap(nil); stop != nil {
+		(*stop)()
+	}
+}
+
+// keep stores stop in slot. It checks stopped afterwards, so either it or
+// stopSweeping stops the timer.
+func (s *sweeper) keep(slot *stopSlot, stop func()) {
+	if slot.Store(&stop); s.stopped.Load() {
+		slot.stop()
+	}
+}
+
+// startSweeping starts a chain, with a pause from now, unless one is under way.
 func (ks *keyspace) startSweeping(now int64) {
-	if ks.sweeper.done.Load() != nil || isClosed(ks.sweeper.stop) {
+	s := &ks.sweeper
+	if s.stopped.Load() || !s.started.CompareAndSwap(false, true) {
 		return
 	}
-	done := make(chan struct{})
-	if ks.sweeper.done.CompareAndSwap(nil, &done) {
-		go ks.sweep(now, done)
-	}
+	s.keep(&s.pause, ks.clock.At(now+min(ks.version.Load().Lifetime/8, maxPause), func() {
+		cutoff := ks.clock.NowNano()
+		grace := time.AfterFunc(sweepGrace, func() { ks.sweep(cutoff) })
+		s.keep(&s.grace, func() { grace.Stop() })
+	}))
 }
 
 func (ks *keyspace) stopSweeping() {
-	close(ks.sweeper.stop)
-	if done := ks.sweeper.done.Load(); done != nil {
-		<-*done
-	}
+	s := &ks.sweeper
+	s.stopped.Store(true)
+	s.sweeping.Lock()
+	defer s.sweeping.Unlock()
+	s.pause.stop()
+	s.grace.stop()
 }
 
-func (ks *keyspace) sweep(cutoff int64, done chan struct{}) {
-	defer close(done)
-	for ks.hasTables() {
-		due := make(chan struct{})
-		cancel := ks.clock.At(cutoff+min(ks.version.Load().Lifetime/8, maxPause), func() { close(due) })
-		select {
-		case <-due:
-		case <-ks.sweeper.stop:
-			cancel()
-			return
-		}
-		cutoff = ks.clock.NowNano()
-		select {
-		case <-time.After(sweepGrace):
-		case <-ks.sweeper.stop:
-			return
-		}
-		for i := range ks.shards {
-			if sh := &ks.shards[i]; worthSweeping(ks.currentTable(sh), cutoff) {
-				ks.drop(sh, restedOnly)
-			}
+// sweep rebuilds the tables in which enough keys had rested by cutoff.
+func (ks *keyspace) sweep(cutoff int64) {
+	s := &ks.sweeper
+	s.sweeping.Lock()
+	defer s.sweeping.Unlock()
+	for i := 0; i < len(ks.shards) && !s.stopped.Load(); i++ {
+		if sh := &ks.shards[i]; worthSweeping(ks.currentTable(sh), cutoff) {
+			ks.drop(sh, restedOnly)
 		}
 	}
-	// If a table was made since the loop's last check, its maker saw this
-	// goroutine running and started no other. So check again after clearing done.
-	ks.sweeper.done.Store(nil)
-	if ks.hasTables() {
+	// Whoever makes a table while started is set starts no chain. So look for
+	// tables only after clearing it.
+	if s.started.Store(false); ks.hasTables() {
 		ks.startSweeping(cutoff)
 	}
 }

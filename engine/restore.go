@@ -1,0 +1,190 @@
+package engine
+
+import (
+	"cmp"
+	"io"
+
+	"github.com/weir/weir/algorithms"
+	"github.com/weir/weir/shard"
+)
+
+// Restore reads r to its end and replaces all the Limiter's keys with those
+// that Save wrote, at one instant. Decisions go on meanwhile, against the old
+// keys. After an error nothing has changed. It needs little memory beyond what
+// the new keys take.
+//
+// The time since the Save counts as passed. If the limit has changed since,
+// usage carries over as by SetLimit. Keys, Holds and Waits from before the call
+// still refer to the old keys.
+//
+// The error is r's, [ErrDamaged], [ErrNewerFormat] or [ErrIncompatible].
+func (l *Limiter) Restore(r io.Reader) error { return l.restore(openSnapshot(r)) }
+
+// Load returns a new Limiter with the limit and the keys that Save wrote. The
+// error is that of [Limiter.Restore], or of an option.
+func Load(r io.Reader, opts ...Option) (*Limiter, error) {
+	snapshot := openSnapshot(r)
+	if snapshot.err != nil {
+		return nil, snapshot.finish()
+	}
+	l, err := New(snapshot.header.limit, opts...)
+	if err == nil {
+		err = l.restore(snapshot)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return l, nil
+}
+
+func (l *Limiter) restore(r *snapshotReader) error {
+	// The lock is not held while reading, which may take any time.
+	limit := l.Limit()
+	if err := cmp.Or(r.err, r.header.limit.CheckCarryOver(limit)); err != nil {
+		return cmp.Or(r.finish(), err)
+	}
+	ks, err := newKeyspace(limit, l.keyspace.Load().options, shard.HasherOf(r.header.secret), l.closed)
+	if err != nil {
+		return err
+	}
+	if err := ks.load(r); err != nil {
+		return err
+	}
+
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	old := l.keyspace.Load()
+	if err := ks.setLimit(old.version.Load().limit); err != nil {
+		return err
+	}
+	ks.evicted.Store(old.evicted.Load())
+	ks.rebuilds.Add(old.rebuilds.Load())
+	ks.evict(newcomer{})
+	ks.mergeLogs()
+	if isClosed(l.closed) {
+		ks.stopSweeping()
+	} else {
+		old.stopSweeping()
+		ks.startSweeping(ks.clock.NowNano())
+	}
+	l.keyspace.Store(ks)
+	return nil
+}
+
+const (
+	// batchKeys is how many keys one importBatch takes.
+	batchKeys = 512
+	// A shard is taken to be complete when it has had none of the last
+	// quietKeys × shards keys.
+	quietKeys = 16
+)
+
+// loader fills a keyspace that is not yet shared.
+//
+// A shard's keys come in hash order, so in a table that grew as they came they
+// would pile up in long probe runs. They wait in a list instead, until their
+// number is known. The snapshot does not say when that is, and may come from
+// another number of shards, but it goes through those in turn. So only a few lists
+// are in use at a time.
+type loader struct {
+	ks      *keyspace
+	pending [][]importedKey // for each shard
+	checked []int           // each list's length at the last buildQuiet
+	spare   [][]importedKey // emptied lists
+	slots   []shard.Slot
+}
+
+// importBatch is a Meter under the saved limit, which holds keys until their
+// table is built.
+type importBatch struct {
+	meter algorithms.Meter
+	base  int64
+}
+
+type importedKey struct {
+	shard.Slot
+	batch *importBatch
+}
+
+// load reads r's keys, to its end.
+func (ks *keyspace) load(r *snapshotReader) error {
+	ver := ks.version.Load()
+	saved, err := r.header.limit.compiled(ks.maxEntries, ver.offset)
+	if err != nil {
+		return err
+	}
+	ld := loader{ks: ks, pending: make([][]importedKey, len(ks.shards)), checked: make([]int, len(ks.shards))}
+	var batch *importBatch
+	var keys, reads int
+	for fp, entries := r.key(nil); fp != 0; fp, entries = r.key(entries) {
+		// A batch's base is read after its keys were, since the Save may still be going on.
+		if keys%batchKeys == 0 || reads != r.reads {
+			now := ks.clock.NowNano()
+			batch, reads = &importBatch{saved.Meter(now, batchKeys), now}, r.reads
+		}
+		// If the wall clock was set back, what lies ahead counts as used just now.
+		for i := range entries {
+			entries[i].At = min(entries[i].At, batch.base+ver.offset) - ver.offset
+		}
+		if word := batch.meter.Import(entries); batch.meter.Usage(word, batch.base) > 0 {
+			ld.add(importedKey{shard.Slot{Fingerprint: fp, Word: word}, batch})
+		}
+		if keys++; keys%(quietKeys*len(ks.shards)) == 0 {
+			ld.buildQuiet(r)
+		}
+	}
+	for i := range ks.shards {
+		ld.build(i, r)
+	}
+	return r.finish()
+}
+
+func (ld *loader) add(key importedKey) {
+	i := ld.ks.shards.Index(key.Fingerprint)
+	if last := len(ld.spare) - 1; ld.pending[i] == nil && last >= 0 {
+		ld.pending[i], ld.spare = ld.spare[last], ld.spare[:last]
+	}
+	ld.pending[i] = append(ld.pending[i], key)
+}
+
+// buildQuiet builds the shards that have had no key since the last call. One that
+// gets more keys after all waits for the end, so none is built more than twice.
+func (ld *loader) buildQuiet(r *snapshotReader) {
+	for i, keys := range ld.pending {
+		if len(keys) == ld.checked[i] && ld.ks.shards[i].Table() == emptyTable {
+			ld.build(i, r)
+		}
+		ld.checked[i] = len(keys)
+	}
+}
+
+// build gives shard i a table of its pending keys, and of those that it has.
+func (ld *loader) build(i int, r *snapshotReader) {
+	ks, keys := ld.ks, ld.pending[i]
+	if len(keys) == 0 || r.err != nil {
+		return
+	}
+	old, added := ks.shards[i].Table(), len(keys)
+	built := &importBatch{old.Meta.meter, old.Meta.base}
+	for fp, word := range old.All() {
+		keys = append(keys, importedKey{shard.Slot{Fingerprint: fp, Word: word}, built})
+	}
+	// The table starts halfway to full. The saved one may have been full, and a new
+	// one for as many keys would be over half as large again.
+	t := ks.version.Load().newTable(len(keys)-len(keys)/5, ks.clock.NowNano())
+	var entries int64
+	ld.slots = ld.slots[:0]
+	for j, key := range keys {
+		key.Word = t.Meta.meter.CarryOver(key.batch.meter, key.Word, key.batch.base)
+		if ld.slots = append(ld.slots, key.Slot); t.Meta.indirect != nil && j < added {
+			entries += t.Meta.indirect.Size(key.Word)
+		}
+	}
+	if !t.Fill(ld.slots) {
+		r.fail("a key comes twice")
+	}
+	ks.shards[i].Replace(old, t)
+	ks.keys.Add(int64(added))
+	ks.entries.Add(entries)
+	ld.pending[i], ld.spare = nil, append(ld.spare, keys[:0])
+}
