@@ -124,9 +124,14 @@ func (l *slidingLog) record(word uint64, live liveRange, at int64, units uint64,
 				return Conflict
 			}
 		}
-		if size > smallRing && !live.mayCopy() {
-			return Conflict
-		}
+	}
+	return l.recordInCopy(live, at, units)
+}
+
+// recordInCopy is apart from record, to keep the frame of the common case small.
+func (l *slidingLog) recordInCopy(live liveRange, at int64, units uint64) uint64 {
+	if live.ring != nil && len(live.ring.cells) > smallRing && !live.mayCopy() {
+		return Conflict
 	}
 	b := newRingBuilder(live.len()+1, l.maxCells, l.per)
 	b.addRange(live)
