@@ -17,6 +17,9 @@ import (
 )
 
 func TestRestoringTakesLittleMoreThanRunning(t *testing.T) {
+	if raceDetector {
+		t.Skip("it has no race to find, and many keys")
+	}
 	const keys = 200_000
 	for _, a := range []engine.Algorithm{engine.TokenBucket, engine.SlidingLog} {
 		limit, c := engine.Limit{Algorithm: a, Rate: 5, Per: time.Hour}, engine.WithClock(clock.NewManual(testStart))
