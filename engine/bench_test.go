@@ -25,7 +25,7 @@ func visits(n int) []string {
 	all.Grow(16 * len(keys))
 	for i := range keys {
 		k, start := rng.IntN(n)*7919+10<<24, all.Len()
-		fmt.Fprintf(&all, "%d.%d.%d.%d", byte(k>>24), byte(k>>16), byte(k>>8), k%256+k>>32<<8)
+		fmt.Fprintf(&all, "%d.%d.%d.%d", byte(k>>24), byte(k>>16), byte(k>>8), int64(k)%256+int64(k)>>32<<8)
 		keys[i] = all.String()[start:]
 	}
 	return keys

@@ -40,8 +40,9 @@ func (h Hold) MarshalBinary() ([]byte, error) {
 	b = binary.LittleEndian.AppendUint64(b, ks.hasher.Uint64(0))
 	b = binary.LittleEndian.AppendUint64(b, h.key.fp)
 	b = appendNumbers(appendLimit(b, r.version.limit), h.estimate)
-	if b = appendEntry(b, r.Entry, 0); ks.isBucket {
-		b = appendEntry(appendEntry(b, lowest, 0), seen, 0)
+	epoch := -ks.dateOffset(r.version) // instants are saved as dates
+	if b = appendEntry(b, r.Entry, epoch); ks.isBucket {
+		b = appendEntry(appendEntry(b, lowest, epoch), seen, epoch)
 	}
 	return b, nil
 }
@@ -84,6 +85,8 @@ func (l *Limiter) RestoreHold(data []byte) (Hold, error) {
 	if err := limit.CheckCarryOver(r.limit); err != nil {
 		return Hold{}, err
 	}
+	offset := ks.dateOffset(r)
+	entry.At, lowest.At, seen.At = entry.At-offset, lowest.At-offset, seen.At-offset
 	if ks.isBucket && entry.Units >= estimate {
 		entry = algorithms.Entry{At: entry.At, Units: estimate}
 	}

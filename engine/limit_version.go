@@ -14,6 +14,7 @@ type limitVersion struct {
 	limit    Limit
 	compiled algorithms.CompiledLimit
 	bucket   *algorithms.Bucket // nil unless the algorithm is a bucket
+	offset   int64              // the clock's Offset when this version was made
 	// since is the instant at which this version took effect, plus 1; 0 means not
 	// yet fixed. It is read from the clock only after the version is published.
 	// Decisions read the clock before they check the version, so none under the
@@ -25,11 +26,12 @@ type limitVersion struct {
 }
 
 func newLimitVersion(limit Limit, o options) (*limitVersion, error) {
-	compiled, err := limit.compiled(o.maxEntries)
+	offset := clock.Offset(o.clock)
+	compiled, err := limit.compiled(o.maxEntries, offset)
 	if err != nil {
 		return nil, err
 	}
-	return &limitVersion{Traits: compiled.Traits(), limit: limit, compiled: compiled, bucket: algorithms.AsBucket(compiled)}, nil
+	return &limitVersion{Traits: compiled.Traits(), limit: limit, compiled: compiled, bucket: algorithms.AsBucket(compiled), offset: offset}, nil
 }
 
 // start returns the instant at which a published version took effect. The first
@@ -57,7 +59,7 @@ func (ks *keyspace) publish(ver *limitVersion) {
 // overlap, so that no table with keys is ever more than one version behind.
 func (ks *keyspace) setLimit(limit Limit) error {
 	old := ks.version.Load()
-	if limit == old.limit {
+	if limit == old.limit && ks.dateOffset(old) == clock.Offset(ks.clock) {
 		return nil
 	}
 	ver, err := newLimitVersion(limit, ks.options)

@@ -50,7 +50,8 @@ func (r *Result) complete(key keys.Key) {
 // ResetUnix returns when the key is fully rested, in Unix seconds.
 func (r *Result) ResetUnix() int64 {
 	const second = uint64(time.Second)
-	at := uint64(clock.Recent(r.Limiter.options.Clock)) + uint64(r.ResetAfter)
+	clk := r.Limiter.options.Clock
+	at := uint64(clock.Recent(clk)+clock.Offset(clk)) + uint64(r.ResetAfter)
 	if r.Limiter.restsOnSeconds && !r.Banned {
 		// This reading is a little later than the decision's, so rounding up would add a second.
 		return int64((at + second/2) / second)
