@@ -43,10 +43,20 @@ var (
 	term        = regexp.MustCompile(`^(\d+(?:_\d+)*(?:\.\d+)?) ?(\pL+) ?`)
 	rate        = regexp.MustCompile(`^(.*?) ?(?:requests?|reqs?|calls?|r)?(?: ?/ ?| (?:per|every|an?) )(.+)$`)
 	rateAcronym = regexp.MustCompile(`^(.*?) ?[rq]p([smhd])$`)
+	// A capital M alone is a month in Grafana, Elasticsearch and systemd. After hours, as in 1H30M, it is not.
+	capitalM   = regexp.MustCompile(`(^|\PL)M(\PL|$)`)
+	afterHours = regexp.MustCompile(`(?i:\d\PL*h\pL*)\PL+M`)
 )
 
 // tidy lowers the case and reduces every run of white space to one space.
 func tidy(text string) string { return strings.Join(strings.Fields(strings.ToLower(text)), " ") }
+
+func checkCapitalM(text string) *Error {
+	if !capitalM.MatchString(text) || afterHours.MatchString(text) {
+		return nil
+	}
+	return &Error{fmt.Sprintf("%.40q is ambiguous, since M may be minutes or months", text), "write min for minutes, or a month in days, such as 30d"}
+}
 
 // Count reads a whole number of at least 1. Underscores may group its digits.
 func Count(text string) (int64, *Error) {
@@ -74,6 +84,9 @@ func Count(text string) (int64, *Error) {
 // Duration reads a length of time above zero, such as "15min", "2 days" or "1h30m".
 func Duration(text string) (time.Duration, *Error) {
 	const fix = "write a number and a unit (ms, s, min, h, day or week), such as 15min"
+	if err := checkCapitalM(text); err != nil {
+		return 0, err
+	}
 	total := new(big.Rat)
 	rest := tidy(text)
 	for ok := true; ok; ok = rest != "" {
@@ -117,6 +130,9 @@ func Rate(text string) (int64, time.Duration, *Error) {
 		if strings.ContainsAny(m[1], ".,") && !grouped.MatchString(m[1]) {
 			err.Fix = "lengthen the period until the count is whole, such as 1/2s for half a request a second"
 		}
+		return 0, 0, err
+	}
+	if err := checkCapitalM(text); err != nil {
 		return 0, 0, err
 	}
 	period := m[2]
