@@ -25,10 +25,15 @@ var Everything = []Pattern{{below: true, text: "/*"}}
 // ParsePattern reads a pattern. The error says what to write instead.
 func ParsePattern(text string) (Pattern, error) {
 	switch {
+	case isRegexp(text):
+		return Pattern{}, errors.New("regular expressions are not read: write * for a segment, as in /api/*/users, " +
+			"or list the paths, as in [/api/v1/users, /api/v2/users]; percent-encode a character that is meant literally")
 	case !strings.HasPrefix(text, "/"):
 		return Pattern{}, errors.New("start it with a slash, as in /login, or /* for every path")
 	case strings.ContainsFunc(text, unicode.IsSpace) || strings.Contains(text, ",/"):
 		return Pattern{}, errors.New("write several paths as a list, [/a, /b], and a space within one as %20")
+	case strings.ContainsFunc(text, isInvisible):
+		return Pattern{}, errors.New("remove the invisible character, or percent-encode it")
 	case strings.ContainsAny(text, "?#"):
 		return Pattern{}, errors.New("leave out the query and fragment: a path matches whatever they are")
 	}
@@ -56,6 +61,24 @@ func ParsePattern(text string) (Pattern, error) {
 	}
 	return p, nil
 }
+
+// isRegexp looks for the marks of a regular expression that plain paths lack.
+// /odata/$metadata, /Products(1) and /c++ are plain.
+func isRegexp(text string) bool {
+	for _, mark := range []string{".*", ".+", ".?", ")+", ")?", "(?", "(/", "(.", "/+/"} {
+		if strings.Contains(text, mark) {
+			return true
+		}
+	}
+	return strings.ContainsAny(text, `[]|^\`) || strings.HasPrefix(text, "~") || strings.HasSuffix(text, "$")
+}
+
+// isInvisible spares the joiners, with which Persian and Indic words are spelt.
+func isInvisible(r rune) bool { return !unicode.IsPrint(r) && !unicode.Is(unicode.Join_Control, r) }
+
+// Segments returns the canonical segments, without a final wildcard, and whether
+// there was one. The caller must not change the slice.
+func (p *Pattern) Segments() (segments []string, below bool) { return p.segments, p.below }
 
 // MatchesPlainly reports whether path is spelt just as the pattern is, with
 // nothing in it that routers disagree on.
