@@ -86,9 +86,10 @@ func newNode(openLedger func(timeout time.Duration) ledger.Ledger, nodes int, op
 	for _, opt := range opts {
 		opt(&o)
 	}
+	if err := checkNodes(nodes); err != nil {
+		return nil, err
+	}
 	switch {
-	case nodes < 1 || nodes > maxNodes:
-		return nil, fmt.Errorf("fleet: the number of nodes must be from 1 to %d, not %d", maxNodes, nodes)
 	case o.timeout <= 0:
 		return nil, fmt.Errorf("fleet: the timeout must be positive, not %v", o.timeout)
 	case o.logger == nil:
