@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -40,9 +42,12 @@ func FuzzRulesFile(f *testing.F) {
 	if err != nil {
 		f.Fatal(err)
 	}
+	const secret = "zq7xk"
+	f.Setenv("S", secret)
 	f.Add(api)
 	for _, seed := range []string{
 		"", "limits: {a: {rate: 1,000/min}}", "limits: &l {<<: [*l]}", "\uFEFFlimits:\r\n  a: 1/s\r\n---\r\n", "? [a]\n: b",
+		"limits: {a: {rate: ${S}, burst: ${S}}}\nclients: {keys: {${S}: ${S}}}\nrules: [{path: /${S}/, tier: ${S}, limit: ${S}, key: $${S}}]",
 		"limits: {a: {rate: 5/s, max_keys: 1}}\nrules: [{host: '*.a', ip: '::/0', limit: a, key: [path, 'header:X', 'value:v']}]",
 	} {
 		f.Add([]byte(seed))
@@ -53,21 +58,22 @@ func FuzzRulesFile(f *testing.F) {
 		}
 		config, err := rules.Parse("rules.yaml", data)
 		if err != nil {
-			e, ok := errors.AsType[*rules.Error](err)
-			if !ok || e.File == "" || e.Line < 1 || e.Cause == "" || e.Fix == "" {
-				t.Fatalf("an incomplete error: %#v", err)
+			list, _ := errors.AsType[rules.ErrorList](err)
+			if len(list) == 0 || slices.ContainsFunc(list, func(e *rules.Error) bool { return e.File == "" || e.Line < 1 || e.Cause == "" || e.Fix == "" }) {
+				t.Fatalf("an incomplete error: %v", err)
+			}
+			if strings.Contains(strings.ToLower(err.Error()), secret) && !strings.Contains(strings.ToLower(string(data)), secret) {
+				t.Fatalf("the environment is shown: %v", err)
 			}
 			return
 		}
 		report, err := config.Check()
-		if e, ok := errors.AsType[*rules.Error](err); ok && strings.Contains(e.Field, ".tier[") {
-			return // a tier that only a callback could give
-		} else if err != nil {
+		if err != nil {
 			t.Fatal(err)
 		}
 		set, err := rules.New(config)
 		for _, l := range report.Limits {
-			if l.Shared && err != nil {
+			if (l.Shared || l.Reference != "") && err != nil {
 				return
 			}
 		}
@@ -78,6 +84,26 @@ func FuzzRulesFile(f *testing.F) {
 		var v rules.Verdict
 		if set.Decide(&rules.Request{Method: "POST", Host: "b.a", Target: "/api/../login"}, &v); !v.Allowed {
 			t.Errorf("the first request is denied by %s", v.Rule)
+		}
+	})
+}
+
+// A clients file is refused with a line, a cause and a fix, or else it can be put in force.
+func FuzzClientsFile(f *testing.F) {
+	for _, seed := range []string{"k9 paid hooli # ours\r\n", "key;tier\n\"k9\";paid;;\n", "\xff\xfek\x00 \x00", "k9: 'paid'", "${A} $${B}"} {
+		f.Add([]byte(seed))
+	}
+	file := filepath.Join(f.TempDir(), "clients")
+	f.Fuzz(func(t *testing.T, data []byte) {
+		if err := os.WriteFile(file, data, 0o600); err != nil {
+			t.Fatal(err)
+		}
+		config := rules.Config{
+			Limits: map[string]rules.Limit{"a": {Rate: "1/s"}}, Clients: rules.Clients{File: file}, Rules: []rules.Rule{{Tier: []string{"paid"}, Limit: "a"}},
+		}
+		_, err := config.Check()
+		if e, ok := errors.AsType[*rules.Error](err); err != nil && (!ok || e.File != file || e.Line < 1 || e.Cause == "" || e.Fix == "") {
+			t.Fatalf("an incomplete error: %v", err)
 		}
 	})
 }

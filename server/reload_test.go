@@ -116,3 +116,22 @@ func TestWatch(t *testing.T) {
 	eventually(t, "a failed reload", func() bool { return d.metric("weir_reload_failing") == 1 })
 	applied("the old rules", "second", 5)
 }
+
+func TestUnderWatchAHugeFileChangesNothingAndTheLastKeyCanBeRevoked(t *testing.T) {
+	const text = "limits: {few: 1/min, more: 9/min}\nclients: {file: clients}\nrules: [{tier: anonymous, limit: few}, {tier: paid, limit: more}]\n"
+	dir := t.TempDir()
+	clients := writeFile(t, filepath.Join(dir, "clients"), "k9 paid\n")
+	file := writeFile(t, filepath.Join(dir, "weir.yaml"), text)
+	d := start(t, Config{RulesFile: file, StateFile: Off, Watch: true})
+	logged := func(text string) {
+		eventually(t, text, func() bool { return strings.Contains(d.logs.String(), text) })
+	}
+	writeFile(t, file, "limits: {a: 1/s}\nrules: [{limit: a, path: [&p "+strings.Repeat("/a", 25_000)+strings.Repeat(", *p", 10_000)+"]}]")
+	logged("reload failed")
+	d.auth("caddy", "/", "203.0.113.7", "X-API-Key: k9").wantHeaders("X-RateLimit-Limit: 9")
+
+	writeFile(t, file, text)
+	writeFile(t, clients, "")
+	logged("added=0 removed=1")
+	d.auth("caddy", "/", "203.0.113.7", "X-API-Key: k9").wantHeaders("X-RateLimit-Limit: 1")
+}

@@ -10,18 +10,23 @@ import (
 	"github.com/alecthomas/kong"
 
 	"github.com/weir/weir/server/rules"
+	"github.com/weir/weir/server/sharedlimit"
 )
 
 type checkCmd struct {
-	File   string `arg:"" optional:"" help:"The rules file."`
-	Config string `short:"c" placeholder:"FILE" help:"The rules file, as serve and explain take it."`
-	Strict bool   `help:"Fail on a warning too."`
-	JSON   bool   `help:"Print JSON instead of a table."`
+	File       string `arg:"" optional:"" help:"The rules file."`
+	Config     string `short:"c" placeholder:"FILE" help:"The rules file, as serve and explain take it."`
+	Strict     bool   `help:"Fail on a warning too."`
+	Middleware bool   `help:"Check the file for a Go middleware, not for the daemon."`
+	JSON       bool   `help:"Print JSON instead of a table."`
 }
 
 var checkTable = table[rules.LimitReport]{
 	heading: "LIMIT\tRATE\tALGORITHM\tAT ONCE\tMOST IN ONE PERIOD\tBAN\tSCOPE",
 	line: func(l rules.LimitReport) string {
+		if l.Reference != "" {
+			return fmt.Sprintf("%s\tfrom %s\t-\t-\t-\t-\t-", l.Name, l.Reference)
+		}
 		most, scope := fmt.Sprint(l.Peak), "node"
 		if l.Limit.Algorithm.IsAligned() {
 			most = fmt.Sprintf("%d in a window, %d across two", l.Limit.Rate, l.Peak)
@@ -39,12 +44,10 @@ func (c *checkCmd) Run(k *kong.Context) error {
 		return errors.New("give one rules file, as in: weir check rules.yaml")
 	}
 	file := cmp.Or(c.File, c.Config)
-	config, err := rules.Load(file)
-	if err != nil {
-		return err
-	}
-	report, err := config.Check()
-	if err != nil {
+	report, err := c.check(file)
+	if mistakes, ok := errors.AsType[rules.ErrorList](err); ok && c.JSON {
+		return errors.Join(json.NewEncoder(k.Stdout).Encode(refused(mistakes)), fmt.Errorf("%s is not valid", file))
+	} else if err != nil {
 		return err
 	}
 	if c.JSON {
@@ -60,6 +63,22 @@ func (c *checkCmd) Run(k *kong.Context) error {
 			counted(len(report.Limits), "limit"), counted(len(report.Rules), "rule"), counted(report.APIKeys, "API key"))
 	}
 	return err
+}
+
+// check uses the options that the daemon, or a program with a middleware, gives its Set.
+func (c *checkCmd) check(file string) (*rules.Report, error) {
+	opts := []rules.Option{rules.BehindProxy(), sharedlimit.Dial()}
+	if c.Middleware { // it may have a Redis client of its own, so the file needs no URL
+		opts = []rules.Option{sharedlimit.WithClient(nil)}
+	}
+	config, err := rules.Load(file, opts...)
+	if err != nil {
+		return nil, err
+	}
+	if config.Redis != "" {
+		opts = append(opts, sharedlimit.Dial())
+	}
+	return config.Check(opts...)
 }
 
 func printReport(w io.Writer, report *rules.Report) error {

@@ -8,14 +8,30 @@ import (
 
 // checkJSON is what check prints for scripts. No list in it is null.
 type checkJSON struct {
+	Valid    bool        `json:"valid"`
+	Errors   []errorJSON `json:"errors"`
 	Limits   []limitJSON `json:"limits"`
 	Rules    []string    `json:"rules"`
 	APIKeys  int         `json:"apiKeys"`
 	Warnings []string    `json:"warnings"`
 }
 
+type errorJSON struct {
+	File  string `json:"file"`
+	Line  int    `json:"line"`
+	Field string `json:"field"`
+	Cause string `json:"cause"`
+	Fix   string `json:"fix"`
+}
+
+// limitJSON has the figures, or else the reference to the environment that hides them.
 type limitJSON struct {
 	Limit     string `json:"limit"`
+	Reference string `json:"reference,omitempty"`
+	*figuresJSON
+}
+
+type figuresJSON struct {
 	Algorithm string `json:"algorithm"`
 	Rate      int64  `json:"rate"`
 	PeriodMs  int64  `json:"periodMs"`
@@ -25,12 +41,24 @@ type limitJSON struct {
 	Shared    bool   `json:"shared"`
 }
 
+func refused(mistakes rules.ErrorList) checkJSON {
+	out := checkJSON{Limits: []limitJSON{}, Rules: []string{}, Warnings: []string{}}
+	for _, e := range mistakes {
+		out.Errors = append(out.Errors, errorJSON{e.File, e.Line, e.Field, e.Cause, e.Fix})
+	}
+	return out
+}
+
 func checked(r *rules.Report) checkJSON {
-	out := checkJSON{Rules: append([]string{}, r.Rules...), APIKeys: r.APIKeys, Warnings: []string{}}
+	out := checkJSON{Valid: true, Errors: []errorJSON{}, Rules: append([]string{}, r.Rules...), APIKeys: r.APIKeys, Warnings: []string{}}
 	for _, l := range r.Limits {
-		out.Limits = append(out.Limits, limitJSON{
-			l.Name, l.Limit.Algorithm.String(), l.Limit.Rate, l.Limit.Per.Milliseconds(), l.Limit.Capacity(), l.Peak, l.Ban.Milliseconds(), l.Shared,
-		})
+		row := limitJSON{Limit: l.Name, Reference: l.Reference}
+		if l.Reference == "" {
+			row.figuresJSON = &figuresJSON{
+				l.Limit.Algorithm.String(), l.Limit.Rate, l.Limit.Per.Milliseconds(), l.Limit.Capacity(), l.Peak, l.Ban.Milliseconds(), l.Shared,
+			}
+		}
+		out.Limits = append(out.Limits, row)
 	}
 	for _, warning := range r.Warnings {
 		out.Warnings = append(out.Warnings, warning.Error())

@@ -7,6 +7,7 @@ import (
 	"github.com/weir/weir/engine"
 	"github.com/weir/weir/internal/units"
 	"github.com/weir/weir/server/internal/match"
+	"github.com/weir/weir/server/internal/rulefile"
 )
 
 // Report says what a valid configuration does.
@@ -26,25 +27,29 @@ type LimitReport struct {
 	Ban    time.Duration
 	Shared bool
 	Peak   int64 // see engine.Limit.Peak
+	// Reference is the text, such as "${RATE}", by which the limit takes a setting
+	// from the environment. If it is set, only Name is given besides.
+	Reference string
 }
 
 // Check validates the configuration and describes it, without putting it in
-// force. A mistake in it is an [*Error]. Check knows of no callback, so unlike
-// [New] it wants a callback's tiers declared in Clients.Tiers.
-func (c *Config) Check() (*Report, error) {
-	p, err := c.compile()
+// force or connecting to anything. Its mistakes are an [ErrorList]. Of the
+// options, [BehindProxy] and those of package sharedlimit matter.
+func (c *Config) Check(opts ...Option) (*Report, error) {
+	p, err := c.compile(newOptions(opts).program())
 	if err != nil {
 		return nil, err
-	}
-	if p.CallbackTier != nil {
-		return nil, p.CallbackTier
 	}
 	report := &Report{APIKeys: p.Clients.NumKeys(), Warnings: p.Warnings()}
 	for _, l := range p.Limits {
 		if l.BuiltIn {
 			continue
 		}
-		report.Limits = append(report.Limits, LimitReport{l.Name, units.FormatRate(l.Limit.Rate, l.Limit.Per), l.Limit, l.Ban, l.Shared, l.Limit.Peak()})
+		described := LimitReport{Name: l.Name, Reference: p.Reference(l.Name)}
+		if described.Reference == "" {
+			described = LimitReport{l.Name, units.FormatRate(l.Limit.Rate, l.Limit.Per), l.Limit, l.Ban, l.Shared, l.Limit.Peak(), ""}
+		}
+		report.Limits = append(report.Limits, described)
 	}
 	for _, r := range p.Rules {
 		report.Rules = append(report.Rules, r.Name)
@@ -77,7 +82,7 @@ type RuleMatch struct {
 // Explain says which rules a request would meet, and under which keys. It
 // charges nothing. Of the options, only [BehindProxy] matters.
 func (c *Config) Explain(req *Request, opts ...Option) (*Explanation, error) {
-	p, err := c.compile()
+	p, err := c.compile(rulefile.Program{})
 	if err != nil {
 		return nil, err
 	}

@@ -21,19 +21,25 @@ type (
 // Error is a mistake in a configuration: its File, Line, Field, Cause and Fix.
 type Error = rulefile.Error
 
+// ErrorList is the mistakes in a configuration, up to 100, in order of line.
+// errors.As finds the first as an [*Error].
+type ErrorList = rulefile.ErrorList
+
 // Anonymous is the tier of every client that has no other.
 const Anonymous = rulefile.Anonymous
 
-// Load reads and checks a rules file. A mistake in it is an [*Error].
-func Load(file string) (*Config, error) {
-	c, err := rulefile.Load(file)
+// Load reads and checks a rules file, and replaces each ${NAME} in it from the
+// environment. Its mistakes are an [ErrorList]. Given the options for [New], the
+// list also has what New would refuse under them.
+func Load(file string, opts ...Option) (*Config, error) {
+	c, err := newOptions(opts).program().Load(file)
 	return (*Config)(c), err
 }
 
 // Parse is [Load] for a file's contents. Errors are reported under name, and a
 // relative clients file is looked for in name's folder.
-func Parse(name string, data []byte) (*Config, error) {
-	c, err := rulefile.Parse(name, data)
+func Parse(name string, data []byte, opts ...Option) (*Config, error) {
+	c, err := newOptions(opts).program().Parse(name, data)
 	return (*Config)(c), err
 }
 
@@ -52,4 +58,6 @@ func Default() *Config {
 // Files returns the rules file, if the configuration was loaded from one, and the clients file.
 func (c *Config) Files() []string { return (*rulefile.Config)(c).Files() }
 
-func (c *Config) compile() (*rulefile.Plan, error) { return rulefile.Compile((*rulefile.Config)(c)) }
+func (c *Config) compile(p rulefile.Program) (*rulefile.Plan, error) {
+	return p.Compile((*rulefile.Config)(c))
+}

@@ -4,11 +4,14 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"reflect"
 	"slices"
 	"strings"
 	"testing"
 	"time"
+
+	"go.yaml.in/yaml/v3"
 
 	"github.com/weir/weir/engine"
 	"github.com/weir/weir/server/rules"
@@ -25,11 +28,11 @@ func check(t *testing.T, text string) *rules.Report {
 
 func TestRatesAsPeopleTypeThem(t *testing.T) {
 	for want, spellings := range map[string][]string{
-		"100/min":   {"100/min", "100/m", "100/M", "100 per minute", "100 / Minute", "100/1m", "100/60s", "100 requests per minute", "100 req/min", "100r/m", "100 RPM", "100 a minute", "100\u00a0/\u00a0min"},
+		"100/min":   {"100/min", "100/m", "100 per minute", "100 / Minute", "100/1m", "100/60s", "100 requests per minute", "100 req/min", "100r/m", "100 RPM", "100 a minute", "100\u00a0/\u00a0min"},
 		"5/15min":   {"5/15m", "5/15min", "5 per 15 minutes", "5 every 15 MINS", "5/900s", "5/0.25h"},
 		"10000/day": {"10_000/day", "10000/d", "10000/24h", "10000 per DAY"},
 		"2/500ms":   {"2/500ms", "2/0.5s"},
-		"1/90min":   {"1/1h30m", "1 per 1 hour 30 minutes"},
+		"1/90min":   {"1/1h30m", "1/1H30M", "1 per 1 hour 30 minutes"},
 		"10/7d":     {"010/week"},
 	} {
 		for _, text := range spellings {
@@ -91,6 +94,10 @@ func TestMistakesNameLineCauseAndFix(t *testing.T) {
 		{limits + "  a: 1.000/min", 2, "ambiguous", "1000"},
 		{limits + "  a: {rate: 5/s, burst: 1,000}", 2, "ambiguous", "1000"},
 		{limits + "  a: 100/month", 2, "no fixed length", "30d"},
+		{limits + "  a: 10000/1M", 2, "ambiguous", "30d"},
+		{limits + "  a: 100/M", 2, "ambiguous", "min"},
+		{limits + "  a: 100 per 3 M", 2, "ambiguous", "min"},
+		{limits + "  a: {rate: 5/min, ban: 1M}", 2, "ambiguous", "30d"},
 		{limits + "  a: 0.5/s", 2, "whole number", "1/2s"},
 		{limits + "  a: 0/min", 2, "limits.a.rate", "1 or more"},
 		{limits + "  a: -5/min", 2, "whole number", "digits"},
@@ -116,8 +123,6 @@ func TestMistakesNameLineCauseAndFix(t *testing.T) {
 		{limits + "  a: 5/min\nredis: user:" + secret + "@host", 3, "not a Redis URL", "redis://"},
 		{limits + "  a: 5/min\nrules: {limit: a}", 3, "expected a list", "dash"},
 		{rule + "{path: /a, limit: apis}", 3, `"apis" is not defined`, "write api"},
-		{rule + "{tier: [free, paid], limit: api}\nclients: {keys: {k: free}}", 3, `"paid" is not defined`, "tiers: [NAME]"},
-		{rule + "{tier: [free, paid], limit: api}\nclients: {tiers: free}", 3, `"paid" is not defined`, "tiers: [NAME]"},
 		{rule + "{tier: anonymus, limit: api}", 3, `"anonymus" is not defined`, "write anonymous"},
 		{rule + "limit: api\n    key: header: X-Org", 4, "not valid YAML", "header:X-Org"},
 		{rule + "limit: api\n    cost: 6", 4, "can never fit", "1 to 5"},
@@ -129,6 +134,13 @@ func TestMistakesNameLineCauseAndFix(t *testing.T) {
 		{rule + "{limit: api, path: }", 3, "missing", "remove"},
 		{rule + "{limit: api, path: login}", 3, "not a path", "slash"},
 		{rule + "{limit: api, path: /api*}", 3, "not a path", "/api/*"},
+		{rule + "limit: api\n    path: /api/v[0-9]+/users", 4, "not a path", "/api/*/users"},
+		{rule + "{limit: api, path: ^/login$}", 3, "not a path", "regular expressions"},
+		{rule + "{limit: api, path: /(a|b)}", 3, "not a path", "regular expressions"},
+		{rule + "{limit: api, path: /users/\\d+}", 3, "not a path", "regular expressions"},
+		{rule + "{limit: api, path: /api/.+}", 3, "not a path", "regular expressions"},
+		{rule + "{limit: api, path: /log\u200bin}", 3, "not a path", "invisible"},
+		{"limits: &l {<<: [*l]}", 1, "its own anchor", "remove"},
 		{rule + "{limit: api, path: /users/:id}", 3, "not a path", "/users/*"},
 		{rule + "limit: api\n    path: /a, /b", 4, "not a path", "[/a, /b]"},
 		{rule + "{limit: api, host: 'https://a.example'}", 3, "not a host", "no scheme"},
@@ -143,9 +155,8 @@ func TestMistakesNameLineCauseAndFix(t *testing.T) {
 		{rule + "{limit: api}\nclients:\n  keys:\n    " + secret + ": gold", 6, `tier "gold"`, "tier: gold"},
 		{rule + "{limit: api}\nclients:\n  keys:\n  " + secret + ": gold", 6, "unknown field", "keys"},
 		{rule + "{limit: api}\nclients:\n  keys: {gold: " + secret + "}", 5, "no rule names", "add a rule"},
-		{rule + "{limit: api}\nclients:\n  keys:\n    " + secret + ": a\n    " + secret + ": b", 7, "already given", "keep one"},
+		{rule + "{limit: api}\nclients:\n  keys:\n    " + secret + ": anonymous\n    " + secret + ": b", 7, "already given", "keep one"},
 		{rule + "{limit: api}\nclients: {keys: {'sha256:abc': anonymous}}", 4, "64 hex", "sha256sum"},
-		{rule + "{limit: api}\nclients: {header: X-Key}", 4, "no key is listed", "keys or file"},
 		{rule + "{limit: api}\nclients: {tier_header: X-Tier}", 4, "named", "id_header"},
 		{rule + "{limit: api}\nclients: {file: absent}", 4, "cannot read", "relative"},
 	} {
@@ -154,16 +165,59 @@ func TestMistakesNameLineCauseAndFix(t *testing.T) {
 		if !ok || !strings.HasPrefix(e.Error(), fmt.Sprintf("rules.yaml:%d: ", c.line)) ||
 			!strings.Contains(e.Field+e.Cause, c.cause) || !strings.Contains(e.Fix, c.fix) || strings.Contains(e.Error(), secret) {
 			t.Errorf("%q:\n got %v\nwant line %d, cause %q, fix %q, and no secret", c.text, err, c.line, c.cause, c.fix)
+		} else if strings.Contains(err.Error(), "\n") {
+			t.Errorf("%q has one mistake, but got:\n%v", c.text, err)
 		}
 	}
 }
 
-func TestAliasesCannotMultiplyWithoutBound(t *testing.T) {
-	text := "limits: {a: 1/s}\nrules:\n  - &r {limit: a, path: [" + strings.Repeat("/a,", 1000) + "]}\n" + strings.Repeat("  - *r\n", 1000)
-	for text, want := range map[string]string{text: "aliases", "limits: &l {<<: [*l]}": "no limit"} {
-		if _, err := rules.Parse("rules.yaml", []byte(text)); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("got %v", err)
+func TestEveryMistakeIsReportedOnceInOrder(t *testing.T) {
+	_, err := rules.Parse("rules.yaml", []byte(`rules:
+  - {path: login, limt: a}
+  - {limit: a, cost: 3, method: PSOT}
+  - {limit: slow, tier: paid}
+limits:
+  a: {rate: 5/month, ban: soon}
+  slow: {rate: 5/s, algorithm: leaky-bucket}
+clients:
+  keys: {k1: paid, k2: , k3: gold}
+`), rules.BehindProxy())
+	list, _ := errors.AsType[rules.ErrorList](err)
+	var got []string
+	for _, e := range list {
+		got = append(got, fmt.Sprint(e.Line, " ", e.Field))
+	}
+	equal(t, "mistakes", strings.Join(got, ", "),
+		"2 rules[0], 2 rules[0].path[0], 3 rules[1].method[0], 4 rules[2].limit, 6 limits.a.ban, 6 limits.a.rate, 9 clients.keys, 9 clients.keys")
+}
+
+func TestMergesResolveAsTheYAMLLibraryDoes(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 200 {
+		text := "limits:\n  l0: &l0 {rate: 1/min}\n"
+		for i := 1; i < 8; i++ {
+			fields := []string{fmt.Sprintf("<<: [*l%d, *l%d]", random.IntN(i), random.IntN(i))}
+			for _, field := range []string{"rate: %d/min", "burst: %d"} {
+				if random.IntN(3) == 0 {
+					fields = slices.Insert(fields, random.IntN(2), fmt.Sprintf(field, i+1))
+				}
+			}
+			text += fmt.Sprintf("  l%d: &l%[1]d {%s}\n", i, strings.Join(fields, ", "))
 		}
+		var want struct{ Limits map[string]rules.Limit }
+		if err := yaml.Unmarshal([]byte(text), &want); err != nil {
+			t.Fatal(err)
+		}
+		if got := parse(t, text).Limits; !reflect.DeepEqual(got, want.Limits) {
+			t.Fatalf("%s: got %v, want %v", text, got, want.Limits)
+		}
+	}
+}
+
+func TestPathsThatOnlyLookLikeRegularExpressions(t *testing.T) {
+	config := parse(t, "limits: {a: 1/s}\nrules: [{name: r, limit: a, path: ['/odata/$metadata', /Products(1), /c++, /a.json, /x%5B1%5D, \"/pasted\\u200b\"]}]")
+	for _, path := range []string{"/odata/$metadata", "/Products(1)", "/c++", "/a.json", "/x[1]", "/pasted"} {
+		equal(t, path, met(t, config, request(path)), "r")
 	}
 }
 
@@ -216,7 +270,8 @@ func TestHeaderKeyNeedsARuleBesideIt(t *testing.T) {
 		"{tier: anonymous, limit: a, key: ip}, {tier: paid, limit: a}": 0,
 	} {
 		report := check(t, "limits: {a: 5/min}\nclients: {tiers: paid}\nrules: [{tier: [paid, anonymous], path: /api/x, limit: a, key: 'header:X-Org'}, "+beside+"]")
-		equal(t, beside, len(report.Warnings), warnings)
+		onKey := slices.DeleteFunc(report.Warnings, func(e *rules.Error) bool { return e.Field != "rules[0].key" })
+		equal(t, beside, len(onKey), warnings)
 	}
 }
 
@@ -230,12 +285,8 @@ func TestRulesDefineTheTiersOfACallbackOrProxy(t *testing.T) {
 	}
 	equal(t, "logged", strings.Contains(f.log.String(), "only a callback"), true)
 
-	_, checked := parse(t, text).Check()
-	_, served := rules.New(parse(t, text), rules.BehindProxy())
-	for _, err := range []error{checked, served} {
-		if err == nil || !strings.Contains(err.Error(), `rules.yaml:2: rules[1].tier[0]: the tier "tier1" is not defined`) {
-			t.Errorf("with no callback: %v", err)
-		}
+	if w := check(t, text).Warnings; len(w) != 1 || !strings.Contains(w[0].Error(), `rules.yaml:2: rules[1].tier[0]: the tier "tier1" is not defined`) {
+		t.Errorf("warnings: %v", w)
 	}
 
 	f = start(t, text+"clients: {id_header: X-User, tier_header: X-Tier}", rules.BehindProxy())

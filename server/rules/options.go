@@ -5,6 +5,7 @@ import (
 
 	"github.com/weir/weir/clock"
 	"github.com/weir/weir/server/internal/limits"
+	"github.com/weir/weir/server/internal/rulefile"
 )
 
 // Option adjusts a Set in [New].
@@ -13,6 +14,7 @@ type Option func(*options)
 type options struct {
 	limits.Options
 	behindProxy bool
+	checkShared func(limits.Spec) []*Error
 }
 
 func newOptions(opts []Option) *options {
@@ -21,6 +23,11 @@ func newOptions(opts []Option) *options {
 		opt(o)
 	}
 	return o
+}
+
+// program returns what the options say of the program that a configuration is checked for.
+func (o *options) program() rulefile.Program {
+	return rulefile.Program{BehindProxy: o.behindProxy, CheckShared: o.checkShared}
 }
 
 // WithClock sets the source of time, such as a clock.Manual in a test.
@@ -39,8 +46,8 @@ func WithMaxKeys(n int) Option { return func(o *options) { o.MaxKeys = n } }
 
 // BehindProxy is for a program that a proxy asks for verdicts. It trusts peers
 // on loopback and Unix sockets, though not a loopback address further along
-// X-Forwarded-For, and refuses a rule that names a leaky bucket, whose delay
-// the proxy would not wait for.
+// X-Forwarded-For. It refuses a rule that names a leaky bucket, whose delay
+// the proxy would not wait for, and a value: key, which needs a callback.
 func BehindProxy() Option { return func(o *options) { o.behindProxy = true } }
 
 // OnDenial calls f for each limit that denies a call, and with shadow set for
@@ -51,7 +58,8 @@ func OnDenial(f func(l *Limiter, key Key, shadow bool)) Option {
 }
 
 // WithShared supplies the limits marked Shared, which are an error without it.
-// Programs get this option from package server/sharedlimit.
-func WithShared(open func(limits.Spec) (limits.Store, error)) Option {
-	return func(o *options) { o.OpenShared = open }
+// Programs get this option from package server/sharedlimit. check, which may be
+// nil, says without connecting why open would refuse a limit.
+func WithShared(open func(limits.Spec) (limits.Store, error), check func(limits.Spec) []*Error) Option {
+	return func(o *options) { o.OpenShared, o.checkShared = open, check }
 }

@@ -32,8 +32,8 @@ type generation struct {
 	ruleCounts []*limits.Counters // as matcher.Rules
 }
 
-// New checks config and puts it in force. A mistake in it is an [*Error]. The
-// Set does not keep config.
+// New checks config and puts it in force. Its mistakes are an [ErrorList].
+// The Set does not keep config.
 func New(config *Config, opts ...Option) (*Set, error) {
 	s := &Set{options: newOptions(opts)}
 	s.current.Store(&generation{matcher: match.New(new(rulefile.Plan), false), limits: &limits.Registry{Options: &s.options.Options}})
@@ -50,7 +50,7 @@ func New(config *Config, opts ...Option) (*Set, error) {
 // After an error nothing has changed. A configuration without rules is refused
 // if the present one has some, since that is usually a file cut short.
 func (s *Set) Reload(config *Config) error {
-	plan, err := config.compile()
+	plan, err := config.compile(s.options.program())
 	if err != nil {
 		return err
 	}
@@ -61,27 +61,38 @@ func (s *Set) Reload(config *Config) error {
 	}
 	old := s.current.Load()
 	if len(plan.Rules) == 0 && len(old.matcher.Rules) > 0 {
-		return plan.ErrorAt("rules", "no rule is left, so nothing would be limited", "keep at least one, or restart to run without rules")
+		return ErrorList{plan.ErrorAt("rules", "no rule is left, so nothing would be limited", "keep at least one, or restart to run without rules")}
 	}
 	if err := s.options.supports(plan); err != nil {
-		return err
+		return ErrorList{err}
 	}
 	if err := checkNoValues(plan); err != nil && s.lacksCallback {
 		return err
 	}
 	registry, refused, err := old.limits.Next(plan.Limits)
 	if err != nil {
-		return plan.ErrorAt("limits."+refused, err.Error(), "correct that, or remove the limit")
+		return ErrorList{plan.ErrorAt("limits."+refused, err.Error(), "correct that, or remove the limit")}
 	}
 	s.current.Store(&generation{match.New(plan, s.options.behindProxy), registry, s.ruleCounters(plan, old)})
 	old.limits.Retire(registry)
+	s.logChanges(plan, old.matcher.Plan)
+	return nil
+}
+
+func (s *Set) logChanges(plan, old *rulefile.Plan) {
+	// Only the empty plan that a Set starts from has no limits.
+	if added, removed := plan.Clients.Diff(&old.Clients); len(old.Limits) > 0 && added+removed > 0 {
+		s.options.Logger().Info("API keys changed", "added", added, "removed", removed, "total", plan.Clients.NumKeys())
+	}
+	for _, doubt := range plan.Doubts {
+		s.options.Logger().Warn("the clients may not be as meant", "why", doubt)
+	}
 	if plan.NoNodes != nil {
 		s.options.Logger().Warn("assuming one node", "why", plan.NoNodes)
 	}
 	if plan.CallbackTier != nil {
 		s.options.Logger().Warn("only a callback can put a client in this tier", "why", plan.CallbackTier)
 	}
-	return nil
 }
 
 // supports returns what in the plan this program cannot do.
@@ -91,9 +102,6 @@ func (o *options) supports(plan *rulefile.Plan) *Error {
 			return plan.ErrorAt("limits."+spec.Name+".shared", "this program has no connection for shared limits",
 				"pass sharedlimit.Dial() or sharedlimit.WithClient(client) to rules.New, or remove shared")
 		}
-	}
-	if o.behindProxy {
-		return plan.CheckBehindProxy()
 	}
 	return nil
 }

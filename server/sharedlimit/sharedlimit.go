@@ -17,10 +17,10 @@ import (
 	"github.com/weir/weir/server/rules"
 )
 
-// WithClient keeps shared limits on the given client, in fleetID of the rules' Redis URL. The
+// WithClient keeps shared limits on the given client, in place of the rules' Redis URL. The
 // client stays the caller's, to close after the Set.
 func WithClient(client redis.UniversalClient, opts ...fleet.Option) rules.Option {
-	return option(opts, func(string) (redis.UniversalClient, func() error, error) {
+	return option(opts, checkLimit, func(string) (redis.UniversalClient, func() error, error) {
 		return client, func() error { return nil }, nil
 	})
 }
@@ -33,7 +33,13 @@ func WithClient(client redis.UniversalClient, opts ...fleet.Option) rules.Option
 //	redis://host1:6379?addr=host2:6379&addr=host3:6379
 //	redis://host1:26379?master_name=main&addr=host2:26379
 func Dial(opts ...fleet.Option) rules.Option {
-	return option(opts, func(address string) (redis.UniversalClient, func() error, error) {
+	check := func(spec limits.Spec) []*rules.Error {
+		if err := checkURL(spec.Redis); err != nil {
+			return append(checkLimit(spec), err)
+		}
+		return checkLimit(spec)
+	}
+	return option(opts, check, func(address string) (redis.UniversalClient, func() error, error) {
 		client, err := dial(address)
 		if err != nil {
 			return nil, nil, err
@@ -54,9 +60,16 @@ func Stats(l *rules.Limiter) (stats fleet.Stats, ok bool) {
 // A connector returns the client for a URL, and what to call when it is no longer needed.
 type connector func(address string) (client redis.UniversalClient, release func() error, err error)
 
-func option(opts []fleet.Option, connect connector) rules.Option {
+func checkLimit(spec limits.Spec) []*rules.Error {
+	if err := fleet.Validate(spec.Limit, spec.Nodes); err != nil {
+		return []*rules.Error{{Field: "limits." + spec.Name + ".shared", Cause: err.Error(), Fix: "correct that, or remove shared"}}
+	}
+	return nil
+}
+
+func option(opts []fleet.Option, check func(limits.Spec) []*rules.Error, connect connector) rules.Option {
 	p := &pool{opts: opts, connect: connect, links: map[fleetID]*link{}}
-	return rules.WithShared(p.open)
+	return rules.WithShared(p.open, check)
 }
 
 // A pool gives all the limits of one fleet a single node, for as long as any is open. During a

@@ -41,10 +41,10 @@ func TestURLPicksTheClient(t *testing.T) {
 func TestBadURLIsNamedWithoutItsPassword(t *testing.T) {
 	for address, cause := range map[string]string{
 		"":                                   "needs a server",
-		"redis://u:hunter2@host:port":        "not a URL",
-		"redis://u:hunter2@host/zero":        "database number",
+		"redis://u:hunter2@host:port":        "not a Redis URL",
+		"redis://u:hunter2@host/zero":        "DATABASE-NUMBER",
 		"redis://u:hunter2@host?poolsize=1":  "poolsize",
-		"redis://u:hunter2@host?addr=noport": "Cluster",
+		"redis://u:hunter2@host?addr=noport": "option addr",
 	} {
 		if _, err := dial(address); err == nil || !strings.Contains(err.Error(), cause) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%q: got %v, want an error about %q", address, err, cause)

@@ -2,11 +2,11 @@ package rulefile
 
 import (
 	"cmp"
-	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
 	"maps"
 	"net/textproto"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -14,88 +14,54 @@ import (
 	"github.com/weir/weir/server/internal/keys"
 )
 
-// Tier numbers a plan's tiers. 0 is Anonymous.
-type Tier int32
-
-// Client is a verified identity. The zero value is an anonymous client.
-type Client struct {
-	ID   string
-	Tier Tier
+// listing is one API key's entry, in either file.
+type listing struct {
+	key, tier, id string
+	// writtenKey is the key before references were replaced. tierReference is
+	// the text that gave the tier, if it has a reference.
+	writtenKey, tierReference string
+	at                        Error
 }
-
-// Directory holds the API keys and tiers.
-type Directory struct {
-	Header, IDHeader, TierHeader string // canonical; Header is empty if no key is listed
-
-	plain   map[string]Client
-	hashed  map[[sha256.Size]byte]Client
-	ids     map[string]bool
-	tiers   map[string]Tier
-	origins []tierOrigin // by tier
-}
-
-// tierOrigin is a tier's name, and where it was first given.
-type tierOrigin struct {
-	name string
-	at   Error
-}
-
-// Verify returns the client that an API key stands for.
-func (d *Directory) Verify(key string) Client {
-	if c, ok := d.plain[key]; ok || len(d.hashed) == 0 {
-		return c
-	}
-	return d.hashed[keys.Digest(key)]
-}
-
-// Lists reports whether text is a listed API key or client id.
-func (d *Directory) Lists(text string) bool { return d.ids[text] || d.Verify(text).ID != "" }
-
-// NumKeys returns the number of API keys.
-func (d *Directory) NumKeys() int { return len(d.plain) + len(d.hashed) }
-
-// Tier returns the tier of that name, in any letter case. One that is not defined is Anonymous.
-func (d *Directory) Tier(name string) (t Tier, defined bool) {
-	if t, defined = d.tiers[name]; !defined && name != "" {
-		if i := slices.IndexFunc(d.origins, func(o tierOrigin) bool { return strings.EqualFold(o.name, name) }); i >= 0 {
-			return Tier(i), true
-		}
-	}
-	return t, defined
-}
-
-// TierName returns a tier's name.
-func (d *Directory) TierName(t Tier) string { return d.origins[t].name }
 
 func (c *compiler) compileClients() {
 	d, in := &c.plan.Clients, &c.Clients
-	d.plain, d.hashed, d.ids = map[string]Client{}, map[[sha256.Size]byte]Client{}, map[string]bool{}
-	d.tiers, d.origins = map[string]Tier{Anonymous: 0}, []tierOrigin{{name: Anonymous}}
+	d.plain, d.hashed, d.bare, d.ids = map[string]Client{}, map[digest]Client{}, map[digest]Client{}, map[string]bool{}
 	d.Header = c.headerName("clients.header", cmp.Or(in.Header, "X-API-Key"))
 	d.IDHeader = c.headerName("clients.id_header", in.IDHeader)
 	d.TierHeader = c.headerName("clients.tier_header", in.TierHeader)
-	if in.TierHeader != "" && in.IDHeader == "" {
+	if in.TierHeader != "" && in.IDHeader == "" && !c.failed["clients"] && !c.failed["clients.id_header"] {
 		c.fail("clients.tier_header", "a tier counts only for a client that is named", "add id_header, the header in which the proxy names the client")
 	}
 	if len(in.Keys) == 0 && in.File == "" {
 		if in.Header != "" && in.Keys == nil {
-			c.fail("clients.header", "no key is listed, and a key that is not listed is anonymous", "add keys or file")
+			c.doubt(*c.source.errorAt("clients.header", "", ""), "no key is listed, and a key that is not listed is anonymous", "add keys or file")
 		}
 		d.Header = ""
 	}
-	for i, name := range in.Tiers {
-		c.declareTier(name, *c.source.errorAt(item("clients.tiers", i), "", ""))
-	}
-	listed := map[[sha256.Size]byte]bool{}
+	c.declareTiers()
+	listed := map[digest]bool{}
 	for _, key := range slices.Sorted(maps.Keys(in.Keys)) {
-		at := Error{File: c.source.file, Line: c.source.keys[key], Field: "clients.keys"}
-		c.addKey(append([]string{key}, strings.Fields(in.Keys[key])...), listed, at)
+		origin := c.source.keys[key]
+		l := listing{key: key, writtenKey: cmp.Or(origin.key, key), tierReference: origin.client}
+		l.at = Error{File: c.source.file, Line: origin.line, Field: "clients.keys"}
+		if words := strings.Fields(in.Keys[key]); len(words) == 1 || len(words) == 2 {
+			l.tier, l.id = trim(words[0]), trim(strings.Join(words[1:], ""))
+			c.addKey(&l, listed)
+		} else {
+			c.failAt(l.at, listingCause, "write them in that order, as in KEY: paid acme")
+		}
 	}
 	if in.File != "" {
-		c.addKeysOfFile(listed)
+		for l := range c.fileListings {
+			c.addKey(l, listed)
+		}
 	}
-	c.definedTiers = slices.Sorted(maps.Keys(d.tiers))
+	for _, origin := range d.origins {
+		c.definedTiers = append(c.definedTiers, origin.shown)
+	}
 }
+
+const listingCause = "expected a key without spaces, a tier and perhaps a client id"
 
 func (c *compiler) headerName(field, name string) string {
 	if name != "" && !keys.Token.MatchString(name) {
@@ -105,118 +71,105 @@ func (c *compiler) headerName(field, name string) string {
 }
 
 func (c *compiler) failAt(at Error, cause, fix string) {
-	if at.Cause, at.Fix = cause, fix; c.err == nil {
-		c.err = new(at)
+	at.Cause, at.Fix = cause, fix
+	c.add(new(at))
+}
+
+func (c *compiler) doubt(at Error, cause, fix string) {
+	if at.Cause, at.Fix = cause, fix; len(c.plan.Doubts) < maxMistakes {
+		c.plan.Doubts = append(c.plan.Doubts, new(at))
 	}
 }
 
-func (c *compiler) addKeysOfFile(listed map[[sha256.Size]byte]bool) {
-	if err := c.file.err; err != nil {
-		c.fail("clients.file", fmt.Sprintf("cannot read %q: %v", c.Clients.File, err), "give a path that is absolute, or relative to the rules file")
-	}
-	at := Error{File: c.Clients.File}
-	for line := range strings.Lines(strings.TrimPrefix(string(c.file.data), "\uFEFF")) {
-		at.Line++
-		words := strings.Fields(line)
-		if comment := slices.IndexFunc(words, func(w string) bool { return w[0] == '#' }); comment >= 0 {
-			words = words[:comment]
-		}
-		if strings.ContainsRune(line, 0) || strings.ContainsRune(strings.TrimRight(line, "\r\n"), '\r') {
-			c.failAt(at, "this is not UTF-8 text with a key on each line", "save the file as UTF-8, with LF or CRLF line ends")
-		} else if len(words) > 0 {
-			c.addKey(words, listed, at)
-		}
-	}
+// notKeys are texts that stand where a key was meant. As keys they would leave
+// the client anonymous, and some would let anyone in who guessed them. marks
+// spares most keys the pattern: a text that it meets has one of them.
+var notKeys = []struct {
+	marks      string
+	pattern    *regexp.Regexp
+	cause, fix string
+}{
+	{"$%{", regexp.MustCompile(`^(\$[A-Z_][A-Z0-9_]*|\$env:\w+|\$\(\w+\)|%\w+%|\{\{.*\}\})$`), "looks like a variable", "write ${NAME} for one from the environment"},
+	{":=$", regexp.MustCompile(`^((?i:sha-?\d+|md5)[:=][[:xdigit:]]{32,}$|\$(2[aby]|argon2id?|apr1)\$)`), "is a kind of digest that is not read", digestFix},
+	{"\"'`", regexp.MustCompile("^[\"'`]|[\"'`]$"), "has a stray quote", "remove the quote"},
+	{"*/-.", regexp.MustCompile(`^[*/.-]+$`), "has no letter or digit", "start a comment with #, and limit everyone else as tier: anonymous"},
+	{"+", regexp.MustCompile(`^\d([.,]\d+)?[Ee]\+\d+$`), "is a number that a spreadsheet has rounded", "format the column as text, and enter the key again"},
 }
 
-// addKey lists one client, given as its key, its tier and perhaps its id.
-func (c *compiler) addKey(words []string, listed map[[sha256.Size]byte]bool, at Error) {
-	if len(words) < 2 || len(words) > 3 || words[0] == "" || strings.ContainsFunc(words[0], unicode.IsSpace) {
-		c.failAt(at, "expected a key without spaces, a tier and perhaps a client id", "write them in that order, as in sha256:HEX paid acme")
-		return
+const digestFix = "write sha256: and what `printf %s KEY | sha256sum` prints"
+
+// checkKey reports whether a plain key is one that a client could send, and was meant to.
+func (c *compiler) checkKey(l *listing) bool {
+	if l.key == "" {
+		c.failAt(l.at, "the key is missing", "give one, or remove the entry")
+		return false
 	}
+	if strings.ContainsFunc(l.key, unicode.IsSpace) {
+		c.failAt(l.at, "the key has a space in it", "write the key alone, and start a title or a note with #")
+		return false
+	}
+	if strings.ContainsFunc(l.key, isUnprintable) {
+		c.failAt(l.at, "the key has a character that is invisible, or not UTF-8", "type the key again, and save the file as UTF-8")
+		return false
+	}
+	for _, not := range notKeys {
+		if strings.ContainsAny(l.key, not.marks) && not.pattern.MatchString(l.key) {
+			c.failAt(l.at, fmt.Sprintf("the key %s %s", showKey(l.writtenKey), not.cause), not.fix+"; if it is the key itself, list its sha256: digest")
+			return false
+		}
+	}
+	return true
+}
+
+func isUnprintable(r rune) bool { return !unicode.IsPrint(r) || r == unicode.ReplacementChar }
+
+func parseDigest(text string) (sum digest, ok bool) {
+	if len(text) != hex.EncodedLen(len(sum)) {
+		return sum, false
+	}
+	_, err := hex.Decode(sum[:], []byte(text))
+	return sum, err == nil
+}
+
+func (c *compiler) addKey(l *listing, listed map[digest]bool) {
 	const scheme = "sha256:"
-	key, sum := words[0], keys.Digest(words[0])
-	hashed := len(key) >= len(scheme) && strings.EqualFold(key[:len(scheme)], scheme)
-	if hashed {
-		decoded, err := hex.DecodeString(key[len(scheme):])
-		if err != nil || len(decoded) != len(sum) {
-			c.failAt(at, "sha256: is not followed by 64 hexadecimal digits", "write what `printf %s KEY | sha256sum` prints")
-		}
-		copy(sum[:], decoded)
+	var sum digest
+	var ok bool
+	hashed := len(l.key) >= len(scheme) && strings.EqualFold(l.key[:len(scheme)], scheme)
+	if !hashed {
+		sum, ok = keys.Digest(l.key), c.checkKey(l)
+	} else if sum, ok = parseDigest(l.key[len(scheme):]); !ok {
+		c.failAt(l.at, "sha256: is not followed by 64 hexadecimal digits", digestFix)
 	}
-	if listed[sum] {
-		c.failAt(at, fmt.Sprintf("the key %s is listed twice", keys.Mask(key)), "keep one of the two")
+	switch {
+	case !ok:
+		return
+	case listed[sum]:
+		c.failAt(l.at, fmt.Sprintf("the key %s is listed twice", showKey(l.writtenKey)), "keep one of the two")
+	case strings.ContainsRune(l.id, unicode.ReplacementChar):
+		c.failAt(l.at, "the client id is not UTF-8", "save the file as UTF-8")
 	}
 	listed[sum] = true
-	// Without an id the digest names the client, so the key itself is never shown or stored.
-	who := Client{"key-" + hex.EncodeToString(sum[:8]), c.declareTier(words[1], at)}
-	if len(words) == 3 {
-		who.ID = words[2]
+	id := l.id
+	if id == "" { // the digest names the client, so the key itself is never shown or stored
+		id = "key-" + hex.EncodeToString(sum[:8])
 	}
-	d := &c.plan.Clients
-	if d.ids[who.ID] = true; hashed {
-		d.hashed[sum] = who
+	d, tier := &c.plan.Clients, c.declareTier(l.tier, l.tierReference, &l.at)
+	if hashed {
+		id = strings.Clone(id) // or it would keep the whole file in memory
+		d.hashed[sum], d.ids[id] = Client{id, tier}, true
 		return
 	}
 	// Side by side, the key and its id cost a look-up one cache miss, not two.
-	both := key + who.ID
-	d.plain[both[:len(key)]] = Client{both[len(key):], who.Tier}
-}
-
-func (c *compiler) declareTier(name string, at Error) Tier {
-	d := &c.plan.Clients
-	t, known := d.tiers[name]
-	if !known {
-		if !validName.MatchString(name) {
-			c.failAt(at, fmt.Sprintf("%s cannot name a tier", keys.Mask(name)), nameFix)
+	both := l.key + id
+	who := Client{both[len(l.key):], tier}
+	d.plain[both[:len(l.key)]], d.ids[who.ID] = who, true
+	// `openssl rand -hex 32` and sha256sum print the same kind of text, so either may be meant.
+	if bare, ok := parseDigest(l.key); ok && !hasReference(l.writtenKey) {
+		if len(d.bare) == 0 {
+			c.doubt(l.at, "64 hexadecimal digits may be a key, or a digest without its sha256:, so here and below both the text and the key with that digest are accepted",
+				"put sha256: before a digest, and list such a key by its digest")
 		}
-		t = Tier(len(d.origins))
-		d.tiers[name], d.origins = t, append(d.origins, tierOrigin{name, at})
-	}
-	return t
-}
-
-// tierOf returns the tier that a rule names. Where tiers come from a proxy or a
-// callback and none is declared, the rules define them, unless the name looks
-// like a slip.
-func (c *compiler) tierOf(field, name string) Tier {
-	if t, known := c.plan.Clients.tiers[name]; known || c.err != nil {
-		return t
-	}
-	in := &c.Clients
-	undefined := c.source.errorAt(field, fmt.Sprintf("the tier %.80q is not defined", name),
-		suggest(name, c.definedTiers)+", or declare it under clients, as in tiers: [NAME]")
-	switch {
-	case len(in.Tiers) > 0 || nearest(name, c.definedTiers) != "":
-		c.err = undefined
-	case in.TierHeader != "":
-	case in.Keys == nil && in.File == "":
-		c.plan.CallbackTier = cmp.Or(c.plan.CallbackTier, undefined)
-	default:
-		c.err = undefined
-	}
-	return c.declareTier(name, *undefined)
-}
-
-// checkTiersUsed refuses a tier that no rule names: its clients would escape the anonymous rules.
-func (c *compiler) checkTiersUsed() {
-	used := map[string]bool{Anonymous: true}
-	for _, r := range c.Rules {
-		for _, name := range r.Tier {
-			used[name] = true
-		}
-	}
-	for _, origin := range c.plan.Clients.origins {
-		if used[origin.name] {
-			continue
-		}
-		name := origin.name
-		if len(name) >= 20 { // more likely a key written in the tier's place
-			name = keys.Mask(name)
-		}
-		c.failAt(origin.at, fmt.Sprintf("no rule names the tier %q", name),
-			fmt.Sprintf("add a rule with tier: %s, or %s", name, suggest(name, slices.Sorted(maps.Keys(used)))))
-		return
+		d.bare[bare] = who
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"math"
 	"net/netip"
 	"net/url"
 	"regexp"
@@ -29,12 +30,14 @@ type Plan struct {
 	Preflight *PlanRule
 	// NoNodes is set if a limit is shared among an unstated number of nodes.
 	NoNodes *Error
-	// CallbackTier is set if a rule names a tier that only a program's callback
-	// can give. Where there can be none, it is a mistake.
+	// CallbackTier is set if a rule names a tier that only a program's callback can give.
 	CallbackTier *Error
+	// Doubts are the warnings about clients, which a program should log.
+	Doubts []*Error
 
-	source source
-	files  []string
+	source   source
+	files    []string
+	warnings []*Error // those that need no comparison of rules
 }
 
 // ErrorAt places a mistake that shows only when the plan is put to use.
@@ -44,31 +47,77 @@ func (p *Plan) ErrorAt(field, cause, fix string) *Error {
 	return err
 }
 
-// compiler keeps the first mistake that it meets.
-type compiler struct {
-	*Config
-	file         *clientsFile
-	plan         *Plan
-	definedTiers []string // under clients
-	err          *Error
+// Reference returns the text, such as "${RATE}", by which a limit takes a setting
+// from the environment, or "". A report shows that instead of the limit's figures.
+func (p *Plan) Reference(limit string) string { return p.source.written(fieldsOfLimit(limit)) }
+
+func fieldsOfLimit(name string) (fields []string) {
+	for _, setting := range []string{"rate", "algorithm", "burst", "ban", "shared"} {
+		fields = append(fields, "limits."+name+"."+setting)
+	}
+	return fields
 }
 
-func (c *compiler) fail(field, cause, fix string) {
-	if c.err == nil {
-		c.err = c.source.errorAt(field, cause, fix)
+// Program describes what will put a plan in force, so that what it cannot do is
+// found with the other mistakes. The zero value can do everything.
+type Program struct {
+	// BehindProxy is set if a proxy asks for the verdicts, so that there is no
+	// callback and no request can be delayed.
+	BehindProxy bool
+	// CheckShared, if set, returns the Field, Cause and Fix of what keeps a limit from being shared.
+	CheckShared func(limits.Spec) []*Error
+}
+
+// compiler goes on after a mistake, and leaves out those that only follow from it.
+type compiler struct {
+	*Config
+	*mistakes
+	program      Program
+	file         *clientsFile
+	plan         *Plan
+	limitNames   []string        // sorted
+	brokenLimits map[string]bool // whose figures mean nothing
+	ruleTiers    map[string]bool // those that rules name, in lower case
+	definedTiers []string        // under clients
+}
+
+// fail notes a mistake in a field. The message may quote that field's value and
+// those of others, and so is withheld if one came from the environment.
+func (c *compiler) fail(field, cause, fix string, others ...string) {
+	c.report(c.source.withhold(c.source.errorAt(field, cause, fix), others...))
+}
+
+// report notes a mistake unless its field has one. A field that the file lacks
+// has that of the section around it, where it may be misspelt.
+func (c *compiler) report(e *Error) {
+	if !c.failed[e.Field] && (c.source.lines == nil || !c.failed[c.source.nearest(e.Field)]) {
+		c.add(e)
 	}
 }
 
-// Compile checks a configuration, with the keys in its clients file.
-func Compile(config *Config) (*Plan, error) { return compile(config, config.clientsFile()) }
+func (c *compiler) warn(field, cause, fix string) {
+	c.plan.warnings = append(c.plan.warnings, c.plan.ErrorAt(field, cause, fix))
+}
 
-func compile(config *Config, file *clientsFile) (*Plan, error) {
-	c := compiler{Config: config, file: file, plan: &Plan{source: config.source, files: config.Files()}}
+// Compile checks a configuration, with the keys in its clients file. The error is an [ErrorList].
+func Compile(config *Config) (*Plan, error) { return Program{}.Compile(config) }
+
+// Compile is [Compile] for this program.
+func (p Program) Compile(config *Config) (*Plan, error) {
+	return p.compile(config, config.clientsFile(), new(mistakes))
+}
+
+func (p Program) compile(config *Config, file *clientsFile, found *mistakes) (*Plan, error) {
+	c := compiler{Config: config, mistakes: found, program: p, file: file, plan: &Plan{source: config.source, files: config.Files()}}
+	if err := checkCounts(config); err != nil {
+		c.add(err)
+		return nil, c.errorFor(config)
+	}
 	for _, step := range []func(){c.compileTop, c.compileLimits, c.compileClients, c.compileRules, c.checkTiersUsed, c.compilePreflight} {
-		if step(); c.err != nil {
-			c.err.Reads = config.Files()
-			return nil, c.err
-		}
+		step()
+	}
+	if err := c.errorFor(config); err != nil {
+		return nil, err
 	}
 	return c.plan, nil
 }
@@ -83,7 +132,16 @@ func (c *compiler) compileTop() {
 	}
 	// The URL may hold a password, so the message leaves it out.
 	if u, err := url.Parse(c.Redis); c.Redis != "" && (err != nil || !slices.Contains([]string{"redis", "rediss", "unix"}, u.Scheme)) {
-		c.fail("redis", "this is not a Redis URL", "write one such as redis://127.0.0.1:6379")
+		c.report(c.source.errorAt("redis", "this is not a Redis URL",
+			"write one such as redis://127.0.0.1:6379, and percent-encode any of / ? # % in a password"))
+	}
+	if !slices.ContainsFunc(slices.Collect(maps.Values(c.Limits)), func(l Limit) bool { return l.Shared }) {
+		const fix = "add shared: true to the limits that the nodes should share, or remove this"
+		if c.Redis != "" {
+			c.warn("redis", "no limit is shared, so Redis is not used and each node counts alone", fix)
+		} else if c.Nodes != 0 {
+			c.warn("nodes", "no limit is shared, so each node admits the whole of every limit", fix)
+		}
 	}
 }
 
@@ -95,7 +153,7 @@ func (c *compiler) ranges(field string, texts []string, unix *bool) address.Rang
 			prefixes = append(prefixes, prefix)
 		} else if unix != nil && strings.EqualFold(text, "unix") {
 			*unix = true
-		} else {
+		} else if !c.full() {
 			c.fail(item(field, i), fmt.Sprintf("%.60q is not an address or a range", text),
 				"write one such as 192.0.2.7 or 2001:db8::/32, and several as a list in brackets")
 		}
@@ -106,19 +164,18 @@ func (c *compiler) ranges(field string, texts []string, unix *bool) address.Rang
 // validName keeps the names of limits and tiers safe to put in headers, JSON and metrics as they are.
 var validName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.:/-]{0,63}$`)
 
+const maxNameSize = 64
+
 const nameFix = "write up to 64 of the letters A to Z, digits and _ . : / -"
 
 func (c *compiler) compileLimits() {
 	if len(c.Limits) == 0 {
 		c.fail("limits", "no limit is defined", "add one, as in limits: {default: {rate: 100/min}}")
 	}
-	for _, name := range slices.Sorted(maps.Keys(c.Limits)) {
+	c.limitNames, c.brokenLimits = slices.Sorted(maps.Keys(c.Limits)), map[string]bool{}
+	for _, name := range c.limitNames {
 		if !validName.MatchString(name) {
-			c.fail("limits."+name, fmt.Sprintf("%.80q cannot name a limit", name), nameFix)
-			c.err.Field = "limits"
-		}
-		if c.err != nil {
-			return
+			c.add(c.source.errorAt("limits", fmt.Sprintf("%.80q cannot name a limit", name), nameFix))
 		}
 		c.plan.Limits = append(c.plan.Limits, c.compileLimit(name, c.Limits[name]))
 	}
@@ -138,17 +195,26 @@ func (c *compiler) compileLimit(name string, l Limit) limits.Spec {
 	} else if per >= time.Hour && l.Burst == 0 {
 		limit.Algorithm = engine.FixedWindow
 	}
+	settings := fieldsOfLimit(name)
+	broken := err != nil || c.failed[field] || c.failed[field+".algorithm"] || c.failed[field+".burst"]
 	switch invalid := limit.Validate(); {
+	case broken:
 	case l.Burst != 0 && !limit.Algorithm.IsBucket():
-		c.fail(field+".burst", fmt.Sprintf("a %v has no burst", limit.Algorithm), "remove burst, or write algorithm: token-bucket")
+		broken = true
+		c.fail(field+".burst", fmt.Sprintf("a %v has no burst", limit.Algorithm), "remove burst, or write algorithm: token-bucket", field+".algorithm")
 	case invalid != nil:
-		c.fail(field+".rate", invalid.Error(), "write a rate and burst within that bound")
-	case l.Ban < 0 || l.Ban > limits.MaxBan:
-		c.fail(field+".Ban", "a ban must last from no time to "+units.FormatDuration(limits.MaxBan), "write a time such as 1h")
-	case l.MaxKeys < 0:
-		c.fail(field+".max_keys", "the number of keys is negative", "write 1 or more")
+		broken = true
+		c.fail(field+".rate", invalid.Error(), "write a rate and burst within that bound", settings...)
 	case l.Shared && !limit.Algorithm.Shareable():
-		c.fail(field+".shared", fmt.Sprintf("a %v cannot be shared", limit.Algorithm), "write algorithm: token-bucket, fixed-window or sliding-log")
+		broken = true
+		c.fail(field+".shared", fmt.Sprintf("a %v cannot be shared", limit.Algorithm), "write algorithm: token-bucket, fixed-window or sliding-log", field+".algorithm")
+	}
+	c.brokenLimits[name] = broken
+	if l.Ban < 0 || l.Ban > limits.MaxBan {
+		c.fail(field+".ban", "a ban must last from no time to "+units.FormatDuration(limits.MaxBan), "write a time such as 1h")
+	}
+	if l.MaxKeys < 0 || l.MaxKeys > math.MaxInt32 {
+		c.fail(field+".max_keys", "the number of keys is out of range", fmt.Sprintf("write 1 to %d", math.MaxInt32))
 	}
 	p := limits.Spec{Name: name, Limit: limit, MaxKeys: l.MaxKeys, Shared: l.Shared, Ban: l.Ban}
 	if l.Shared {
@@ -157,8 +223,21 @@ func (c *compiler) compileLimit(name string, l Limit) limits.Spec {
 			c.plan.NoNodes = c.source.errorAt(field+".shared",
 				"the number of nodes is not given, so while Redis is away each node admits the whole limit", "add it at the top, as in nodes: 3")
 		}
+		if !broken && c.program.CheckShared != nil {
+			c.checkShared(p, append(settings, "nodes"))
+		}
 	}
 	return p
+}
+
+func (c *compiler) checkShared(spec limits.Spec, settings []string) {
+	for _, e := range c.program.CheckShared(spec) {
+		if e.Field == "redis" { // its messages never quote the URL
+			c.report(c.source.errorAt(e.Field, e.Cause, e.Fix))
+		} else {
+			c.fail(e.Field, e.Cause, e.Fix, settings...)
+		}
+	}
 }
 
 func (c *compiler) algorithm(field, text string) engine.Algorithm {

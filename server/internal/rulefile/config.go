@@ -1,5 +1,5 @@
 // Package rulefile turns the text of a rules file into a [Config], and a Config
-// into a checked [Plan]. A mistake in either is an [*Error] with its line.
+// into a checked [Plan]. The mistakes in either are an [ErrorList], with their lines.
 package rulefile
 
 import "time"
@@ -56,8 +56,8 @@ type Clients struct {
 	// for a client. The proxy must overwrite or remove them on every request.
 	IDHeader, TierHeader string
 	// Tiers declares tiers that no listed key need have: those that come from
-	// an Identity or from TierHeader. If it is empty, and either TierHeader is
-	// set or there are no keys, the tiers that the rules name count as declared.
+	// an Identity or from TierHeader. A tier that only rules name counts as
+	// declared too, with a warning unless TierHeader is set and Tiers is empty.
 	Tiers []string
 }
 

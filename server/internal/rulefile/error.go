@@ -1,15 +1,16 @@
 package rulefile
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
-	"sync/atomic"
 
 	"github.com/agnivade/levenshtein"
 )
 
-// Error is a mistake in a configuration. It never holds a whole API key.
+// Error is a mistake in a configuration. It never holds a whole API key, nor a
+// value from the environment.
 type Error struct {
 	File  string   // empty for a configuration built in Go
 	Line  int      // 0 if the mistake has no one line
@@ -29,23 +30,54 @@ func (e *Error) Error() string {
 	return strings.Join(parts, ": ") + "; " + e.Fix
 }
 
-// source remembers where a file gave each field. It is zero for a Config built in Go.
-type source struct {
-	file  string
-	lines map[string]int // by field, such as "rules[2].path[0]"
-	keys  map[string]int // by API key
-	// loaded is the clients file as Parse read it, until the first Compile takes
-	// it. A later one reads the file again, and so sees edits.
-	loaded *atomic.Pointer[clientsFile]
+// ErrorList is the mistakes in a configuration, in order of file and line.
+// errors.As finds the first as an [*Error].
+type ErrorList []*Error
+
+// Error returns a line for each mistake.
+func (l ErrorList) Error() string { return errors.Join(l.Unwrap()...).Error() }
+
+// Unwrap returns the mistakes.
+func (l ErrorList) Unwrap() (errs []error) {
+	for _, e := range l {
+		errs = append(errs, e)
+	}
+	return errs
 }
 
-// errorAt places a mistake on the field's line, or on that of the nearest field around it.
-func (s *source) errorAt(field, cause, fix string) *Error {
-	at := field
-	for at != "" && s.lines[at] == 0 {
-		at = at[:max(strings.LastIndexAny(at, ".["), 0)]
+// mistakes collects what is wrong with one configuration.
+type mistakes struct {
+	list   ErrorList
+	failed map[string]bool // by field
+}
+
+func (m *mistakes) add(e *Error) {
+	if !m.full() {
+		m.list = append(m.list, e)
+		m.markFailed(e.Field)
 	}
-	return &Error{File: s.file, Line: s.lines[at], Field: field, Cause: cause, Fix: fix}
+}
+
+func (m *mistakes) markFailed(field string) {
+	if m.failed == nil {
+		m.failed = map[string]bool{}
+	}
+	m.failed[field] = true
+}
+
+// full reports that no more mistakes are kept, so the search for them should end.
+func (m *mistakes) full() bool { return len(m.list) >= maxMistakes }
+
+// errorFor returns the mistakes as an ErrorList, or nil if there are none.
+func (m *mistakes) errorFor(c *Config) error {
+	if len(m.list) == 0 {
+		return nil
+	}
+	slices.SortStableFunc(m.list, c.source.compare)
+	for _, e := range m.list {
+		e.Reads = c.Files()
+	}
+	return m.list
 }
 
 func item(field string, i int) string { return fmt.Sprintf("%s[%d]", field, i) }
@@ -65,8 +97,8 @@ func suggest(word string, choices []string) string {
 // nearest returns the choice that a slip or two would turn into word, or "".
 func nearest(word string, choices []string) (best string) {
 	least := 3
-	for _, choice := range choices {
-		if len(word) > len(choice)+2 {
+	for _, choice := range choices[:min(len(choices), maxChoices)] {
+		if len(word) > len(choice)+2 || len(choice) > len(word)+2 {
 			continue
 		}
 		if d := levenshtein.ComputeDistance(strings.ToLower(word), strings.ToLower(choice)); d < least && d <= len(choice)/2 {

@@ -112,8 +112,12 @@ func (r *reader) limits(section value) map[string]Limit {
 	all := map[string]Limit{}
 	for key, v := range r.entries(section, "write a name and a rate on each line, as in free: {rate: 100/min}") {
 		var l Limit
+		if !validName.MatchString(key.Value) {
+			r.fail(key.Line, section.field, fmt.Sprintf("%.80q cannot name a limit", key.Value), nameFix)
+			continue
+		}
 		if v = r.note(v, "limits."+key.Value, key.Line); v.Kind == yaml.ScalarNode && !v.empty() {
-			l.Rate = r.text(v)
+			l.Rate = r.text(r.note(v, v.field+".rate", key.Line))
 		} else {
 			readFields(r, v, limitFields, &l)
 		}
@@ -133,7 +137,16 @@ func (r *reader) rules(list value) (all []Rule) {
 func (r *reader) apiKeys(section value) map[string]string {
 	all := map[string]string{}
 	for key, v := range r.entries(section, "write each key and its tier, as in {KEY: free}") {
-		all[key.Value], r.source.keys[key.Value] = r.text(v), key.Line
+		written := keyOrigin{line: key.Line, key: trimCurlyQuotes(trim(key.Value))}
+		apiKey, client := r.text(value{&yaml.Node{Kind: yaml.ScalarNode, Value: written.key, Line: key.Line}, v.field}), r.text(v)
+		if hasReference(v.Value) {
+			written.client = v.Value
+		}
+		if first, twice := r.source.keys[apiKey]; twice {
+			r.fail(key.Line, v.field, fmt.Sprintf("%s is the key that is already given on line %d", showKey(written.key), first.line), "keep one of the two")
+		} else if apiKey != "" && client != "" {
+			all[apiKey], r.source.keys[apiKey] = client, written
+		}
 	}
 	return all
 }

@@ -3,7 +3,6 @@ package rulefile
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -11,7 +10,6 @@ import (
 
 	"github.com/weir/weir/server/internal/address"
 	"github.com/weir/weir/server/internal/keys"
-	"github.com/weir/weir/server/internal/limits"
 	"github.com/weir/weir/server/internal/route"
 )
 
@@ -59,7 +57,11 @@ func (c *compiler) compileRules() {
 	p, taken, earlier := c.plan, map[string]int{}, map[string]*PlanRule{}
 	for i := range c.Rules {
 		in, field := &c.Rules[i], item("rules", i)
-		r := &PlanRule{Index: i, Line: c.source.lines[field], Name: cmp.Or(in.Name, describe(in)), Exempt: in.Exempt, Shadow: in.Shadow}
+		if c.full() {
+			return
+		}
+		name := cmp.Or(c.source.show(field+".name", in.Name), c.describe(field, in))
+		r := &PlanRule{Index: i, Line: c.source.lines[field], Name: name, Exempt: in.Exempt, Shadow: in.Shadow}
 		if taken[r.Name]++; taken[r.Name] > 1 {
 			if in.Name != "" {
 				c.fail(field+".name", fmt.Sprintf("two rules are named %.80q", in.Name), "give each its own name")
@@ -75,9 +77,6 @@ func (c *compiler) compileRules() {
 		} else {
 			c.compileCharge(field, in, r)
 		}
-		if c.err != nil {
-			return
-		}
 		r.intern(earlier)
 		p.Rules = append(p.Rules, r)
 	}
@@ -92,19 +91,26 @@ func (r *PlanRule) MeetsHost(host string) bool {
 func (r *PlanRule) MeetsTier(t Tier) bool { return len(r.Tiers) == 0 || slices.Contains(r.Tiers, t) }
 
 // describe names a rule by what it says, so that the name survives reordering.
-func describe(in *Rule) string {
+func (c *compiler) describe(rule string, in *Rule) string {
 	var words []string
 	add := func(field string, values ...string) {
 		const listed = 3
+		var shown []string
+		for i, text := range values[:min(len(values), listed)] {
+			shown = append(shown, c.source.show(item(rule+"."+field, i), c.source.show(rule+"."+field, text)))
+			if field == "method" && shown[i] == text {
+				shown[i] = strings.ToUpper(text)
+			}
+		}
 		if len(values) > listed {
-			values = append(values[:listed:listed], fmt.Sprintf("+%d", len(values)-listed))
+			shown = append(shown, fmt.Sprintf("+%d", len(values)-listed))
 		}
 		if len(values) > 0 && values[0] != "" {
-			words = append(words, field+"="+strings.Join(values, ","))
+			words = append(words, field+"="+strings.Join(shown, ","))
 		}
 	}
 	add("path", in.Path...)
-	add("method", strings.Fields(strings.ToUpper(strings.Join(in.Method, " ")))...)
+	add("method", in.Method...)
 	add("host", in.Host...)
 	add("tier", in.Tier...)
 	add("ip", in.IP...)
@@ -135,12 +141,13 @@ func (c *compiler) compileMatchers(field string, in *Rule, r *PlanRule) {
 		}
 		r.Paths = append(r.Paths, pattern)
 	}
+	c.checkFinalSlashes(field, in.Path)
 	for i, text := range in.Method {
 		method := strings.ToUpper(text)
 		if !validMethod.MatchString(method) || method == "ALL" || method == "ANY" {
 			c.fail(item(field+".method", i), fmt.Sprintf("%.40q is not a method", text), "write one, or a list such as [GET, POST]; leave method out to match all")
-		} else if meant := nearest(method, usualMethods); meant != "" && meant != method {
-			c.fail(item(field+".method", i), fmt.Sprintf("unknown method %.40q", text), "write "+meant)
+		} else if !slices.Contains(usualMethods, method) && nearest(method, usualMethods) != "" {
+			c.fail(item(field+".method", i), fmt.Sprintf("unknown method %.40q", text), suggest(method, usualMethods))
 		}
 		if r.Methods = append(r.Methods, method); method == "GET" {
 			r.Methods = append(r.Methods, "HEAD")
@@ -159,37 +166,68 @@ func (c *compiler) compileMatchers(field string, in *Rule, r *PlanRule) {
 	r.IPs = c.ranges(field+".ip", in.IP, nil)
 }
 
+// checkFinalSlashes warns of /api/, which to nginx and net/http is all below /api.
+// Whoever lists /api beside it means the two spellings.
+func (c *compiler) checkFinalSlashes(field string, paths []string) {
+	listed := map[string]bool{"": true}
+	for _, text := range paths {
+		listed[text] = true
+	}
+	for i, text := range paths {
+		if bare, cut := strings.CutSuffix(text, "/"); cut && !listed[bare] && !strings.HasSuffix(bare, "/*") {
+			at := item(field+".path", i)
+			c.warn(at, fmt.Sprintf("%.80q meets that one path, and nothing below it", c.source.show(at, text)),
+				"end it with /* for all below, or list it without the final slash for the one path")
+		}
+	}
+}
+
 func (c *compiler) checkExempt(field string, in *Rule) {
 	if in.Limit != "" || len(in.Key) > 0 || in.Cost != 0 || in.Shadow {
 		c.fail(field+".exempt", "an exempt rule charges nothing", "remove exempt, or remove limit, key, cost and shadow")
 	}
-	if len(in.Path)+len(in.Method)+len(in.Host)+len(in.Tier)+len(in.IP) == 0 {
+	if len(in.Path)+len(in.Method)+len(in.Host)+len(in.Tier)+len(in.IP) == 0 && !c.failed[field] {
 		c.fail(field+".exempt", "this rule would exempt every request", "add a path, method, host, tier or ip")
 	}
 }
 
 func (c *compiler) compileCharge(field string, in *Rule, r *PlanRule) {
+	c.compileKey(field, in, r)
 	var defined bool
-	if r.Limit, defined = slices.BinarySearchFunc(c.plan.Limits, in.Limit, func(l limits.Spec, name string) int {
-		return cmp.Compare(l.Name, name)
-	}); !defined {
-		if in.Limit == "" {
+	if r.Limit, defined = slices.BinarySearch(c.limitNames, in.Limit); !defined {
+		switch {
+		case c.failed[field+".limit"] || c.failed[field+".exempt"]:
+		case in.Limit == "":
 			c.fail(field, "the rule does nothing", "add limit: NAME, or exempt: true")
+		case len(c.Limits) > 0 && !c.failed["limits"]:
+			c.fail(field+".limit", fmt.Sprintf("the limit %.80q is not defined", in.Limit), suggest(in.Limit, c.limitNames)+", or define it under limits")
 		}
-		c.fail(field+".limit", fmt.Sprintf("the limit %.80q is not defined", in.Limit),
-			suggest(in.Limit, slices.Sorted(maps.Keys(c.Limits)))+", or define it under limits")
 		return
 	}
-	limit := &c.plan.Limits[r.Limit]
-	if r.Cost = cmp.Or(in.Cost, 1); r.Cost < 0 || r.Cost > limit.Limit.Capacity() {
-		c.fail(field+".cost", fmt.Sprintf("a cost of %d can never fit in the limit %q", r.Cost, in.Limit),
-			fmt.Sprintf("write 1 to %d, or raise the limit", limit.Limit.Capacity()))
+	limit, name := &c.plan.Limits[r.Limit], c.source.show(field+".limit", in.Limit)
+	if r.Cost = cmp.Or(in.Cost, 1); !c.brokenLimits[in.Limit] && (r.Cost < 0 || r.Cost > limit.Limit.Capacity()) {
+		c.fail(field+".cost", fmt.Sprintf("a cost of %d can never fit in the limit %q", r.Cost, name),
+			fmt.Sprintf("write 1 to %d, or raise the limit", limit.Limit.Capacity()), fieldsOfLimit(in.Limit)...)
 	}
+	if len(r.Parts) == 1 && limit.Ban > 0 && (r.KeyedBy(keys.Global) || r.KeyedBy(keys.Path)) {
+		c.fail(field+".key", fmt.Sprintf("the limit %q has a ban, which under key: %v would shut out everyone", name, r.Parts[0]),
+			"write key: ip or key: client, or use a limit without ban", field+".key[0]")
+	}
+	if c.program.BehindProxy && limit.Limit.Algorithm.Delays() {
+		c.report(c.source.errorAt(field+".limit", "a leaky bucket delays requests, and a proxy that asks the daemon would time out",
+			"use a token-bucket, or apply this rule in a middleware (weir check --middleware)"))
+	}
+}
+
+func (c *compiler) compileKey(field string, in *Rule, r *PlanRule) {
 	for i, text := range in.Key {
 		part, ok := keys.ParsePart(text)
-		if !ok {
-			c.fail(item(field+".key", i), fmt.Sprintf("%.60q is not a key", text),
+		if at := item(field+".key", i); !ok && !c.full() {
+			c.fail(at, fmt.Sprintf("%.60q is not a key", text),
 				suggest(text, []string{"ip", "client", "global", "path", "header:NAME", "value:NAME"})+"; combine several as in [ip, path]")
+		} else if part.Kind == keys.Value && c.program.BehindProxy {
+			c.report(c.source.errorAt(at, "only a program's callback supplies a value, and the daemon has none",
+				"write header:NAME and have the proxy set that header, or apply this rule in a middleware (weir check --middleware)"))
 		}
 		r.Parts = append(r.Parts, part)
 	}
@@ -197,12 +235,7 @@ func (c *compiler) compileCharge(field string, in *Rule, r *PlanRule) {
 		r.Parts = []keys.Part{{Kind: keys.Client}}
 	}
 	slices.SortFunc(r.Parts, keys.Part.Compare)
-	r.Parts = slices.Compact(r.Parts)
-	switch {
-	case len(r.Parts) > 1 && r.KeyedBy(keys.Global):
+	if r.Parts = slices.Compact(r.Parts); len(r.Parts) > 1 && r.KeyedBy(keys.Global) {
 		c.fail(field+".key", "global is one budget for everyone, so it combines with nothing", "remove global, or the rest")
-	case len(r.Parts) == 1 && limit.Ban > 0 && (r.KeyedBy(keys.Global) || r.KeyedBy(keys.Path)):
-		c.fail(field+".key", fmt.Sprintf("the limit %q has a ban, which under key: %v would shut out everyone", in.Limit, r.Parts[0]),
-			"write key: ip or key: client, or use a limit without ban")
 	}
 }

@@ -1,31 +1,27 @@
 package rulefile
 
 import (
-	"bytes"
 	"cmp"
-	"errors"
 	"fmt"
-	"io"
 	"iter"
 	"math"
 	"regexp"
-	"strconv"
+	"slices"
 	"strings"
 	"time"
 
 	"go.yaml.in/yaml/v3"
 
 	"github.com/weir/weir/internal/units"
-	"github.com/weir/weir/server/internal/keys"
 )
 
-// reader takes values from a YAML tree strictly, and notes their lines. It
-// keeps the first mistake, and after one yields nothing more.
+// reader takes values from a YAML tree strictly, and notes their lines. A value
+// with a mistake reads as zero, and the reading goes on.
 type reader struct {
+	*mistakes
 	source *source
 	homes  map[string]string
-	err    *Error
-	budget int // how many more values may be read; aliases could otherwise multiply them
+	env    environment
 }
 
 // value is a node and the field that it was found in.
@@ -39,106 +35,58 @@ func (v value) empty() bool {
 }
 
 func (r *reader) fail(line int, field, cause, fix string) {
-	if r.err == nil {
-		r.err = &Error{File: r.source.file, Line: line, Field: field, Cause: cause, Fix: fix}
-	}
+	r.add(&Error{File: r.source.file, Line: line, Field: field, Cause: cause, Fix: fix})
 }
 
-func (r *reader) document(data []byte) value {
-	r.budget = len(data) + 100_000
-	root := value{Node: &yaml.Node{Line: 1}}
-	for decoder := yaml.NewDecoder(bytes.NewReader(data)); r.err == nil; {
-		var doc yaml.Node
-		if err := decoder.Decode(&doc); errors.Is(err, io.EOF) {
-			break
-		} else if err != nil {
-			r.failSyntax(err, data)
-		} else if next := r.child(doc.Content[0], ""); root.empty() {
-			root = next
-		} else if !next.empty() {
-			r.fail(doc.Line, "", "a second YAML document starts here", "remove the --- and join the two")
-		}
-	}
-	return r.note(root, "", root.Line)
+// failValue is fail for a message that may quote the value.
+func (r *reader) failValue(v value, cause, fix string) {
+	r.add(r.source.withhold(&Error{File: r.source.file, Line: v.Line, Field: v.field, Cause: cause, Fix: fix}))
 }
 
-var syntaxError = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)`)
-
-// strays are the usual reasons for a syntax error that are hard to see in an editor.
-var strays = []struct {
-	pattern *regexp.Regexp
-	fix     string
-}{
-	{regexp.MustCompile(`(?m)^ *\t[ \t]*[^\s#]`), "indent with spaces, not tabs"},
-	{regexp.MustCompile(`(?m)^[^#\n]*\x{A0}`), "replace the no-break space on this line with a plain one"},
-	{regexp.MustCompile(`(?m)^[ -]*key: +(header|value): +\S`), "write no space after the second colon, as in key: header:X-Org"},
-	{regexp.MustCompile("(?m)^```"), "remove the ``` lines"},
-	{regexp.MustCompile(`[\x00-\x08\x0B\x0C\x0E-\x1F\x7F\x{FFFD}]`), "save the file as UTF-8 text"},
-}
-
-func (r *reader) failSyntax(err error, data []byte) {
-	line, cause := 1, err.Error()
-	if m := syntaxError.FindStringSubmatch(cause); m != nil {
-		line, _ = strconv.Atoi(cmp.Or(m[1], "1"))
-		cause = m[2]
-	}
-	fix := "check the indentation, brackets and quotes around here, and quote a value that starts with * or holds { or ["
-	for _, stray := range strays {
-		if at := stray.pattern.FindIndex(data); at != nil {
-			line, fix = 1+bytes.Count(data[:at[0]], []byte("\n")), stray.fix
-			break
-		}
-	}
-	r.fail(line, "", "not valid YAML: "+cause, fix)
-}
-
-func (r *reader) child(n *yaml.Node, field string) value {
-	if r.budget--; r.budget < 0 {
-		r.fail(n.Line, field, "aliases expand to too many values", "use fewer aliases")
-	}
-	if n.Kind == yaml.AliasNode {
-		n = n.Alias
-	}
-	return value{n, field}
-}
+func resolve(n *yaml.Node, field string) value { return value{cmp.Or(n.Alias, n), field} }
 
 func (r *reader) note(v value, field string, line int) value {
 	r.source.lines[field] = line
 	return value{v.Node, field}
 }
 
-// entries yields the keys and values of a mapping, and then what "<<" merges into it.
+// entries yields the keys and values of a mapping, and then what "<<" merges
+// into it. The first value for a name counts, and a merged mapping comes with
+// all its own merges before the next one does.
 func (r *reader) entries(section value, fix string) iter.Seq2[*yaml.Node, value] {
 	return func(yield func(*yaml.Node, value) bool) {
-		seen, merged := map[string]int{}, map[*yaml.Node]bool{}
-		for queue := []value{section}; len(queue) > 0 && r.err == nil; queue = queue[1:] {
-			m, own := value{queue[0].Node, section.field}, map[string]bool{}
-			if merged[m.Node] { // a mapping can merge itself
-				continue
-			}
-			merged[m.Node] = true
+		seen := map[string]bool{}
+		for stack := []*yaml.Node{section.Node}; len(stack) > 0 && !r.full(); {
+			m, own := resolve(stack[len(stack)-1], section.field), map[string]int{}
+			stack = stack[:len(stack)-1]
 			if m.Kind != yaml.MappingNode && !m.empty() {
 				r.fail(m.Line, m.field, "expected names with values here", fix)
+				continue
 			}
-			for i := 0; i+1 < len(m.Content) && r.err == nil; i += 2 {
-				key, v := r.child(m.Content[i], m.field), r.child(m.Content[i+1], m.field)
+			var merged []*yaml.Node
+			for i := 0; i+1 < len(m.Content) && !r.full(); i += 2 {
+				key, v := resolve(m.Content[i], m.field), resolve(m.Content[i+1], m.field)
 				switch {
 				case key.Kind != yaml.ScalarNode:
 					r.fail(key.Line, m.field, "expected a name before the colon", fix)
 				case key.Tag == "!!merge" && v.Kind == yaml.SequenceNode:
-					queue = append(queue, r.items(v, fix)...)
+					merged = append(merged, v.Content...)
 				case key.Tag == "!!merge":
-					queue = append(queue, v)
-				case own[key.Value]:
-					r.fail(key.Line, m.field, fmt.Sprintf("%s is already given on line %d", shown(m.field, key.Value), seen[key.Value]), "keep one of the two")
+					merged = append(merged, v.Node)
+				case own[key.Value] != 0:
+					r.fail(key.Line, m.field, fmt.Sprintf("%s is already given on line %d", shown(m.field, key.Value), own[key.Value]), "keep one of the two")
 				case i > 0 && v.empty() && r.splitNumber(m.Content[i-1], key):
-				case seen[key.Value] == 0:
-					own[key.Value], seen[key.Value] = true, key.Line
-					if !yield(key.Node, v) {
+					r.markFailed(m.field + "." + m.Content[i-2].Value)
+					r.markFailed(m.field + "." + m.Content[i-2].Value + ".rate")
+				default:
+					if own[key.Value] = key.Line; !seen[key.Value] && !yield(key.Node, v) {
 						return
 					}
+					seen[key.Value] = true
 				}
 			}
+			slices.Reverse(merged)
+			stack = append(stack, merged...)
 		}
 	}
 }
@@ -158,27 +106,41 @@ func (r *reader) splitNumber(before *yaml.Node, key value) bool {
 // shown quotes a name for a message. Under clients.keys it is an API key.
 func shown(section, name string) string {
 	if section == "clients.keys" {
-		return keys.Mask(name)
+		return showKey(name)
 	}
 	return fmt.Sprintf("%.60q", name)
 }
 
-func (r *reader) items(list value, fix string) (items []value) {
-	if list.Kind != yaml.SequenceNode && !list.empty() {
-		r.fail(list.Line, list.field, "expected a list here", fix)
+func (r *reader) items(list value, fix string) iter.Seq2[int, value] {
+	return func(yield func(int, value) bool) {
+		if list.Kind != yaml.SequenceNode && !list.empty() {
+			r.fail(list.Line, list.field, "expected a list here", fix)
+			return
+		}
+		for i, n := range list.Content {
+			if r.full() || !yield(i, r.note(resolve(n, ""), item(list.field, i), n.Line)) {
+				return
+			}
+		}
 	}
-	for i := 0; i < len(list.Content) && r.err == nil; i++ {
-		items = append(items, r.note(r.child(list.Content[i], ""), item(list.field, i), list.Content[i].Line))
-	}
-	return items
 }
 
+// text returns a single value, with what it takes from the environment. It is
+// empty only after a mistake.
 func (r *reader) text(v value) string {
-	text := strings.TrimSpace(v.Value)
+	written := trim(v.Value)
 	if len(v.Content) > 0 {
 		r.fail(v.Line, v.field, "expected a single value here", "write one value, in quotes if it holds a colon and a space")
-	} else if v.empty() || text == "" {
+		return ""
+	} else if v.empty() || written == "" {
 		r.fail(v.Line, v.field, "the value is missing", "give one, or remove the field")
+		return ""
+	}
+	text, err := r.env.expand(written)
+	if err != nil {
+		r.fail(v.Line, v.field, err.Cause, err.Fix)
+	} else if hasReference(written) {
+		r.source.references[v.field] = reference{written, text}
 	}
 	return text
 }
@@ -186,7 +148,11 @@ func (r *reader) text(v value) string {
 // texts reads one value or a list of them.
 func (r *reader) texts(v value) (texts []string) {
 	if v.Kind != yaml.SequenceNode || v.empty() {
-		return []string{r.text(v)}
+		texts = []string{r.text(v)}
+		if ref, ok := r.source.references[v.field]; ok {
+			r.source.references[item(v.field, 0)] = ref
+		}
+		return texts
 	}
 	for _, v := range r.items(v, "") {
 		texts = append(texts, r.text(v))
@@ -194,37 +160,34 @@ func (r *reader) texts(v value) (texts []string) {
 	return texts
 }
 
-func (r *reader) count(v value) int64 {
-	n, err := units.Count(r.text(v))
-	if err != nil {
-		r.fail(v.Line, v.field, err.Cause, err.Fix)
+func quantity[T int64 | time.Duration](r *reader, v value, parse func(string) (T, *units.Error)) T {
+	text := r.text(v)
+	n, err := parse(text)
+	if err != nil && text != "" {
+		r.failValue(v, err.Cause, err.Fix)
 	}
 	return n
 }
 
+func (r *reader) count(v value) int64            { return quantity(r, v, units.Count) }
+func (r *reader) duration(v value) time.Duration { return quantity(r, v, units.Duration) }
+
 func (r *reader) size(v value) int {
 	n := r.count(v)
 	if n > math.MaxInt32 {
-		r.fail(v.Line, v.field, fmt.Sprintf("%d is too large", n), "write a smaller number")
+		r.failValue(v, fmt.Sprintf("%d is too large", n), "write a smaller number")
+		return 0
 	}
 	return int(n)
-}
-
-func (r *reader) duration(v value) time.Duration {
-	d, err := units.Duration(r.text(v))
-	if err != nil {
-		r.fail(v.Line, v.field, err.Cause, err.Fix)
-	}
-	return d
 }
 
 func (r *reader) flag(v value) bool {
 	switch text := r.text(v); strings.ToLower(text) {
 	case "true", "yes", "on":
 		return true
-	case "false", "no", "off":
+	case "false", "no", "off", "":
 	default:
-		r.fail(v.Line, v.field, fmt.Sprintf("%.40q is neither true nor false", text), "write true or false")
+		r.failValue(v, fmt.Sprintf("%.40q is neither true nor false", text), "write true or false")
 	}
 	return false
 }

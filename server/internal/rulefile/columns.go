@@ -1,0 +1,144 @@
+package rulefile
+
+import (
+	"bufio"
+	"encoding/csv"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// separators may part a line's columns. A space does so as in CSV where an id in quotes has spaces.
+const separators = ",;|\t "
+
+var (
+	keyHeading  = regexp.MustCompile(`(?i)^(api[ _-]?)?(keys?|token)$`)
+	tierHeading = regexp.MustCompile(`(?i)^(tier|plan)$`)
+	idHeading   = regexp.MustCompile(`(?i)^\[?((client|customer|account)([ _-]?id)?)]?$`)
+)
+
+// splitter cuts the lines of a clients file into columns. A key or an id may
+// itself hold a comma, so unless a heading row has settled the separator, it
+// takes the reading of each line that puts a tier of the rules second.
+type splitter struct {
+	tiers  map[string]bool // in lower case
+	buffer *bufio.Reader   // spares each csv.Reader its own
+
+	// From the heading row, if there was one:
+	separator rune  // 0 for spaces
+	width     int   // its number of columns
+	order     []int // those of the key, the tier and perhaps the id
+}
+
+// columns returns a line's key, tier and id, as far as it has them, or nil if it lists no client.
+func (s *splitter) columns(line string) ([]string, *Error) {
+	forExcel := len(line) <= len("sep=;") && strings.HasPrefix(line, "sep=")
+	if forExcel || strings.TrimLeft(line, separators+`"`) == "" || line[0] == '#' || strings.HasPrefix(line, `"#`) {
+		return nil, nil
+	}
+	var columns []string
+	separator := s.separator
+	if separator == 0 {
+		columns, separator = s.split(line)
+	} else {
+		columns = s.splitCSV(line, separator)
+	}
+	if !s.hasTier(columns) && slices.ContainsFunc(columns, tierHeading.MatchString) && slices.ContainsFunc(columns, keyHeading.MatchString) {
+		return nil, s.readHeading(columns, separator)
+	}
+	if s.order == nil {
+		return columns, nil
+	}
+	if len(columns) > s.width {
+		return nil, &Error{Cause: "the line has more columns than the heading row", Fix: "name every column, and put a value that holds the separator in double quotes"}
+	}
+	picked := make([]string, len(s.order))
+	for i, column := range s.order {
+		if column < len(columns) {
+			picked[i] = columns[column]
+		}
+	}
+	return picked, nil
+}
+
+func (s *splitter) readHeading(names []string, separator rune) *Error {
+	s.separator, s.width, s.order = separator, len(names), nil
+	for _, heading := range []*regexp.Regexp{keyHeading, tierHeading, idHeading} {
+		if i := slices.IndexFunc(names, heading.MatchString); i >= 0 {
+			if s.order = append(s.order, i); slices.ContainsFunc(names[i+1:], heading.MatchString) {
+				return &Error{Cause: "two columns may hold the key, the tier or the client id", Fix: "head those three key, tier and client, and the others otherwise"}
+			}
+		}
+	}
+	if len(s.order) == 2 && len(slices.DeleteFunc(names, func(name string) bool { return name == "" })) > 2 {
+		return &Error{Cause: "it is unclear which of the columns, if any, holds the client id", Fix: "head that column client, or add an empty one"}
+	}
+	return nil
+}
+
+func (s *splitter) hasTier(columns []string) bool {
+	if len(columns) < 2 {
+		return false
+	}
+	tier := strings.ToLower(columns[1])
+	return s.tiers[tier] || tier == Anonymous || (strings.HasPrefix(tier, "${") && strings.HasSuffix(tier, "}"))
+}
+
+// split returns a line's columns and their separator, which is 0 for spaces. If
+// no reading has a tier, the one with the most columns gives the clearest message.
+func (s *splitter) split(line string) (best []string, by rune) {
+	best = splitWords(line)
+	// Words come last: in "k9,paid,Acme Pro", Pro is no tier even if the rules have one.
+	asWords, most := len(best) <= 3 && s.hasTier(best) && !strings.HasPrefix(best[0], `"`), 1
+	for _, separator := range separators {
+		if !strings.ContainsRune(line, separator) || (separator <= ' ' && asWords) || (separator == ' ' && !strings.Contains(line, `"`)) {
+			continue
+		}
+		columns := s.splitCSV(line, separator)
+		if len(columns) == 1 && line[0] == '"' { // a spreadsheet has the whole line in one cell
+			columns = splitWords(columns[0])
+		}
+		if s.hasTier(columns) && (!asWords || !strings.ContainsAny(columns[0], " \t")) {
+			return columns, separator
+		} else if len(columns) > most && !asWords {
+			best, by, most = columns, separator, len(columns)
+		}
+	}
+	return best, by
+}
+
+// splitWords reads "KEY TIER ID # comment", also with the colon, commas and
+// quotes that it has when it is copied from YAML or JSON.
+func splitWords(line string) []string {
+	words := strings.Fields(line)
+	if comment := slices.IndexFunc(words, func(w string) bool { return w[0] == '#' }); comment >= 0 {
+		words = words[:comment]
+	}
+	for i, word := range words {
+		if word = strings.TrimRight(trim(word), ",;"); i == 0 && !strings.EqualFold(word, "sha256:") {
+			word = trim(strings.TrimSuffix(word, ":"))
+		}
+		words[i] = unquote(word)
+	}
+	return slices.DeleteFunc(words, func(w string) bool { return w == "" || w == ":" || w == "=" || w == "|" })
+}
+
+func (s *splitter) splitCSV(line string, separator rune) []string {
+	s.buffer.Reset(strings.NewReader(line))
+	r := csv.NewReader(s.buffer)
+	r.Comma, r.TrimLeadingSpace, r.LazyQuotes = separator, separator != '\t', true
+	columns, _ := r.Read() // with lazy quotes, every line is a record
+	if len(columns) > 0 && line[0] != '"' {
+		columns[0] = strings.TrimSuffix(columns[0], ":")
+	}
+	for i, column := range columns {
+		if columns[i] = unquote(trim(column)); strings.HasPrefix(columns[i], "#") {
+			columns = columns[:i]
+			break
+		}
+	}
+	for len(columns) > 0 && columns[len(columns)-1] == "" {
+		columns = columns[:len(columns)-1]
+	}
+	return columns
+}
