@@ -10,6 +10,8 @@ import (
 
 const (
 	allowMode = algorithms.NoDelay | algorithms.RetryAfterOnly
+	// firstInLine marks the call of a key's first waiter. No Meter reads it.
+	firstInLine algorithms.Mode = 1 << 7
 	// A denial at the cached time is checked again at the precise time if its wait
 	// is recheckWait or less, because a stale cache might be its only cause.
 	recheckWait = int64(time.Second)
@@ -20,7 +22,8 @@ const (
 
 // decide answers one call, in d unless that is nil, and reports whether it was
 // allowed. It is the fast path, for a tracked key in an up-to-date table with no
-// contention, and keeps its state in registers. All else goes to decideSlow.
+// contention or waiter, and keeps its state in registers. All else goes to
+// decideSlow.
 func (ks *keyspace) decide(d *Decision, fp uint64, cost int64, mode algorithms.Mode) bool {
 	t := ks.shards.For(fp).Table()
 	if wordAddr, meta := t.Find(fp), &t.Meta; wordAddr != nil && uint64(cost-1) < meta.capacity {
@@ -32,8 +35,11 @@ func (ks *keyspace) decide(d *Decision, fp uint64, cost int64, mode algorithms.M
 			if int64(word) <= 0 || !meta.covers(now) {
 				break
 			}
-			if meta.version != ks.version.Load() {
-				break
+			if meta.version != ks.unqueued.Load() {
+				// As one condition, this would cost the usual case three instructions.
+				if meta.version != ks.version.Load() || ks.waiters.mayHave(fp) {
+					break
+				}
 			}
 			next, out := meta.meter.Step(word, now, cost, mode)
 			// Fill d before the CAS: writing it afterwards stalls a caller that copies
@@ -122,7 +128,13 @@ func (ks *keyspace) decideSlow(lk *lookup, fp uint64, cost int64, mode algorithm
 		} else if stuck > maxStalls {
 			mode |= algorithms.TakeOver
 		}
-		next, out := lk.step(cost, mode)
+		var next uint64
+		var out algorithms.Outcome
+		if mode&firstInLine == 0 && ks.waiters.mayHave(fp) {
+			next, out = lk.stepBehind(ks.waiters.firstCost(fp), cost, mode)
+		} else {
+			next, out = lk.step(cost, mode)
+		}
 		if !isFinal(out, lk.recheckUpTo) {
 			lk.recheckUpTo = 0
 		} else if ks.commit(lk, fp, next) {
@@ -203,6 +215,10 @@ func (ks *keyspace) commit(lk *lookup, fp, next uint64) bool {
 		}
 		ks.reach(traceInserted)
 	}
+	var added newcomer
+	if lk.word == 0 { // weighed now, since others can write to the key once it is stored
+		added = newcomer{fp, lk.table.Meta.meter.Usage(next, lk.now), lk.table.Meta.version}
+	}
 	var won bool
 	var grown int64
 	if indirect := lk.table.Meta.indirect; indirect != nil {
@@ -216,13 +232,16 @@ func (ks *keyspace) commit(lk *lookup, fp, next uint64) bool {
 	}
 	ks.reach(traceStored)
 	over := lk.word == 0 && ks.keys.Add(1) > int64(ks.maxKeys)
-	over = grown != 0 && ks.entries.Add(grown) > int64(ks.maxEntries) || over
+	short := grown != 0 && ks.entries.Add(grown) > int64(ks.maxEntries)
 	lk.word = next
 	if lk.recheckUpTo != 0 && shouldRefresh(next^fp) {
 		ks.clock.Refresh()
 	}
 	if over {
-		ks.evict(fp, lk)
+		ks.evict(added)
+	}
+	if short {
+		ks.mergeLogs()
 	}
 	return true
 }

@@ -26,8 +26,8 @@ func goList(t *testing.T, format string, args ...string) (lines [][]string) {
 // only from the layers below its own.
 var layers = [][]string{
 	{"clock", "algorithms", "shard"},
-	{"engine"},
-	{"engine/fleet/internal/ledger", "server/internal/address", "server/internal/keys", "server/internal/route", "server/internal/bans",
+	{"engine", "server/internal/address"},
+	{"engine/fleet/internal/ledger", "server/internal/keys", "server/internal/route", "server/internal/bans",
 		"server/internal/archive", "server/internal/topk", "server/internal/watch", "server/internal/listen", "server/admin"},
 	{"engine/fleet", "server/internal/statefile", "server/internal/limits"},
 	{"server/internal/rulefile", "server/internal/respond", "server/internal/reservation"},
@@ -69,7 +69,7 @@ func TestTheServiceAndTheLimitsKnowNoProtocol(t *testing.T) {
 
 func TestProgramsCompileOnlyWhatTheyUse(t *testing.T) {
 	engine := []string{"github.com/cespare/xxhash/v2", "github.com/puzpuzpuz/xsync/v3"}
-	rules := append([]string{"go.yaml.in/yaml/v3", "github.com/agnivade/levenshtein"}, engine...)
+	rules := append([]string{"go.yaml.in/yaml/v3", "github.com/agnivade/levenshtein", "golang.org/x/text"}, engine...)
 	for pkg, allowed := range map[string][]string{"../engine": engine, "./httplimit": rules} {
 		for _, line := range goList(t, `{{with .Module}}{{if not .Main}}{{.Path}}{{end}}{{end}}`, "-deps", pkg) {
 			if !slices.Contains(allowed, line[0]) {

@@ -121,7 +121,7 @@ func TestADamagedFileIsSetAsideWhole(t *testing.T) {
 	good := must(os.ReadFile(cfg.StateFile))
 	// A sound container whose last section is not: the usage before it loads.
 	var sources []archive.Source
-	for _, section := range must(archive.Decode(slices.Clone(good))) {
+	for _, section := range must(archive.Decode(bytes.NewReader(good), int64(len(good)))) {
 		if section.Name == "reservations" {
 			section.Data = strings.NewReader("junk")
 		}
@@ -145,6 +145,18 @@ func TestADamagedFileIsSetAsideWhole(t *testing.T) {
 			t.Errorf("case %d: %v", i, err)
 		}
 	}
+}
+
+func TestAFlippedBitInTheVersionDoesNotStopSaving(t *testing.T) {
+	cfg := configFor(t, stateRules())
+	file := must(os.ReadFile("testdata/format-1.state"))
+	file[len("WEIRSTAT")] ^= 2
+	writeFile(t, cfg.StateFile, string(file))
+	d := start(t, cfg)
+	if err := d.snapshot(); err != nil {
+		t.Fatal(err)
+	}
+	wantText(t, d.logs.String(), "damaged-1")
 }
 
 func TestANewerFileIsLeftUntouched(t *testing.T) {
@@ -270,5 +282,34 @@ func TestOffInAnyLetterCaseNamesNoFile(t *testing.T) {
 	cfg := Config{Admin: "Off", StateFile: "OFF"}
 	if err := cfg.complete(); err != nil || cfg.Admin != Off || cfg.StateFile != Off {
 		t.Errorf("%+v: %v", cfg, err)
+	}
+}
+
+func TestARollbackAcrossRestartsFindsItsState(t *testing.T) {
+	cfg := configFor(t, stateRules())
+	ids := spend(start(t, cfg))
+	// The login limit goes, one name takes another algorithm, and the rest go too.
+	writeFile(t, cfg.RulesFile, "limits: {sliding-log: 10/min}")
+	for range 2 {
+		d := startAt(t, cfg, epoch.Add(time.Minute))
+		d.do("GET /v1/take?key=spent&limit=sliding-log").want(200)
+		d.do("GET /v1/take?key=banned&limit=login").want(404)
+		if err := d.stop(); err != nil {
+			t.Fatal(err)
+		}
+	}
+	writeFile(t, cfg.RulesFile, stateRules())
+	recall(t, cfg, ids)
+}
+
+func TestLimitsThatHaveRunOutAreNoLongerSaved(t *testing.T) {
+	cfg := configFor(t, stateRules())
+	spend(start(t, cfg))
+	writeFile(t, cfg.RulesFile, "limits: {other: 10/min}")
+	if err := startAt(t, cfg, epoch.Add(3*time.Hour)).stop(); err != nil {
+		t.Fatal(err)
+	}
+	if saved := string(must(os.ReadFile(cfg.StateFile))); strings.Count(saved, "usage/") != 1 || strings.Count(saved, "bans/") != 1 {
+		t.Errorf("%q", saved)
 	}
 }
