@@ -46,13 +46,16 @@ func (ks *keyspace) decide(d *Decision, fp uint64, cost int64, mode algorithms.M
 			// d.
 			d.set(out)
 			if next == word {
-				if isFinal(out, recheckUpTo) {
-					return out.RetryAfter == 0
+				if !isFinal(out, recheckUpTo) {
+					continue
 				}
-				continue
+				if atomic.LoadUint64(wordAddr) != word { // as in commit
+					break
+				}
+				return out.RetryAfter == 0
 			}
 			if meta.indirect != nil {
-				if ks.commit(&lookup{t, wordAddr, word, now, 0}, fp, next) {
+				if ks.commit(&lookup{table: t, wordAddr: wordAddr, word: word, now: now}, fp, next) {
 					return true
 				}
 				break
@@ -113,6 +116,7 @@ type lookup struct {
 	// A denial whose wait is recheckUpTo or less must be checked again at the
 	// precise time. 0 means that now is precise, and that find will keep it so.
 	recheckUpTo int64
+	fullTables  uint8 // how many this call has met
 }
 
 // decideSlow answers any call, retrying until it has a final denial or has
@@ -199,18 +203,20 @@ func (ks *keyspace) find(lk *lookup, fp uint64) {
 func (ks *keyspace) commit(lk *lookup, fp, next uint64) bool {
 	switch next {
 	case lk.word:
-		return true
+		// The clock was read after the word. If another call wrote in between, the two
+		// may never have held together. A key with no word is rested at any time.
+		return lk.word == 0 || atomic.LoadUint64(lk.wordAddr) == lk.word
 	case algorithms.Conflict:
 		ks.backOff()
 		return false
 	case algorithms.Full:
-		ks.rebuild(ks.shards.For(fp), lk.table)
+		ks.makeRoom(lk, fp)
 		return false
 	}
 	ks.reach(traceComputed)
 	if lk.wordAddr == nil {
 		if lk.wordAddr = lk.table.Insert(fp); lk.wordAddr == nil {
-			ks.rebuild(ks.shards.For(fp), lk.table)
+			ks.makeRoom(lk, fp)
 			return false
 		}
 		ks.reach(traceInserted)

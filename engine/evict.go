@@ -75,11 +75,12 @@ func (ks *keyspace) evict(added newcomer) {
 // A key's position is its hash, so the first keys of a table are a fair sample.
 // Where tables are small the sample spans several, or all.
 func (ks *keyspace) evictOnce(added newcomer) bool {
-	usages := make([]uint64, 0, sampleSize)
+	usages, sampled := make([]uint64, 0, sampleSize), make([]*table, 0, 8)
 	ver, first, n := ks.version.Load(), ks.evictor.nextShard.Load(), uint64(len(ks.shards))
 	end := first
 	for ; end-first < n && len(usages) < sampleSize; end++ {
 		t := ks.currentTable(&ks.shards[end%n])
+		sampled = append(sampled, t)
 		now := ks.clock.NowNano()
 		for fp, word := range t.All() {
 			if fp != added.fp {
@@ -102,8 +103,8 @@ func (ks *keyspace) evictOnce(added newcomer) bool {
 		added.usage = 0 // it cannot be compared, so only the fewest keys go
 	}
 	filter.threshold, filter.share = evictionThreshold(usages, added.usage)
-	for i := first; i < end; i++ {
-		ks.drop(&ks.shards[i%n], filter)
+	for i, t := range sampled {
+		ks.drop(&ks.shards[(first+uint64(i))%n], t, filter)
 	}
 	return true
 }

@@ -10,8 +10,8 @@ import (
 
 type table = shard.Table[tableMeta]
 
-// tableMeta is what is needed to interpret a table's words. All but filter and
-// successor is fixed before the table is shared.
+// tableMeta is what is needed to interpret a table's words. All but its atomic
+// fields is fixed before the table is shared.
 type tableMeta struct {
 	meter   algorithms.Meter
 	version *limitVersion
@@ -24,6 +24,8 @@ type tableMeta struct {
 	// filter is set before the table is frozen to drop keys, so that every
 	// goroutine that joins the rebuild drops the same ones.
 	filter atomic.Pointer[dropFilter]
+	// spare, likewise, is how many more keys than it has the copy is sized for.
+	spare atomic.Int32
 	// successor is set once, by the first rebuild to finish its copy.
 	successor atomic.Pointer[successor]
 }

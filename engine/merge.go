@@ -90,7 +90,7 @@ func (ks *keyspace) shrinkLog(fp uint64, size int64) {
 		case algorithms.Conflict:
 			ks.backOff()
 		case algorithms.Full:
-			ks.rebuild(ks.shards.For(fp), lk.table)
+			ks.makeRoom(&lk, fp)
 		default:
 			if won, grown := logs.Swap(lk.wordAddr, lk.word, next); won {
 				ks.entries.Add(grown)

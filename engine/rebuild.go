@@ -77,7 +77,7 @@ func (ks *keyspace) rebuild(sh *shard.Shard[tableMeta], old *table) {
 
 	next := emptyTable
 	if len(slots) > 0 || filter == nil {
-		next = ver.newTable(len(slots), now)
+		next = ver.newTable(len(slots)+int(from.spare.Load()), now)
 		carryOver(slots, from, &next.Meta, since)
 		next.Fill(slots)
 	}
@@ -94,6 +94,23 @@ func (ks *keyspace) rebuild(sh *shard.Shard[tableMeta], old *table) {
 	s.table.Store(next)
 	from.successor.CompareAndSwap(nil, s)
 	ks.finishRebuild(sh, old)
+}
+
+// maxFullTables bounds a table's spare room, at more than there can be callers.
+const maxFullTables = 8
+
+// makeRoom rebuilds a table that had no room for lk's write.
+//
+// Calls in progress use up room too, and the copy is sized only for keys. Enough
+// of them would fill each new table before any had written, for ever. So a call
+// that meets one full table after another asks for spare room: for 8 keys,
+// then for 64, and so on.
+func (ks *keyspace) makeRoom(lk *lookup, fp uint64) {
+	if lk.fullTables > 0 {
+		lk.table.Meta.spare.Or(1 << (3 * lk.fullTables))
+	}
+	lk.fullTables = min(lk.fullTables+1, maxFullTables)
+	ks.rebuild(ks.shards.For(fp), lk.table)
 }
 
 // successor is the copy that replaces a table, and what that copy lacks.
@@ -165,10 +182,11 @@ func (ks *keyspace) currentTable(sh *shard.Shard[tableMeta]) *table {
 	}
 }
 
-// drop rebuilds the shard without the keys that filter selects. A rebuild that
-// is already under way may win and keep them, so callers check the result.
-func (ks *keyspace) drop(sh *shard.Shard[tableMeta], filter *dropFilter) {
-	if t := sh.Table(); t != emptyTable {
+// drop rebuilds t without the keys that filter selects. It does nothing once t has
+// been replaced, since the reasons for the filter may have gone with it. A rebuild
+// that is already under way may also win and keep them, so callers check the result.
+func (ks *keyspace) drop(sh *shard.Shard[tableMeta], t *table, filter *dropFilter) {
+	if t != emptyTable {
 		t.Meta.filter.Store(filter)
 		ks.rebuild(sh, t)
 	}

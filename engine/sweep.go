@@ -76,8 +76,9 @@ func (ks *keyspace) sweep(cutoff int64) {
 	s.sweeping.Lock()
 	defer s.sweeping.Unlock()
 	for i := 0; i < len(ks.shards) && !s.stopped.Load(); i++ {
-		if sh := &ks.shards[i]; worthSweeping(ks.currentTable(sh), cutoff) {
-			ks.drop(sh, restedOnly)
+		sh := &ks.shards[i]
+		if t := ks.currentTable(sh); worthSweeping(t, cutoff) {
+			ks.drop(sh, t, restedOnly)
 		}
 	}
 	ks.sweepLedgers()

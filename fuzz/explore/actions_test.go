@@ -54,7 +54,7 @@ func allow(k key) action {
 
 func reset(k key) action {
 	return func(w *world) {
-		w.history.add(call{verb: verbReset, key: k, span: w.locking(func() { w.Reset(keyNames[k]) })})
+		w.history.add(call{verb: verbReset, key: k, span: w.holding(func() { w.Reset(keyNames[k]) })})
 	}
 }
 
@@ -62,7 +62,7 @@ func reset(k key) action {
 func reserve(hold int, k key, cost int64) action {
 	return func(w *world) {
 		c := call{verb: verbReserve, hold: hold, key: k, cost: cost}
-		c.span = w.locking(func() { w.holds[hold].Hold, c.got = w.Reserve(keyNames[k], cost) })
+		c.span = w.holding(func() { w.holds[hold].Hold, c.got = w.Reserve(keyNames[k], cost) })
 		w.holds[hold].key = k
 		w.history.add(c)
 	}
@@ -72,7 +72,7 @@ func settle(hold int, actual int64) action {
 	return func(w *world) {
 		h := w.holds[hold]
 		c := call{verb: verbSettle, hold: hold, key: h.key, cost: actual}
-		c.span = w.locking(func() {
+		c.span = w.holding(func() {
 			sched.Step() // an inert Hold takes none
 			c.got.Allowed = h.Settle(actual)
 		})
@@ -81,10 +81,14 @@ func settle(hold int, actual int64) action {
 }
 
 func wait(k key, cost int64) action {
-	return func(w *world) {
-		span := w.locking(func() { must(w.Wait(context.Background(), keyNames[k], cost)) })
-		w.history.add(call{verb: verbAllow, key: k, cost: cost, span: span, got: engine.Decision{Allowed: true}})
-	}
+	return func(w *world) { must(w.wait(context.Background(), k, cost)) }
+}
+
+func (w *world) wait(ctx context.Context, k key, cost int64) (err error) {
+	w.waited = true
+	span := w.locking(func() { err = w.Wait(ctx, keyNames[k], cost) })
+	w.history.add(call{verb: verbWait, key: k, cost: cost, span: span, got: engine.Decision{Allowed: err == nil}})
+	return err
 }
 
 func takeBatch(cost int64, keys ...key) action {
@@ -107,7 +111,11 @@ func takeAll(cost int64, keys ...key) action {
 			claims[i] = engine.Claim{Limiter: w.Limiter, Key: keyNames[k], Cost: cost}
 		}
 		var d engine.Decision
-		span := w.locking(func() { d, _ = engine.TakeAll(claims...) })
+		run := w.holding
+		if len(keys) == 1 { // which leaves nothing to roll back
+			run = w.lockFree
+		}
+		span := run(func() { d, _ = engine.TakeAll(claims...) })
 		for _, k := range keys {
 			w.history.add(call{verb: verbClaim, key: k, cost: cost, span: span, got: engine.Decision{Allowed: d.Allowed}})
 		}
@@ -150,6 +158,15 @@ func tick(d time.Duration) action {
 	return func(w *world) {
 		span := sched.Call(func() { sched.Atomically(func() { w.clock.Advance(d) }) })
 		w.history.add(call{verb: verbTick, cost: int64(d), span: span})
+	}
+}
+
+// lag moves the clock and leaves its cache behind. No tick may follow.
+func lag(d time.Duration) action {
+	return func(w *world) {
+		span := sched.Call(func() { sched.Atomically(func() { w.clock.Advance(d); w.clock.Advance(-d) }) })
+		w.lag += d
+		w.history.add(call{verb: verbLag, cost: int64(d), span: span})
 	}
 }
 

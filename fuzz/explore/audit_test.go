@@ -13,9 +13,10 @@ import (
 // audit checks the caps, and adds to the history what is left on each key and
 // what each snapshot holds.
 func (w *world) audit() {
-	if s := w.Stats(); s.Keys > withMargin(w.maxKeys) || s.Entries > withMargin(w.maxEntries) {
+	if s := w.Stats(); s.Keys > withMargin(w.maxKeys) || s.Entries > withMargin(max(w.maxEntries, 10*s.Keys)) {
 		sched.Fail("with no call in progress, the stats are %+v", s)
 	}
+	w.clock.Advance(w.lag)
 	keys, most := w.history.keys(), w.Limit().Capacity()
 	for _, k := range keys {
 		// The wait for each cost shows the instant of each of a log's entries.

@@ -109,3 +109,51 @@ func TestAManualClockLosesNoAlarm(t *testing.T) {
 			}
 	})
 }
+
+func TestAStepOfTheWallClockCountsOnce(t *testing.T) {
+	for _, step := range []time.Duration{0, time.Hour, -time.Hour} {
+		t.Run(step.String(), func(t *testing.T) {
+			exploreClock(t, func() ([]func(), func()) {
+				c, latest := clock.NewCoarse(), int64(0)
+				first := c.NowNano()
+				sched.Elapse(time.Second)
+				read := func() {
+					var before int64
+					sched.Atomically(func() { before = latest })
+					now := c.NowNano()
+					if now < before {
+						sched.Fail("the clock ran back by %v", time.Duration(before-now))
+					}
+					sched.Atomically(func() { latest = max(latest, now) })
+				}
+				return []func(){read, read, func() { sched.StepWall(step); sched.Elapse(time.Second) }}, func() {
+					sched.Elapse(time.Second)
+					passed, offset := time.Duration(c.NowNano()-first), time.Duration(clock.Offset(c))
+					if passed != 3*time.Second+max(step, 0) || offset != min(step, 0) {
+						sched.Fail("%v passed, and the offset is %v", passed, offset)
+					}
+				}
+			})
+		})
+	}
+}
+
+func TestAnAlarmOfTheRealClockFiresOnce(t *testing.T) {
+	exploreClock(t, func() ([]func(), func()) {
+		c, fired := clock.NewCoarse(), 0
+		due := c.NowNano() + int64(90*time.Second)
+		set := func() {
+			c.At(due, func() {
+				if fired++; c.NowNano() < due {
+					sched.Fail("the alarm is early")
+				}
+			})
+		}
+		return []func(){set, func() { sched.Elapse(time.Minute); sched.Elapse(time.Minute) }}, func() {
+			sched.Elapse(2 * time.Minute)
+			if sched.Quiesce(); fired != 1 {
+				sched.Fail("the alarm fired %d times", fired)
+			}
+		}
+	})
+}

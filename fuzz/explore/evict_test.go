@@ -2,7 +2,11 @@
 
 package explore
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/weir/weir/internal/sched"
+)
 
 // atCap fills a cap of 12 with nine spent keys and three that have used one unit.
 var atCap = scenario{algorithms: bothLayouts, maxKeys: 12, before: do(crowd(0, 9, capacity), flood(0, 3))}
@@ -46,12 +50,60 @@ func TestRestedKeysGoFirst(t *testing.T) {
 	})
 }
 
-func TestTheCapOnEntries(t *testing.T) {
+func TestALateEvictorDropsNothingBelowTheCap(t *testing.T) {
+	var kept int64
 	explore(t, scenario{
-		algorithms: logOnly, maxEntries: 20,
-		before: do(take(a, capacity), flood(0, 4)),
-		race:   actions{flood(4, 1), flood(5, 1)},
+		algorithms: bothLayouts, maxKeys: 9,
+		before: flood(0, 9),
+		race: actions{flood(9, 1), do(flood(10, 1), func(w *world) {
+			sched.Atomically(func() { kept = w.tracked() })
+		})},
+		after: func(w *world) {
+			if left := w.tracked(); kept < w.maxKeys && left < kept {
+				sched.Fail("%d keys fell to %d", kept, left)
+			}
+		},
+	})
+}
+
+func TestAStalledEvictorBlocksNobody(t *testing.T) {
+	race := actions{flood(64, 1), nil}
+	for i := range uint64(4) {
+		race[1] = do(race[1], flood(100+8*i, 8), withinCap)
+	}
+	explore(t, scenario{
+		algorithms: tokenOnly, maxKeys: 64,
+		before: do(take(a, capacity), flood(0, 63)),
+		race:   race,
 		after:  allAccountedFor,
+		adjust: onePreemption,
+	})
+}
+
+func TestAFloodDoesNotTrapTheEvictor(t *testing.T) {
+	var refills int
+	var done bool
+	explore(t, scenario{
+		algorithms: bothLayouts, maxKeys: 128,
+		before: do(flood(0, 128), func(*world) { refills, done = 0, false }),
+		race: actions{do(flood(128, 1), func(*world) { done = true }), func(w *world) {
+			// As soon as the evictor has made room, others fill it.
+			for next := uint64(200); !done && refills < 20; {
+				sched.Atomically(func() {
+					if s := w.Stats(); s.Evicted > 0 && s.Keys < w.maxKeys {
+						for refills++; w.Stats().Keys <= w.maxKeys; next++ {
+							w.Uint64(next).Allow()
+						}
+					}
+				})
+			}
+		}},
+		after: func(*world) {
+			if refills < 2 || refills == 20 {
+				sched.Fail("one call made room %d times", refills)
+			}
+		},
+		adjust: func(e *effort) { lockstepOnly(e); e.maxSteps *= 50 },
 	})
 }
 

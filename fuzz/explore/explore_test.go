@@ -41,18 +41,23 @@ func underOverlay() bool {
 	return len(r.Accesses) == 1
 }
 
+// maxDepth is the most preemptions of any exhaustive search.
+const maxDepth = 4
+
 // effort says how far a search goes.
 type effort struct {
 	preemptions int // every schedule with up to so many; or if it is 0, none
+	// While a search takes fewer schedules than this, one with another preemption follows.
+	deepenBelow int
 	random      int
 	maxSteps    int // that may pass in which no call ends
 }
 
 // effortFor returns the effort for a race of so many goroutines.
 func effortFor(goroutines int) effort {
-	e := effort{preemptions: 2, random: 200, maxSteps: 20_000}
+	e := effort{preemptions: 2, deepenBelow: 800, random: 300, maxSteps: 20_000}
 	if testing.Short() {
-		e.preemptions, e.random = 1, 10
+		e.preemptions, e.deepenBelow, e.random = 1, 40, 10
 	}
 	if goroutines > 3 {
 		e.preemptions, e.random = 0, 10*e.random
@@ -62,6 +67,12 @@ func effortFor(goroutines int) effort {
 
 // fewer divides the number of random schedules.
 func fewer(divisor int) func(*effort) { return func(e *effort) { e.random /= divisor } }
+
+// onePreemption is for goroutines that make too many calls for more.
+func onePreemption(e *effort) { e.preemptions, e.deepenBelow, e.random = 1, 0, e.random/2 }
+
+// lockstepOnly gives each goroutine one step in rotation, and tries nothing else.
+func lockstepOnly(e *effort) { e.preemptions, e.random = 0, 1 }
 
 // searchSchedules runs main, which calls sched.Race, under many schedules. If one
 // fails, it is reported along with what describe returns.
@@ -73,7 +84,7 @@ func searchSchedules(t *testing.T, e effort, main func(), describe func() string
 		return sched.Run(options, main)
 	}
 	var last sched.Result
-	var exhaustive, random int
+	var depth, exhaustive, random int
 	if *schedule != "" {
 		turns, err := sched.ParseSchedule(*schedule)
 		if err != nil {
@@ -83,16 +94,17 @@ func searchSchedules(t *testing.T, e effort, main func(), describe func() string
 		last = test(search.Replay(turns))
 	} else {
 		// The fewest preemptions come first, since they make the plainest failure.
-		for n := 1; n <= e.preemptions && last.Err == nil; n++ {
-			exhaustive, last = search.Exhaustive(n, test)
+		for e.preemptions > 0 && last.Err == nil && (depth < e.preemptions || depth < maxDepth && exhaustive < e.deepenBelow) {
+			depth++
+			exhaustive, last = search.Exhaustive(depth, test)
 		}
 		if last.Err == nil {
-			random, last = search.Random(*seed<<32, e.random, test)
+			random, last = search.Random(*seed, e.random, test)
 		}
 	}
 	explored.exhaustive += exhaustive
 	explored.random += random
-	t.Logf("%d schedules with up to %d preemptions, and %d random ones", exhaustive, e.preemptions, random)
+	t.Logf("%d schedules with up to %d preemptions, and %d random ones", exhaustive, depth, random)
 	if last.Err != nil {
 		only := "^" + strings.ReplaceAll(t.Name(), "/", "$$/^") + "$$"
 		t.Fatalf("%v\n%s\nTo replay it:\nmake explore EXPLORE='-run %s -schedule %v'", last.Err, describe(), only, last.Schedule)

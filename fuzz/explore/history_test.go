@@ -20,6 +20,7 @@ const (
 	verbPeek       verb = "Peek"
 	verbCharge     verb = "Charge"
 	verbAllow      verb = "Allow"
+	verbWait       verb = "Wait"
 	verbReset      verb = "Reset"
 	verbReserve    verb = "Reserve"
 	verbSettle     verb = "Settle"
@@ -29,11 +30,14 @@ const (
 	verbCheckpoint verb = "Checkpoint"
 	verbRestore    verb = "Restore"
 	verbTick       verb = "Tick"
+	verbLag        verb = "Lag" // a Tick that the clock's cache does not see
 )
 
 func (v verb) hasKey() bool {
-	return v != verbSetRate && v != verbCheckpoint && v != verbRestore && v != verbTick
+	return v != verbSetRate && v != verbCheckpoint && v != verbRestore && !v.movesClock()
 }
+
+func (v verb) movesClock() bool { return v == verbTick || v == verbLag }
 
 // call is one that has returned.
 type call struct {
@@ -118,7 +122,7 @@ func (h *history) String() string {
 			when = "after"
 		}
 		switch {
-		case c.verb == verbTick:
+		case c.verb.movesClock():
 			fmt.Fprintf(&text, "%10s %s(%v)\n", when, c.verb, time.Duration(c.cost))
 		case c.verb.hasKey():
 			fmt.Fprintf(&text, "%10s %s(key %d, %d) = %v\n", when, c.verb, c.key, c.cost, c.got)

@@ -4,6 +4,7 @@ package explore
 
 import (
 	"testing"
+	"time"
 
 	"github.com/weir/weir/internal/sched"
 )
@@ -18,6 +19,7 @@ var verbs = []named{
 	{"refund", settle(0, 0)},
 	{"reset", reset(a)},
 	{"batch", takeBatch(1, b, a)},
+	{"all", takeAll(2, a)},
 }
 
 func TestEachPairOfVerbs(t *testing.T) {
@@ -55,37 +57,42 @@ func TestADenialWasTrueAtSomeInstant(t *testing.T) {
 		named{"take", take(a, 1)}, named{"reserve", reserve(0, a, 1)}, named{"never", take(a, capacity+1)})
 }
 
-func TestAHoldIsSettledOnce(t *testing.T) {
-	explore(t, scenario{
-		before: do(take(a, 1), reserve(0, a, 2)),
-		race:   actions{settle(0, 1), settle(0, 1), do(reserve(1, a, 1), settle(1, 0))},
-	})
+func TestAStaleCache(t *testing.T) {
+	for name, d := range map[string]time.Duration{"short": unit / 2, "long": period} {
+		t.Run(name, func(t *testing.T) {
+			exploreEach(t, scenario{
+				before: do(take(a, 2), tick(period-unit/4), take(a, 1), reserve(0, a, 1), lag(d)),
+				race:   actions{do(take(a, 1), take(a, 2))},
+			}, named{"take", take(a, 2)}, named{"refund", settle(0, 0)}, named{"rate", setRate(2 * capacity)})
+		})
+	}
 }
 
-func TestTakeAllIsAllOrNothing(t *testing.T) {
-	exploreEach(t, scenario{before: do(take(a, 1), take(b, 1)), race: actions{takeAll(2, a, b)}},
-		named{"take", do(take(b, 2), take(a, 2))}, named{"reset", do(take(b, 2), reset(a))}, named{"rate", setRate(2)})
-}
-
-func TestOpposedTakeAllsFinish(t *testing.T) {
-	explore(t, scenario{
-		before: do(take(a, 1), take(b, 1)),
-		race:   actions{takeAll(2, a, b), takeAll(2, b, a)},
-		after: func(w *world) {
-			if w.Peek(keyNames[a], 2).Allowed {
-				sched.Fail("both were denied")
+// racers returns a race of n goroutines for a key that the model is not told of,
+// since it would try every order of their denials.
+func racers(n int, before action) scenario {
+	var won int64
+	return scenario{
+		rate:   int64(n - 2),
+		before: do(before, func(w *world) { won = int64(n-2) - w.Peek("contested", 0).Remaining }),
+		race: copies(n, func(w *world) {
+			w.lockFree(func() {
+				if w.Take("contested", 1).Allowed {
+					won++
+				}
+			})
+		}),
+		after: func(*world) {
+			if won != int64(n-2) {
+				sched.Fail("the racers won %d of %d", won, n-2)
 			}
 		},
-	})
+		adjust: func(e *effort) { e.random, e.maxSteps = e.random*2/n, 5000*n },
+	}
 }
 
-func TestNoWaiterIsForgotten(t *testing.T) {
-	exploreEach(t, scenario{before: reserve(0, a, capacity), race: actions{wait(a, 1)}},
-		named{"refund", settle(0, 0)}, named{"reset", reset(a)}, named{"time", tick(2 * period)})
-	t.Run("rate", func(t *testing.T) {
-		explore(t, scenario{algorithms: logOnly, before: take(a, capacity), race: actions{wait(a, 1), setRate(2 * capacity)}})
-	})
-	t.Run("queue", func(t *testing.T) {
-		explore(t, scenario{algorithms: bothLayouts, before: take(a, capacity), race: actions{wait(a, 1), wait(a, 2), reset(a)}})
-	})
+func TestRacersWinExactlyTheCapacity(t *testing.T) {
+	t.Run("new", func(t *testing.T) { explore(t, racers(64, nil)) })
+	// Each of these copies a log's full ring, and they outnumber the indexes for rings.
+	t.Run("tracked", func(t *testing.T) { explore(t, racers(16, times(3, func(w *world) { w.Take("contested", 1) }))) })
 }

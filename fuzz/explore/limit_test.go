@@ -2,10 +2,15 @@
 
 package explore
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/weir/weir/engine"
+)
 
 func TestAChangeOfLimit(t *testing.T) {
-	exploreEach(t, scenario{before: do(take(a, 1), reserve(0, a, 2), tick(unit/2)), race: actions{setRate(2 * capacity)}}, verbs...)
+	exploreEach(t, scenario{before: do(take(a, 1), reserve(0, a, 2), tick(unit/2)), race: actions{setRate(2 * capacity)}},
+		append(verbs, named{"new", take(b, capacity+1)})...)
 }
 
 func TestAChangeOfLimitWhileTimePasses(t *testing.T) {
@@ -33,4 +38,13 @@ func TestAllShardsChangeLimitAtOneInstant(t *testing.T) {
 		before: do(take(a, 3), take(far, 3)),
 		race:   actions{setRate(8), do(peek(a, 2), tick(unit/2), take(far, 2))},
 	})
+}
+
+func TestTheWallClockIsSetBack(t *testing.T) {
+	// The model knows no steps, but this one leaves every window where it is.
+	exploreEach(t, scenario{
+		algorithms: []engine.Algorithm{engine.FixedWindow, engine.SlidingCounter},
+		before:     do(take(a, 2), tick(period+unit), reserve(0, a, 1)),
+		race:       actions{func(w *world) { w.locking(func() { w.clock.StepWall(-period) }) }},
+	}, named{"take", take(a, 1)}, named{"refund", settle(0, 0)}, named{"rate", setRate(2)})
 }

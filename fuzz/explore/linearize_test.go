@@ -5,6 +5,7 @@ package explore
 import (
 	"math/big"
 	"slices"
+	"time"
 
 	"github.com/anishathalye/porcupine"
 
@@ -31,16 +32,17 @@ type state struct {
 
 type keyState struct {
 	model.Key
-	changed int // the index of the Key's own instant
-	holds   [maxHolds]*model.Hold
+	changed int                  // the index of the Key's own instant
+	holds   [maxHolds]model.Hold // zero unless open
 }
 
 // operation is a call, with what follows from its place in the history.
 type operation struct {
 	*call
 	began int // the index of the clock's instant at its start
-	// shadowed says that it overlaps a TakeAll, whose claim on the key may have been
-	// there for a moment. It may then see too much usage, but never too little.
+	// shadowed says that it may see too much usage, though never too little: a claim
+	// that a TakeAll goes on to refund, units kept for a waiter, or usage that had
+	// yet to go at a stale reading of the clock.
 	shadowed bool
 }
 
@@ -81,15 +83,20 @@ func (h *history) linearizableJointly() bool {
 	var operations []porcupine.Operation
 	for i := range h.calls {
 		op := operation{call: &h.calls[i]}
-		if op.verb == verbTick {
+		if op.verb.movesClock() {
 			spec.instants = append(spec.instants, spec.instants[len(spec.instants)-1]+op.cost)
 		}
 		for j := range h.calls {
 			other := &h.calls[j]
-			if other.verb == verbTick && other.precedes(op.call) {
+			switch {
+			case i == j || op.precedes(other):
+			case other.verb == verbLag && spec.mayUseCache(op.call):
+				op.shadowed = true
+			case other.verb.movesClock() && other.precedes(op.call):
 				op.began++
-			}
-			if other.verb == verbClaim && i != j && other.key == op.key && !other.precedes(op.call) && !op.precedes(other) {
+			case other.key == op.key && h.mayStayCharged(other):
+				op.shadowed = true
+			case (other.verb == verbClaim || other.verb == verbWait) && other.key == op.key && !other.precedes(op.call):
 				op.shadowed = true
 			}
 		}
@@ -109,6 +116,20 @@ func (h *history) linearizableJointly() bool {
 	return porcupine.CheckOperations(m.ToModel(), operations)
 }
 
+// mayStayCharged reports whether c is a claim that a Reset may have kept a bucket
+// from refunding, since it could not tell which came first.
+func (h *history) mayStayCharged(c *call) bool {
+	return c.verb == verbClaim && !c.got.Allowed && h.limit.Algorithm.IsBucket() &&
+		slices.ContainsFunc(h.calls, func(other call) bool { return other.verb == verbReset && !c.precedes(&other) })
+}
+
+// mayUseCache reports whether the call's answer may rest on a cached reading.
+func (spec *specification) mayUseCache(c *call) bool {
+	precise := spec.limit.Algorithm == engine.LeakyBucket || spec.limit.Algorithm == engine.SlidingLog
+	rechecked := c.got.RetryAfter > 0 && c.got.RetryAfter <= time.Second
+	return !precise && !rechecked && c.verb != verbSettle && c.span.First < afterRace
+}
+
 func (spec *specification) modelLimit(rate int64) model.Limit {
 	return model.Limit{Algorithm: model.Algorithm(spec.limit.Algorithm.String()), Capacity: rate, Ceiling: 1 << 27, Refill: big.NewRat(rate, int64(period)), Period: int64(period)}
 }
@@ -116,7 +137,7 @@ func (spec *specification) modelLimit(rate int64) model.Limit {
 // step returns each state that op may leave, and none if it cannot come now.
 func (spec *specification) step(s state, op operation) (next []state) {
 	switch op.verb {
-	case verbTick:
+	case verbTick, verbLag:
 		s.now++
 	case verbCheckpoint:
 		s.checkpoint = s.keys
@@ -155,41 +176,42 @@ func (spec *specification) setRate(s state, op operation) (next []state) {
 		changed := s
 		changed.keys = slices.Clone(s.keys)
 		for i, k := range s.keys {
-			changed.keys[i] = k.transform(t, func(k model.Key) model.Key { return k.At(spec.instants[t]).Under(limit) })
+			changed.keys[i] = keyState{k.At(spec.instants[t]).Under(limit), t, k.holds}
 		}
 		next = append(next, changed)
 	}
 	return next
 }
 
+var modelVerbs = map[verb]model.Verb{
+	verbTake: model.Take, verbReserve: model.Take, verbClaim: model.Take,
+	verbAllow: model.Allow, verbWait: model.Allow, verbPeek: model.Peek, verbCharge: model.Charge,
+}
+
 // answer makes a call on one key at the instant with index t, and reports whether
 // the model answers as the engine did.
 func (spec *specification) answer(before keyState, op operation, t int) (keyState, bool) {
-	k := before.transform(t, func(k model.Key) model.Key { return k.At(spec.instants[t]) })
+	k := keyState{before.At(spec.instants[t]), t, before.holds}
 	switch op.verb {
 	case verbReset:
 		before.Key = before.Reset()
 		return before, true
 	case verbSettle:
 		h := k.holds[op.hold]
-		if h == nil || !op.got.Allowed {
+		if h.ID == 0 || !op.got.Allowed {
 			// A second Settle may return before the first has had its effect.
 			return before, !op.got.Allowed
 		}
-		settled := k.Settle(*h, op.cost)
-		if settled.Equal(k.Key) {
-			k = before
-		} else {
-			k.Key = settled
+		actual := op.cost
+		if actual == h.Estimate || k.SettleCautiously(h, actual).Equal(k.Key) {
+			k = before // nothing is written, so a stalled call may still use an earlier time
+			actual = h.Estimate
 		}
-		k.holds[op.hold] = nil
+		k.Key, k.holds[op.hold] = k.SettleCautiously(h, actual), model.Hold{}
 		return k, true
 	}
-	v, brief := model.Verb(op.verb), op.verb == verbAllow || op.verb == verbClaim
-	if op.verb == verbReserve || op.verb == verbClaim {
-		v = model.Take
-	}
-	if !op.got.Allowed && (op.shadowed || op.verb == verbClaim) {
+	v, brief := modelVerbs[op.verb], op.verb == verbAllow || op.verb == verbWait || op.verb == verbClaim
+	if !op.got.Allowed && (op.shadowed || op.verb == verbClaim || op.verb == verbWait) {
 		return before, true
 	}
 	var want model.Decision
@@ -205,26 +227,13 @@ func (spec *specification) answer(before keyState, op operation, t int) (keyStat
 		return before, true
 	}
 	if op.verb == verbReserve {
-		k.holds[op.hold] = new(k.Hold(op.cost))
+		k.Key, k.holds[op.hold] = k.Hold(op.hold+1, op.cost)
 	}
 	return k, true
 }
 
-// transform changes the key, and that of each of its holds, at the instant with index t.
-func (k keyState) transform(t int, change func(model.Key) model.Key) keyState {
-	k.Key, k.changed = change(k.Key), t
-	for i, h := range k.holds {
-		if h != nil {
-			k.holds[i] = &model.Hold{Estimate: h.Estimate, Made: h.Made, After: change(h.After)}
-		}
-	}
-	return k
-}
-
 func (k keyState) equal(other keyState) bool {
-	return k.changed == other.changed && k.Equal(other.Key) && slices.EqualFunc(k.holds[:], other.holds[:], func(g, h *model.Hold) bool {
-		return g == h || g != nil && h != nil && g.Made == h.Made && g.After.Equal(h.After)
-	})
+	return k.changed == other.changed && k.holds == other.holds && k.Equal(other.Key) && k.SameRefunds(other.Key)
 }
 
 func modelDecision(d engine.Decision) model.Decision {

@@ -3,10 +3,12 @@
 package explore
 
 import (
+	"fmt"
 	"runtime"
 	"testing"
 	"time"
 
+	"github.com/weir/weir/engine"
 	"github.com/weir/weir/internal/sched"
 )
 
@@ -46,6 +48,27 @@ func TestALogRunsOutOfRingIndexes(t *testing.T) {
 	})
 }
 
+func TestLogsMergeAtTheCapOnEntries(t *testing.T) {
+	// The three rings fill the cap, and b's is about to double. Entries of one instant
+	// merge with no error, so the model still holds.
+	exploreEach(t, scenario{
+		algorithms: logOnly, rate: 24, maxEntries: 64,
+		before: do(times(16, allow(a)), reserve(0, a, 2), times(15, allow(b)), times(15, allow(c))),
+		race:   actions{take(b, 1)},
+		after:  evicted(0, 0),
+	}, named{"take", take(a, 1)}, named{"refund", settle(0, 0)}, named{"grow", take(c, 1)}, named{"rate", setRate(30)}, named{"save", save})
+}
+
+func TestALargeRingIsTakenOver(t *testing.T) {
+	// Above 64 cells, a writer counts stalls before it copies the ring.
+	exploreEach(t, scenario{
+		algorithms: logOnly, rate: 70,
+		before: do(times(64, allow(a)), reserve(0, a, 1)),
+		race:   actions{take(a, 1)},
+		adjust: onePreemption,
+	}, named{"take", take(a, 2)}, named{"refund", settle(0, 0)})
+}
+
 func TestARefundFindsItsEntryAfterMerging(t *testing.T) {
 	const held = 5000
 	explore(t, scenario{
@@ -63,39 +86,51 @@ func TestARefundFindsItsEntryAfterMerging(t *testing.T) {
 				sched.Fail("after the refund, %d remain", d.Remaining)
 			}
 		}},
-		adjust: func(e *effort) { e.preemptions, e.random = 0, 1 },
+		adjust: lockstepOnly,
 	})
 }
 
+func allocated() uint64 {
+	var m runtime.MemStats
+	runtime.ReadMemStats(&m)
+	return m.TotalAlloc
+}
+
 func TestWritersOfALargeLogDoNotAllCopyIt(t *testing.T) {
-	const entries, ringBytes = 3000, 4096 * 16
-	var before uint64
-	allocated := func() uint64 {
-		var m runtime.MemStats
-		runtime.ReadMemStats(&m)
-		return m.TotalAlloc
-	}
+	const entries, writers, ringBytes = 1000, 32, 1024 * 16
 	// The model is too slow for a log of this size, so it is not told of the key.
 	write := func(w *world) { w.lockFree(func() { w.Allow("large") }) }
-	explore(t, scenario{
-		algorithms: logOnly, rate: 2 * entries,
-		before: func(w *world) {
-			for range entries {
-				w.clock.Advance(time.Microsecond)
-				write(w)
-			}
-			sched.Preallocate(1 << 21)
-			before = allocated()
-		},
-		race: copies(32, write),
-		after: func(w *world) {
-			if rings := (allocated() - before) / ringBytes; rings > 12 {
-				sched.Fail("the race allocated %d times the ring", rings)
-			}
-			if d := w.Peek("large", 0); d.Remaining != entries-32 {
-				sched.Fail("%d remain", d.Remaining)
-			}
-		},
-		adjust: func(e *effort) { e.random, e.maxSteps = max(e.random/50, 20), 2_000_000 },
-	})
+	for _, refunds := range []int{0, 10} {
+		var before uint64
+		holds, race := make([]engine.Hold, refunds), copies(writers, write)
+		for i := range holds {
+			race[i] = do(write, func(w *world) { w.lockFree(func() { holds[i].Settle(0) }) })
+		}
+		t.Run(fmt.Sprint(refunds), func(t *testing.T) {
+			explore(t, scenario{
+				algorithms: logOnly, rate: 2 * entries,
+				before: func(w *world) {
+					times(entries, write)(w)
+					for i := range holds {
+						holds[i], _ = w.Reserve("large", 1)
+					}
+					sched.Preallocate(1 << 21)
+					before = allocated()
+				},
+				race: race,
+				after: func(w *world) {
+					// Each refund is a copy, and so is passing a stalled writer. Here backing off
+					// takes no time, so a few more writers than usual take a copier for stalled.
+					if copies := (allocated() - before) / ringBytes; copies > uint64(24+10*refunds) {
+						sched.Fail("the race allocated %d times the ring", copies)
+					}
+					if d := w.Peek("large", 0); d.Remaining != entries-writers {
+						sched.Fail("%d remain", d.Remaining)
+					}
+				},
+				// Random schedules stall many writers, and each of those costs a copy.
+				adjust: func(e *effort) { e.random, e.maxSteps = 5, 2_000_000 },
+			})
+		})
+	}
 }

@@ -34,6 +34,8 @@ type scenario struct {
 
 var (
 	logOnly     = []engine.Algorithm{engine.SlidingLog}
+	tokenOnly   = []engine.Algorithm{engine.TokenBucket}
+	bucketsOnly = []engine.Algorithm{engine.TokenBucket, engine.LeakyBucket}
 	counterOnly = []engine.Algorithm{engine.SlidingCounter}
 	// bothLayouts is for races on tables, which know only whether a word holds a
 	// key's state or refers to it.

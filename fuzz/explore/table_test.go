@@ -89,3 +89,47 @@ func TestASweepAtTheCapEvictsNothing(t *testing.T) {
 		background: true,
 	})
 }
+
+func TestAWriterStallsThroughManyRebuilds(t *testing.T) {
+	explore(t, scenario{
+		before: full,
+		race:   actions{do(take(b, 1), take(a, 1)), do(crowd(0, 20, 1), take(a, 1), take(b, 1))},
+		after:  allAccountedFor,
+		adjust: onePreemption,
+	})
+}
+
+func TestManyInsertAKeyEach(t *testing.T) {
+	var race actions
+	for i := range 8 {
+		race = append(race, crowd(i, 1, 1))
+	}
+	explore(t, scenario{algorithms: bothLayouts, race: race, after: allAccountedFor, adjust: fewer(2)})
+}
+
+func TestAStalledSweepDoesNotRaiseTheCap(t *testing.T) {
+	explore(t, scenario{
+		algorithms: bothLayouts, maxKeys: 6,
+		before:     do(flood(0, 4), sweepAfter(2*period)),
+		race:       actions{do(flood(4, 9), withinCap)},
+		background: true,
+		adjust:     onePreemption,
+	})
+}
+
+func TestTwoShardsLowerTheCountsAtOnce(t *testing.T) {
+	explore(t, scenario{
+		algorithms: logOnly, maxKeys: 8192,
+		before:     do(take(a, 1), take(far, 1), sweepAfter(2*period)),
+		race:       actions{take(a, 1), take(far, 1)},
+		background: true,
+	})
+}
+
+func TestAStaleReadingIsNotUsedOnASweptKey(t *testing.T) {
+	explore(t, scenario{
+		before:     do(take(a, capacity), lag(2*period), func(w *world) { w.startSweep(0) }),
+		race:       actions{do(take(b, 1), take(a, 2))},
+		background: true,
+	})
+}

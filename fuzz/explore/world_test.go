@@ -63,9 +63,11 @@ type world struct {
 	holds    [maxHolds]heldKey
 	snapshot []byte
 	saves    []pendingSave
-	flooded  []uint64 // the keys, unknown to the model, that floods have used
-	inFlight int64    // calls that have begun and not returned
+	flooded  []uint64      // the keys, unknown to the model, that floods have used
+	inFlight int64         // calls that have begun and not returned
+	lag      time.Duration // of the clock's cache
 	closed   bool
+	waited   bool // whether Wait has been called
 	buffer   [4096]byte
 }
 
@@ -84,7 +86,8 @@ func (w *world) open(s *scenario, algorithm engine.Algorithm) {
 	limit := engine.Limit{Algorithm: algorithm, Rate: cmp.Or(s.rate, capacity), Per: period}
 	w.clock, w.maxKeys, w.maxEntries = clock.NewManual(start), int64(cmp.Or(s.maxKeys, 4096)), int64(cmp.Or(s.maxEntries, 1<<20))
 	w.history.reset(limit)
-	w.holds, w.saves, w.flooded, w.inFlight, w.closed = [maxHolds]heldKey{}, nil, w.flooded[:0], 0, false
+	w.holds, w.saves, w.flooded, w.inFlight = [maxHolds]heldKey{}, nil, w.flooded[:0], 0
+	w.lag, w.closed, w.waited = 0, false, false
 	w.Limiter = w.newLimiter(limit)
 }
 
@@ -118,7 +121,16 @@ func (w *world) locking(f func()) sched.Span {
 	return span
 }
 
-// lockFree makes a call that may not.
+// holding makes a call that may wait for a bucket's ledger, or to wake a waiter.
+func (w *world) holding(f func()) sched.Span {
+	span := w.locking(f)
+	if span.Waited && !w.waited && !w.history.limit.Algorithm.IsBucket() {
+		sched.Fail("a lock-free call waited for a mutex")
+	}
+	return span
+}
+
+// lockFree makes a call that may wait for nothing.
 func (w *world) lockFree(f func()) sched.Span {
 	span := w.locking(f)
 	if span.Waited {

@@ -21,6 +21,10 @@ func Go(body func()) {
 	start(body)
 }
 
+// AddCleanup stands for runtime.AddCleanup. It does nothing, since a cleanup would
+// run outside any schedule.
+func AddCleanup[T, S any](*T, func(S), S) {}
+
 func start(body func()) *goroutine {
 	if len(idle) == 0 {
 		g := new(goroutine)

@@ -13,6 +13,7 @@ import (
 	"math"
 	"runtime/debug"
 	"slices"
+	"time"
 )
 
 // Strategy chooses a schedule.
@@ -54,9 +55,10 @@ type state struct {
 	// deadline is the step by which a Call must end.
 	deadline int
 
-	now    int64 // nanoseconds since the Run began
-	timers []*Timer
-	draws  uint64
+	now     int64         // nanoseconds since the Run began
+	stepped time.Duration // how far the wall clock is ahead of that
+	timers  []*Timer
+	draws   uint64
 }
 
 var (

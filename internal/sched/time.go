@@ -8,14 +8,22 @@ import (
 // epoch is the time at which every Run begins.
 var epoch = time.Unix(1_800_000_000, 0)
 
-// Now stands for time.Now. It moves only in [Elapse].
-func Now() time.Time { return epoch.Add(time.Duration(Load(&run.now))) }
+// Now stands for time.Now. It moves only in [Elapse] and [StepWall].
+func Now() time.Time { return epoch.Add(time.Duration(Load(&run.now)) + run.stepped) }
 
-// Since stands for time.Since.
-func Since(t time.Time) time.Duration { return Now().Sub(t) }
+// Since stands for time.Since, for a time that was read before any StepWall.
+func Since(t time.Time) time.Duration { return epoch.Add(time.Duration(Load(&run.now))).Sub(t) }
 
-// Until stands for time.Until.
-func Until(t time.Time) time.Duration { return t.Sub(Now()) }
+// Until stands for time.Until, likewise.
+func Until(t time.Time) time.Duration { return -Since(t) }
+
+// StepWall moves the wall clock, and not the monotonic one.
+func StepWall(d time.Duration) {
+	Atomically(func() {
+		Add(&run.now, 0) // which is what readers conflict with
+		run.stepped += d
+	})
+}
 
 // Elapse moves the time, and starts a goroutine for each timer that comes due.
 func Elapse(d time.Duration) {

@@ -33,9 +33,7 @@ func standIn(importPath, name string) string {
 		}
 		return "Secret" + name
 	case "runtime":
-		if name == "Gosched" {
-			return "Step"
-		}
+		return map[string]string{"Gosched": "Step", "AddCleanup": "AddCleanup", "SetFinalizer": "SetFinalizer"}[name]
 	}
 	return ""
 }

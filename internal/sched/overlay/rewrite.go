@@ -8,6 +8,7 @@ import (
 	"go/parser"
 	"go/token"
 	"path"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -51,11 +52,13 @@ func rewrite(name string, source []byte) ([]byte, error) {
 
 func importPath(spec *ast.ImportSpec) string { return strings.Trim(spec.Path.Value, `"`) }
 
+var majorVersion = regexp.MustCompile(`/v\d+$`)
+
 func importName(spec *ast.ImportSpec) string {
 	if spec.Name != nil {
 		return spec.Name.Name
 	}
-	return path.Base(strings.TrimSuffix(importPath(spec), "/v2"))
+	return path.Base(majorVersion.ReplaceAllString(importPath(spec), ""))
 }
 
 func (r *rewriter) replace(from, to token.Pos, text string) {

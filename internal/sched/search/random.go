@@ -7,28 +7,29 @@ import (
 	"github.com/weir/weir/internal/sched"
 )
 
-// Random runs test under the schedules of n seeds from first on, until one fails.
-// It returns how many it ran, and the last result.
-func Random(first uint64, n int, test Test) (schedules int, last sched.Result) {
+// Random runs test under n schedules, until one fails. It returns how many it ran,
+// and the last result. Whatever the seed, the first three are pure lockstep: by
+// steps, by writes and by CASes. In the next two, goroutine 0 is stopped before its
+// first CAS and then before its second, and the rest are in lockstep.
+func Random(seed uint64, n int, test Test) (schedules int, last sched.Result) {
 	for ; schedules < n && last.Err == nil; schedules++ {
-		last = test(seeded(first + uint64(schedules)))
+		last = test(nthStrategy(schedules, rand.New(rand.NewPCG(seed, uint64(schedules)))))
 	}
 	return schedules, last
 }
 
-// units are what a turn can be measured in: steps, writes or CASes.
+// units are what a turn can be measured in.
 var units = [...]sched.Kind{0, sched.Write | sched.Barrier, sched.CAS}
 
-// seeded returns one of three kinds of strategy. The first seeds are pure lockstep,
-// in each of the units.
-func seeded(seed uint64) sched.Strategy {
-	random := rand.New(rand.NewPCG(seed, 0))
+func nthStrategy(n int, random *rand.Rand) sched.Strategy {
 	switch {
-	case seed < uint64(len(units)):
-		return &lockstep{unit: units[seed], last: -1, stopped: -1}
-	case seed%4 == 0:
+	case n < len(units):
+		return &lockstep{unit: units[n], last: -1, stopped: -1}
+	case n < len(units)+2:
+		return &lockstep{last: -1, stopped: 0, opening: &sched.Turn{Steps: n - len(units), Only: sched.CAS}}
+	case n%4 == 0:
 		return &lockstep{unit: units[random.IntN(len(units))], last: -1, stopped: -1, random: random, ragged: random.IntN(8), stopOne: random.IntN(2) == 0}
-	case seed%4 == 1:
+	case n%4 == 1:
 		return &jitter{random: random, scale: 1 + random.IntN(7)}
 	}
 	return &stalls{random: random, left: 2 + random.IntN(7), scale: 3 + random.IntN(7)}
@@ -53,7 +54,8 @@ func pick(random *rand.Rand, goroutines []int) int { return goroutines[random.In
 type lockstep struct {
 	unit    sched.Kind
 	last    int
-	steps   int // 0 in the first round, which brings each up to its first unit
+	steps   int         // 0 in the first round, which brings each up to its first unit
+	opening *sched.Turn // if set, it comes first
 	random  *rand.Rand
 	ragged  int  // how many random turns come first
 	stopOne bool // whether the last of those stops its goroutine while any other can run
@@ -61,6 +63,10 @@ type lockstep struct {
 }
 
 func (s *lockstep) Next(runnable []int) sched.Turn {
+	if turn := s.opening; turn != nil {
+		s.opening = nil
+		return *turn
+	}
 	if s.ragged > 0 {
 		s.ragged--
 		turn := randomTurn(s.random, pick(s.random, runnable), 5)
