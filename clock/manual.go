@@ -1,6 +1,8 @@
 package clock
 
 import (
+	"cmp"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -16,11 +18,13 @@ type Manual struct {
 
 	mu     sync.Mutex // guards alarms, and orders the writers of the above
 	alarms map[*alarm]struct{}
+	issued uint64 // how many alarms
 }
 
 type alarm struct {
-	at int64
-	f  func()
+	at     int64
+	serial uint64
+	f      func()
 }
 
 // NewManual returns a clock stopped at start, which must be before the year
@@ -63,20 +67,21 @@ func (m *Manual) offset() int64 { return m.wallOffset.Load() }
 
 func (m *Manual) watchers() *watcherSet { return &m.watching }
 
-// fireAlarms calls the alarms that are due, outside the lock so that they may
-// set more.
+// fireAlarms calls the alarms that are due, in order of their instants and then of
+// their setting. It does so outside the lock, so that they may set more.
 func (m *Manual) fireAlarms() {
-	var due []func()
+	var due []*alarm
 	m.mu.Lock()
 	for a := range m.alarms {
 		if a.at <= m.now.Load() {
-			due = append(due, a.f)
+			due = append(due, a)
 			delete(m.alarms, a)
 		}
 	}
 	m.mu.Unlock()
-	for _, f := range due {
-		f()
+	slices.SortFunc(due, func(a, b *alarm) int { return cmp.Or(cmp.Compare(a.at, b.at), cmp.Compare(a.serial, b.serial)) })
+	for _, a := range due {
+		a.f()
 	}
 }
 
@@ -91,8 +96,9 @@ func (m *Manual) Cache() *Cache { return &m.cache }
 
 // At implements [Clock].
 func (m *Manual) At(nano int64, f func()) (stop func()) {
-	a := &alarm{nano, f}
 	m.mu.Lock()
+	m.issued++
+	a := &alarm{nano, m.issued, f}
 	m.alarms[a] = struct{}{}
 	m.mu.Unlock()
 	if nano <= m.now.Load() {

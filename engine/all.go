@@ -187,12 +187,10 @@ func tryAll(states []claimState, order []int, recheckUpTo int64) bool {
 	for n := range states {
 		i := nth(order, n)
 		cs := &states[i]
-		cs.key.keyspace.reach(traceClaiming)
 		if cs.first != i || cs.next != algorithms.Conflict && cs.key.keyspace.commit(&cs.lk, cs.key.fp, cs.next) {
 			continue
 		}
 		if cs.outcome, cs.serial = cs.key.reserve(&cs.lk, cs.cost, cs.holds); cs.outcome.RetryAfter != 0 {
-			cs.key.keyspace.reach(traceClaiming)
 			rollBack(states, order, n)
 			return false
 		}
@@ -217,7 +215,6 @@ func rollBack(states []claimState, order []int, taken int) {
 		default:
 			cs.key.refund(cs.lk.receipt(), cs.cost)
 		}
-		states[i].key.keyspace.reach(traceClaiming)
 	}
 }
 

@@ -61,7 +61,7 @@ func (ks *keyspace) decide(d *Decision, fp uint64, cost int64, mode algorithms.M
 				break
 			}
 			if !atomic.CompareAndSwapUint64(wordAddr, word, next) {
-				ks.backOff()
+				backOff()
 				break
 			}
 			if shouldRefresh(next ^ fp) {
@@ -91,8 +91,9 @@ func shouldRefresh(bits uint64) bool { return bits*0x9e3779b97f4a7c15>>56 == 0 }
 // backOff spins for about a microsecond after a lost race for a word, so that
 // the winner keeps the cache line. Cores that pass one line back and forth get
 // less done than one core alone.
-func (ks *keyspace) backOff() {
-	ks.reach(traceLost)
+//
+//go:noinline
+func backOff() {
 	for range 4000 {
 	}
 }
@@ -207,19 +208,17 @@ func (ks *keyspace) commit(lk *lookup, fp, next uint64) bool {
 		// may never have held together. A key with no word is rested at any time.
 		return lk.word == 0 || atomic.LoadUint64(lk.wordAddr) == lk.word
 	case algorithms.Conflict:
-		ks.backOff()
+		backOff()
 		return false
 	case algorithms.Full:
 		ks.makeRoom(lk, fp)
 		return false
 	}
-	ks.reach(traceComputed)
 	if lk.wordAddr == nil {
 		if lk.wordAddr = lk.table.Insert(fp); lk.wordAddr == nil {
 			ks.makeRoom(lk, fp)
 			return false
 		}
-		ks.reach(traceInserted)
 	}
 	var added newcomer
 	if lk.word == 0 { // weighed now, since others can write to the key once it is stored
@@ -233,10 +232,9 @@ func (ks *keyspace) commit(lk *lookup, fp, next uint64) bool {
 		won = atomic.CompareAndSwapUint64(lk.wordAddr, lk.word, next)
 	}
 	if !won {
-		ks.backOff()
+		backOff()
 		return false
 	}
-	ks.reach(traceStored)
 	over := lk.word == 0 && ks.keys.Add(1) > int64(ks.maxKeys)
 	short := grown != 0 && ks.entries.Add(grown) > int64(ks.maxEntries)
 	lk.word = next

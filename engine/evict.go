@@ -57,7 +57,6 @@ func (ks *keyspace) evict(added newcomer) {
 		if !first && !ks.overCap(overshootDivisor) {
 			return // the evictor looks again when it has finished, as does the next insert
 		}
-		ks.reach(traceEvicting)
 		evicted := ks.evicted.Load()
 		more = ks.evictOnce(added)
 		if first {

@@ -53,8 +53,6 @@ type keyspace struct {
 	precise  bool
 	hasher   shard.Hasher
 	options
-	// trace, which only tests set, is called between the steps of a write.
-	trace func(tracePoint)
 
 	_ [64]byte
 	// keys counts the words that are not 0 in the current tables, and entries sums
@@ -87,28 +85,4 @@ func newKeyspace(limit Limit, o options, hasher *shard.Hasher, closed <-chan str
 	ks.publish(ver)
 	ks.waiters.closed = closed
 	return ks, nil
-}
-
-// tracePoint is a point in a write at which a test can suspend the goroutine.
-type tracePoint uint8
-
-const (
-	traceComputed   tracePoint = iota // has the next word, and has written nothing to the table
-	traceInserted                     // has a slot for a new key, whose word is still 0
-	traceStored                       // has stored the word, and not yet counted a new key
-	traceLost                         // lost a race for a word
-	traceFreezing                     // has frozen half of a table
-	traceFrozen                       // has frozen all of it
-	traceCopied                       // has a private copy
-	traceDiscounted                   // has lowered the counts by what the copy lacks
-	tracePublished                    // has replaced the table
-	traceEvicting                     // has become the evictor
-	traceAnnounced                    // has published a new limit, and not yet its instant
-	traceClaiming                     // is about to take a claim of TakeAll, or has lost or refunded one
-)
-
-func (ks *keyspace) reach(p tracePoint) {
-	if ks.trace != nil {
-		ks.trace(p)
-	}
 }

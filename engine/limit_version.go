@@ -71,7 +71,6 @@ func (ks *keyspace) setLimit(limit Limit) error {
 	}
 	old.next.Store(ver)
 	ks.publish(ver)
-	ks.reach(traceAnnounced)
 	ver.start(ks.clock)
 	for i := range ks.shards {
 		ks.currentTable(&ks.shards[i])

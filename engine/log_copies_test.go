@@ -18,13 +18,11 @@ import (
 func TestWritersBehindAStalledOneCopyALogFewTimes(t *testing.T) {
 	const entries, writers, ringBytes = 200_000, 32, 1 << 18 * algorithms.EntryBytes
 	for _, refunds := range []int{0, 10} {
-		tr := newTrap(traceComputed)
 		l, err := New(Limit{Algorithm: SlidingLog, Rate: 1e6, Per: time.Hour}, WithClock(clock.NewManual(time.Unix(1e9, 0))))
 		if err != nil {
 			t.Fatal(err)
 		}
 		defer l.Close()
-		l.keyspace.Load().trace = tr.trace
 		for range entries {
 			l.Allow("k")
 		}
@@ -34,16 +32,21 @@ func TestWritersBehindAStalledOneCopyALogFewTimes(t *testing.T) {
 		}
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)
-		tr.suspend(t, func() { l.Allow("k") }, func() {
-			var wg sync.WaitGroup
-			for _, hold := range holds {
-				wg.Go(func() {
-					l.Allow("k")
-					hold.Settle(0)
-				})
-			}
-			wg.Wait()
-		})
+		// The stalled writer has acquired a cell, and has not committed it.
+		var stalled lookup
+		k := l.Key("k")
+		k.keyspace.find(&stalled, k.fp)
+		next, _ := stalled.step(1, 0)
+		var wg sync.WaitGroup
+		for _, hold := range holds {
+			wg.Go(func() {
+				k.Allow()
+				hold.Settle(0)
+			})
+		}
+		if wg.Wait(); k.keyspace.commit(&stalled, k.fp, next) || !k.Allow() {
+			t.Fatal("the stalled writer did not have to try again")
+		}
 		runtime.ReadMemStats(&after)
 		// Each refund is a copy, and so is passing the stalled writer.
 		copies, used := (after.TotalAlloc-before.TotalAlloc)/ringBytes, 1e6-l.Peek("k", 0).Remaining

@@ -88,7 +88,7 @@ func (ks *keyspace) shrinkLog(fp uint64, size int64) {
 		case lk.word:
 			return
 		case algorithms.Conflict:
-			ks.backOff()
+			backOff()
 		case algorithms.Full:
 			ks.makeRoom(&lk, fp)
 		default:

@@ -41,9 +41,8 @@ func (ks *keyspace) rebuild(sh *shard.Shard[tableMeta], old *table) {
 	defer scratch.Put(buf)
 	slots := (*buf)[:0]
 	if old != emptyTable {
-		slots = old.Freeze(slots, func() { ks.reach(traceFreezing) })
+		slots = old.Freeze(slots)
 		*buf = slots
-		ks.reach(traceFrozen)
 		if ks.finishRebuild(sh, old) {
 			return
 		}
@@ -81,10 +80,8 @@ func (ks *keyspace) rebuild(sh *shard.Shard[tableMeta], old *table) {
 		carryOver(slots, from, &next.Meta, since)
 		next.Fill(slots)
 	}
-	ks.reach(traceCopied)
 	if old == emptyTable { // which shards share, so it can have no successor
 		if sh.Replace(old, next) {
-			ks.reach(tracePublished)
 			ks.rebuilds.Add(1)
 			ks.startSweeping(now)
 		}
@@ -136,10 +133,8 @@ func (ks *keyspace) finishRebuild(sh *shard.Shard[tableMeta], old *table) bool {
 	// room.
 	ks.keys.lower(&s.keys)
 	ks.entries.lower(&s.entries)
-	ks.reach(traceDiscounted)
 	if next := s.table.Load(); next != nil && sh.Replace(old, next) {
 		s.table.Store(nil)
-		ks.reach(tracePublished)
 		ks.evicted.Add(s.evicted)
 		ks.rebuilds.Add(1)
 	}

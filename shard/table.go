@@ -140,14 +140,9 @@ func (t *Table[M]) Fill(keys []Slot) bool {
 // The words of empty slots are frozen too, or a key could arrive after the copy
 // was made. Any number of goroutines may freeze one table; all get the same
 // keys.
-//
-// It calls halfway when half of the slots are frozen, so that a test can suspend
-// it there.
-func (t *Table[M]) Freeze(buf []Slot, halfway func()) []Slot {
+func (t *Table[M]) Freeze(buf []Slot) []Slot {
 	buf = slices.Grow(buf[:0], t.room+1)[:t.room+1]
-	n := freeze(t.slots[:len(t.slots)/2], buf)
-	halfway()
-	return buf[:n+freeze(t.slots[len(t.slots)/2:], buf[n:])]
+	return buf[:freeze(t.slots, buf)]
 }
 
 func freeze(slots, keys []Slot) (n int) {

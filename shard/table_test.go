@@ -42,7 +42,7 @@ func TestAFullTableRefusesAndProbesStillEnd(t *testing.T) {
 		if table.Room() <= size || table.Insert(7) != nil || table.Find(7) != nil {
 			t.Fatalf("a table for %d keys with room for %d took one more", size, table.Room())
 		}
-		if got := len(table.Freeze(nil, func() {})); got != table.Room() {
+		if got := len(table.Freeze(nil)); got != table.Room() {
 			t.Fatalf("froze %d keys of %d", got, table.Room())
 		}
 	}
@@ -54,7 +54,7 @@ func TestRebuildKeepsKeysAndShutsOutLateWrites(t *testing.T) {
 		want[lastHome(i)], *old.Insert(lastHome(i)) = uint64(i+1), uint64(i+1)
 	}
 	unwritten := old.Insert(1)
-	keys := old.Freeze(nil, func() {})
+	keys := old.Freeze(nil)
 	if atomic.CompareAndSwapUint64(old.Find(lastHome(0)), 1, 2) || atomic.CompareAndSwapUint64(unwritten, 0, 1) || atomic.CompareAndSwapUint64(old.Insert(1<<31), 0, 1) {
 		t.Fatal("a frozen table took a write")
 	}

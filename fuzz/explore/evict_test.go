@@ -9,7 +9,7 @@ import (
 )
 
 // atCap fills a cap of 12 with nine spent keys and three that have used one unit.
-var atCap = scenario{algorithms: bothLayouts, maxKeys: 12, before: do(crowd(0, 9, capacity), flood(0, 3))}
+var atCap = scenario{large: true, maxKeys: 12, before: do(crowd(0, 9, capacity), flood(0, 3))}
 
 func (s scenario) with(race ...action) scenario {
 	s.race = race
@@ -17,7 +17,7 @@ func (s scenario) with(race ...action) scenario {
 }
 
 func TestTheNewcomerIsWeighedAsItWasWritten(t *testing.T) {
-	exploreEach(t, atCap.with(flood(3, 1)), named{"write", flood(3, 1)}, named{"rate", setRate(64 * capacity)}, named{"lower", setRate(1)})
+	exploreEach(t, atCap.with(flood(3, 1)), named{"write", times(capacity-1, flood(3, 1))}, named{"rate", setRate(64 * capacity)}, named{"lower", setRate(1)})
 }
 
 func TestTwoEvictorsDropOnlyLightKeys(t *testing.T) {
@@ -28,13 +28,12 @@ func TestTwoEvictorsDropOnlyLightKeys(t *testing.T) {
 
 func TestEvictionKeepsWhatIsWrittenMeanwhile(t *testing.T) {
 	s := atCap.with(flood(3, 1), charge(others, 1))
-	s.algorithms = nil
 	explore(t, s)
 }
 
 func TestAStalledRebuilderDoesNotRaiseTheCap(t *testing.T) {
 	explore(t, scenario{
-		algorithms: bothLayouts, maxKeys: 9,
+		large: true, maxKeys: 9,
 		before: flood(0, 9),
 		race:   actions{flood(9, 1), do(flood(10, 5), withinCap)},
 		after:  allAccountedFor,
@@ -43,7 +42,7 @@ func TestAStalledRebuilderDoesNotRaiseTheCap(t *testing.T) {
 
 func TestRestedKeysGoFirst(t *testing.T) {
 	explore(t, scenario{
-		algorithms: bothLayouts, maxKeys: 4,
+		large: true, maxKeys: 4,
 		before: do(flood(0, 2), tick(2*period), crowd(0, 2, 1)),
 		race:   actions{take(a, 2), take(b, 2)},
 		after:  evicted(0, 0),
@@ -53,7 +52,7 @@ func TestRestedKeysGoFirst(t *testing.T) {
 func TestALateEvictorDropsNothingBelowTheCap(t *testing.T) {
 	var kept int64
 	explore(t, scenario{
-		algorithms: bothLayouts, maxKeys: 9,
+		large: true, maxKeys: 9,
 		before: flood(0, 9),
 		race: actions{flood(9, 1), do(flood(10, 1), func(w *world) {
 			sched.Atomically(func() { kept = w.tracked() })
@@ -72,7 +71,7 @@ func TestAStalledEvictorBlocksNobody(t *testing.T) {
 		race[1] = do(race[1], flood(100+8*i, 8), withinCap)
 	}
 	explore(t, scenario{
-		algorithms: tokenOnly, maxKeys: 64,
+		algorithms: bothLayouts, maxKeys: 64,
 		before: do(take(a, capacity), flood(0, 63)),
 		race:   race,
 		after:  allAccountedFor,
@@ -84,7 +83,7 @@ func TestAFloodDoesNotTrapTheEvictor(t *testing.T) {
 	var refills int
 	var done bool
 	explore(t, scenario{
-		algorithms: bothLayouts, maxKeys: 128,
+		large: true, maxKeys: 128,
 		before: do(flood(0, 128), func(*world) { refills, done = 0, false }),
 		race: actions{do(flood(128, 1), func(*world) { done = true }), func(w *world) {
 			// As soon as the evictor has made room, others fill it.

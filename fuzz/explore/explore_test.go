@@ -69,7 +69,9 @@ func effortFor(goroutines int) effort {
 func fewer(divisor int) func(*effort) { return func(e *effort) { e.random /= divisor } }
 
 // onePreemption is for goroutines that make too many calls for more.
-func onePreemption(e *effort) { e.preemptions, e.deepenBelow, e.random = 1, 0, e.random/2 }
+func onePreemption(e *effort) {
+	e.preemptions, e.deepenBelow, e.random = min(e.preemptions, 1), 0, e.random/2
+}
 
 // lockstepOnly gives each goroutine one step in rotation, and tries nothing else.
 func lockstepOnly(e *effort) { e.preemptions, e.random = 0, 1 }

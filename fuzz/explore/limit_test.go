@@ -16,15 +16,15 @@ func TestAChangeOfLimit(t *testing.T) {
 func TestAChangeOfLimitWhileTimePasses(t *testing.T) {
 	explore(t, scenario{before: take(a, 2), race: actions{setRate(2), do(tick(unit/2), take(a, 1), tick(unit/2))}})
 	t.Run("stalled", func(t *testing.T) {
-		explore(t, scenario{algorithms: bothLayouts, before: take(a, 2), race: actions{setRate(2), take(a, 1), tick(unit / 2)}})
+		explore(t, scenario{large: true, before: take(a, 2), race: actions{setRate(2), take(a, 1), tick(unit / 2)}})
 	})
 }
 
 func TestTwoChangesOfLimit(t *testing.T) {
 	exploreEach(t, scenario{
-		algorithms: bothLayouts,
-		before:     do(take(a, 1), reserve(0, a, 3)),
-		race:       actions{do(setRate(8), tick(unit/2), setRate(2), tick(unit/2))},
+		large:  true,
+		before: do(take(a, 1), reserve(0, a, 3)),
+		race:   actions{do(setRate(8), tick(unit/2), setRate(2), tick(unit/2))},
 	}, named{"take", take(a, 1)}, named{"refund", settle(0, 0)})
 }
 
@@ -34,7 +34,7 @@ func TestAChangeOfLimitBeforeTheFirstKey(t *testing.T) {
 
 func TestAllShardsChangeLimitAtOneInstant(t *testing.T) {
 	explore(t, scenario{
-		algorithms: bothLayouts, maxKeys: 8192,
+		large: true, maxKeys: 8192,
 		before: do(take(a, 3), take(far, 3)),
 		race:   actions{setRate(8), do(peek(a, 2), tick(unit/2), take(far, 2))},
 	})

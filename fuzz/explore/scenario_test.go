@@ -3,6 +3,7 @@
 package explore
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/weir/weir/engine"
@@ -28,7 +29,9 @@ type scenario struct {
 
 	// background lets the limiter's own goroutines and timers take part in the race.
 	background bool
-	// adjust, if set, changes the effort for a scenario that is unusually large.
+	// large keeps the full effort for bothLayouts, and gives the other algorithms one preemption.
+	large bool
+	// adjust, if set, changes the effort.
 	adjust func(*effort)
 }
 
@@ -37,8 +40,8 @@ var (
 	tokenOnly   = []engine.Algorithm{engine.TokenBucket}
 	bucketsOnly = []engine.Algorithm{engine.TokenBucket, engine.LeakyBucket}
 	counterOnly = []engine.Algorithm{engine.SlidingCounter}
-	// bothLayouts is for races on tables, which know only whether a word holds a
-	// key's state or refers to it.
+	// bothLayouts has a word that holds a key's state, and one that refers to it.
+	// That is the only difference that tables know of.
 	bothLayouts = []engine.Algorithm{engine.TokenBucket, engine.SlidingLog}
 )
 
@@ -48,11 +51,14 @@ func explore(t *testing.T, s scenario) {
 	if s.algorithms == nil {
 		s.algorithms = engine.Algorithms()
 	}
-	e := effortFor(len(s.race))
-	if s.adjust != nil {
-		s.adjust(&e)
-	}
 	for _, algorithm := range s.algorithms {
+		e := effortFor(len(s.race))
+		if s.large && !slices.Contains(bothLayouts, algorithm) {
+			onePreemption(&e)
+		}
+		if s.adjust != nil {
+			s.adjust(&e)
+		}
 		t.Run(algorithm.String(), func(t *testing.T) {
 			w, explained := new(world), map[string]bool{}
 			bodies := make([]func(), len(s.race))

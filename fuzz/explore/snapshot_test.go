@@ -13,7 +13,7 @@ func TestSaveDuringGrowth(t *testing.T) {
 }
 
 func TestSaveAndAChangeOfLimit(t *testing.T) {
-	explore(t, scenario{algorithms: bothLayouts, before: take(a, 3), race: actions{save, setRate(8)}, after: tick(unit)})
+	explore(t, scenario{large: true, before: take(a, 3), race: actions{save, setRate(8)}, after: tick(unit)})
 }
 
 func TestRestore(t *testing.T) {

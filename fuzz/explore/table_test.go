@@ -20,7 +20,7 @@ func TestNewKeysThatCollide(t *testing.T) {
 }
 
 func TestTheLastRoomInATable(t *testing.T) {
-	explore(t, scenario{algorithms: bothLayouts, before: crowd(0, 5, 1), race: actions{take(a, 1), take(b, 2)}})
+	explore(t, scenario{large: true, before: crowd(0, 5, 1), race: actions{take(a, 1), take(b, 2)}})
 }
 
 func TestGrowth(t *testing.T) {
@@ -45,7 +45,7 @@ func TestManyInsertOneKey(t *testing.T) {
 	// a freeze reaches it before they do.
 	for k := c; k < others+1; k++ {
 		t.Run(fmt.Sprint(k), func(t *testing.T) {
-			explore(t, scenario{algorithms: bothLayouts, race: copies(7+int(k%2), take(k, 1)), adjust: fewer(2)})
+			explore(t, scenario{large: true, race: copies(7+int(k%2), take(k, 1)), adjust: fewer(2)})
 		})
 	}
 }
@@ -76,13 +76,13 @@ func TestAReadingFromBeforeASweep(t *testing.T) {
 		before:     do(take(b, 1), crowd(0, 2, 1), sweepAfter(2*period), take(a, capacity)),
 		race:       actions{take(a, 2), do(tick(2*period), take(b, 1))},
 		background: true,
-		algorithms: bothLayouts,
+		large:      true,
 	})
 }
 
 func TestASweepAtTheCapEvictsNothing(t *testing.T) {
 	explore(t, scenario{
-		algorithms: bothLayouts, maxKeys: 4,
+		large: true, maxKeys: 4,
 		before:     do(flood(0, 4), sweepAfter(2*period)),
 		race:       actions{do(take(a, 1), take(b, 2), take(c, 1), withinCap)},
 		after:      evicted(0, 0),
@@ -104,12 +104,12 @@ func TestManyInsertAKeyEach(t *testing.T) {
 	for i := range 8 {
 		race = append(race, crowd(i, 1, 1))
 	}
-	explore(t, scenario{algorithms: bothLayouts, race: race, after: allAccountedFor, adjust: fewer(2)})
+	explore(t, scenario{large: true, race: race, after: allAccountedFor, adjust: fewer(2)})
 }
 
 func TestAStalledSweepDoesNotRaiseTheCap(t *testing.T) {
 	explore(t, scenario{
-		algorithms: bothLayouts, maxKeys: 6,
+		large: true, maxKeys: 6,
 		before:     do(flood(0, 4), sweepAfter(2*period)),
 		race:       actions{do(flood(4, 9), withinCap)},
 		background: true,
