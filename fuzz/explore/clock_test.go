@@ -126,10 +126,15 @@ func TestAStepOfTheWallClockCountsOnce(t *testing.T) {
 					}
 					sched.Atomically(func() { latest = max(latest, now) })
 				}
-				return []func(){read, read, func() { sched.StepWall(step); sched.Elapse(time.Second) }}, func() {
+				stepAndRead := func() {
+					sched.StepWall(step)
+					sched.Elapse(time.Second)
+					read()
+				}
+				return []func(){read, stepAndRead, func() { stepAndRead(); read() }}, func() {
 					sched.Elapse(time.Second)
 					passed, offset := time.Duration(c.NowNano()-first), time.Duration(clock.Offset(c))
-					if passed != 3*time.Second+max(step, 0) || offset != min(step, 0) {
+					if passed != 4*time.Second+2*max(step, 0) || offset != 2*min(step, 0) {
 						sched.Fail("%v passed, and the offset is %v", passed, offset)
 					}
 				}

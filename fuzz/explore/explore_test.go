@@ -73,6 +73,9 @@ func onePreemption(e *effort) {
 	e.preemptions, e.deepenBelow, e.random = min(e.preemptions, 1), 0, e.random/2
 }
 
+// oneMorePreemption is for a race whose point needs it.
+func oneMorePreemption(e *effort) { e.preemptions++ }
+
 // lockstepOnly gives each goroutine one step in rotation, and tries nothing else.
 func lockstepOnly(e *effort) { e.preemptions, e.random = 0, 1 }
 

@@ -87,7 +87,7 @@ func racers(n int, before action) scenario {
 				sched.Fail("the racers won %d of %d", won, n-2)
 			}
 		},
-		adjust: func(e *effort) { e.random, e.maxSteps = e.random*2/n, 5000*n },
+		adjust: func(e *effort) { e.random, e.maxSteps = e.random*2/n, 20_000*n },
 	}
 }
 

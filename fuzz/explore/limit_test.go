@@ -15,9 +15,16 @@ func TestAChangeOfLimit(t *testing.T) {
 
 func TestAChangeOfLimitWhileTimePasses(t *testing.T) {
 	explore(t, scenario{before: take(a, 2), race: actions{setRate(2), do(tick(unit/2), take(a, 1), tick(unit/2))}})
-	t.Run("stalled", func(t *testing.T) {
-		explore(t, scenario{large: true, before: take(a, 2), race: actions{setRate(2), take(a, 1), tick(unit / 2)}})
-	})
+}
+
+func TestTheOldLimitIsNotUsedAfterItsEnd(t *testing.T) {
+	// Each rival reads the clock and the limit in its own code.
+	exploreEach(t, scenario{
+		algorithms: tokenOnly,
+		before:     do(full, take(a, 2)),
+		race:       actions{setRate(2), tick(unit)},
+		adjust:     func(e *effort) { e.preemptions = 2 },
+	}, named{"take", take(a, 1)}, named{"reserve", reserve(1, a, 1)}, named{"refund", settle(0, 0)}, named{"growth", take(b, 1)})
 }
 
 func TestTwoChangesOfLimit(t *testing.T) {
@@ -33,11 +40,8 @@ func TestAChangeOfLimitBeforeTheFirstKey(t *testing.T) {
 }
 
 func TestAllShardsChangeLimitAtOneInstant(t *testing.T) {
-	explore(t, scenario{
-		large: true, maxKeys: 8192,
-		before: do(take(a, 3), take(far, 3)),
-		race:   actions{setRate(8), do(peek(a, 2), tick(unit/2), take(far, 2))},
-	})
+	exploreEach(t, scenario{large: true, maxKeys: 8192, before: do(take(a, 3), take(far, 3)), race: actions{setRate(8)}},
+		named{"one", do(peek(a, 2), tick(unit/2))}, named{"both", do(peek(a, 2), tick(unit/2), take(far, 2))})
 }
 
 func TestTheWallClockIsSetBack(t *testing.T) {

@@ -21,6 +21,37 @@ func TestCellsAreReusedUnderAReader(t *testing.T) {
 	}, named{"peek", peek(a, 4)}, named{"take", take(a, 1)}, named{"refund", settle(0, 1)}, named{"save", save})
 }
 
+// fullRing leaves a's ring of four cells with three entries, the last of them the
+// hold 0. The next cell has the running sum from before the oldest, which expires
+// after two more units.
+var fullRing = do(take(a, 2), tick(unit), take(a, 3), tick(unit), reserve(0, a, 2))
+
+func TestACellIsFilledButNotCommitted(t *testing.T) {
+	// The word is unchanged, so only the cursor tells a reader that a cell was reused.
+	exploreEach(t, scenario{
+		algorithms: logOnly, rate: 8,
+		before: fullRing,
+		race:   actions{do(tick(2*unit), take(a, 2))},
+		adjust: oneMorePreemption,
+	}, named{"peek", peek(a, 1)}, named{"denial", peek(a, 4)}, named{"take", take(a, 1)}, named{"refund", settle(0, 0)}, named{"save", save})
+}
+
+func TestAWordFromBeforeEveryLiveEntry(t *testing.T) {
+	exploreEach(t, scenario{algorithms: logOnly, before: reserve(0, a, 1), race: actions{do(take(a, 1), tick(period), take(a, 1))}},
+		named{"take", take(a, 1)}, named{"refund", settle(0, 0)}, named{"save", save})
+}
+
+func TestASweepKeepsALogThatIsBeingWritten(t *testing.T) {
+	// The writer may acquire a cell after the freeze, at a later time than the sweep's.
+	explore(t, scenario{
+		algorithms: logOnly, rate: 8,
+		before:     do(crowd(0, 2, 1), tick(2*unit), fullRing, sweepAfter(unit)),
+		race:       actions{take(a, 1), tick(unit)},
+		background: true,
+		adjust:     oneMorePreemption,
+	})
+}
+
 func TestARingGrows(t *testing.T) {
 	exploreEach(t, scenario{
 		algorithms: logOnly, rate: 8,

@@ -50,6 +50,28 @@ func TestAWaiterThatGivesUpTakesNothing(t *testing.T) {
 	})
 }
 
+func TestAWaiterKeepsItsUnits(t *testing.T) {
+	var ctx context.Context
+	var cancel func()
+	// One waiter comes and goes, and the other stays until after the race.
+	exploreEach(t, scenario{
+		algorithms: bothLayouts,
+		before:     do(take(a, 2), func(*world) { ctx, cancel = context.WithCancel(context.Background()) }),
+		race: actions{func(w *world) {
+			sched.Atomically(cancel)
+			sched.Go(func() { _ = w.Wait(context.Background(), keyNames[a], capacity) })
+		}},
+		after: func(w *world) {
+			if w.Allow(keyNames[a]) {
+				sched.Fail("a call took what the waiter needs")
+			}
+			closeLimiter(w)
+			sched.Quiesce()
+		},
+		background: true,
+	}, named{"leaver", func(w *world) { _ = w.wait(ctx, a, 3) }}, named{"rate", setRate(capacity + 1)})
+}
+
 func TestCloseEndsEveryWait(t *testing.T) {
 	explore(t, scenario{
 		algorithms: bothLayouts,
