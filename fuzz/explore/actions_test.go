@@ -170,7 +170,8 @@ func lag(d time.Duration) action {
 	}
 }
 
-// sweepAfter moves the clock before a race, and leaves the sweep about to run.
+// sweepAfter moves the clock before a race, and leaves the sweep about to run. It
+// judges keys at the first tick since the limiter had any, which ended its pause.
 func sweepAfter(d time.Duration) action {
 	return do(tick(d), func(w *world) { w.startSweep(0) })
 }

@@ -101,6 +101,15 @@ func allAccountedFor(w *world) {
 	}
 }
 
+// sweptTo checks that the sweep did take part in the race, and left at most n keys.
+func sweptTo(n int64) action {
+	return func(w *world) {
+		if s := w.Stats(); s.Keys > n {
+			sched.Fail("after the sweep, the stats are %+v", s)
+		}
+	}
+}
+
 // evicted checks that from least to most keys have been evicted.
 func evicted(least, most int64) action {
 	return func(w *world) {

@@ -45,8 +45,9 @@ func TestASweepKeepsALogThatIsBeingWritten(t *testing.T) {
 	// The writer may acquire a cell after the freeze, at a later time than the sweep's.
 	explore(t, scenario{
 		algorithms: logOnly, rate: 8,
-		before:     do(crowd(0, 2, 1), tick(2*unit), fullRing, sweepAfter(unit)),
+		before:     do(crowd(0, 2, 1), tick(period), fullRing, sweepAfter(unit)),
 		race:       actions{take(a, 1), tick(unit)},
+		after:      sweptTo(1),
 		background: true,
 		adjust:     oneMorePreemption,
 	})

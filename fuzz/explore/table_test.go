@@ -61,6 +61,7 @@ func TestManyInsertManyKeys(t *testing.T) {
 func TestASweep(t *testing.T) {
 	exploreEach(t, scenario{
 		before:     do(crowd(0, 2, 1), tick(2*period), reserve(0, a, 1), sweepAfter(unit/2)),
+		after:      sweptTo(2),
 		background: true,
 	}, verbs...)
 }
