@@ -49,10 +49,10 @@ func (ks *keyspace) decide(d *Decision, fp uint64, cost int64, mode algorithms.M
 				if !isFinal(out, recheckUpTo) {
 					continue
 				}
-				if atomic.LoadUint64(wordAddr) != word { // as in commit
-					break
+				if atomic.LoadUint64(wordAddr) == word { // commit says why
+					return out.RetryAfter == 0
 				}
-				return out.RetryAfter == 0
+				break
 			}
 			if meta.indirect != nil {
 				if ks.commit(&lookup{table: t, wordAddr: wordAddr, word: word, now: now}, fp, next) {

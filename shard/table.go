@@ -142,10 +142,7 @@ func (t *Table[M]) Fill(keys []Slot) bool {
 // keys.
 func (t *Table[M]) Freeze(buf []Slot) []Slot {
 	buf = slices.Grow(buf[:0], t.room+1)[:t.room+1]
-	return buf[:freeze(t.slots, buf)]
-}
-
-func freeze(slots, keys []Slot) (n int) {
+	slots, n := t.slots, 0
 	for i := range slots {
 		s := &slots[i]
 		if atomic.LoadUint64(&s.Word)&Frozen == 0 {
@@ -156,10 +153,10 @@ func freeze(slots, keys []Slot) (n int) {
 	// avoids a branch that could not be predicted.
 	for i := range slots {
 		word := atomic.LoadUint64(&slots[i].Word) &^ Frozen
-		keys[n] = Slot{atomic.LoadUint64(&slots[i].Fingerprint), word}
+		buf[n] = Slot{atomic.LoadUint64(&slots[i].Fingerprint), word}
 		n += int(-word >> 63)
 	}
-	return n
+	return buf[:n]
 }
 
 // All yields each key and its word at some moment of the call, without Frozen.

@@ -22,6 +22,9 @@ func TestNoWaiterIsForgotten(t *testing.T) {
 	t.Run("queue", func(t *testing.T) {
 		explore(t, scenario{algorithms: bothLayouts, before: take(a, capacity), race: actions{wait(a, 1), wait(a, 2), reset(a)}})
 	})
+	t.Run("keys", func(t *testing.T) {
+		explore(t, scenario{algorithms: tokenOnly, before: takeBatch(capacity, a, b), race: actions{wait(a, 1), wait(b, 1), do(reset(a), reset(b))}})
+	})
 	t.Run("rollback", func(t *testing.T) {
 		explore(t, scenario{algorithms: bothLayouts, before: take(a, 1), race: actions{takeAll(3, a, b), func(w *world) {
 			// If this Take is allowed, the TakeAll is not.

@@ -72,12 +72,17 @@ type number[T integer] struct {
 func (x *number[T]) Add(delta T) T { return Add(&x.v, delta) }
 func (x *number[T]) Or(mask T) T   { return Or(&x.v, mask) }
 
-// These stand for the types of sync/atomic.
+// Bool stands for atomic.Bool.
+type Bool = value[bool]
+
 type (
-	Bool   = value[bool]
-	Int32  = number[int32]
-	Int64  = number[int64]
+	// Int32 stands for atomic.Int32.
+	Int32 = number[int32]
+	// Int64 stands for atomic.Int64.
+	Int64 = number[int64]
+	// Uint32 stands for atomic.Uint32.
 	Uint32 = number[uint32]
+	// Uint64 stands for atomic.Uint64.
 	Uint64 = number[uint64]
 )
 

@@ -25,7 +25,7 @@ func Go(body func()) {
 // run outside any schedule.
 func AddCleanup[T, S any](*T, func(S), S) {}
 
-func start(body func()) *goroutine {
+func start(body func()) {
 	if len(idle) == 0 {
 		g := new(goroutine)
 		g.resume, _ = iter.Pull(g.loop)
@@ -35,7 +35,6 @@ func start(body func()) *goroutine {
 	idle = idle[:len(idle)-1]
 	run.goroutines = append(run.goroutines, g)
 	g.body, g.unblock, g.draws = body, nil, uint64(len(run.goroutines))<<32
-	return g
 }
 
 func (g *goroutine) loop(yield func(struct{}) bool) {
