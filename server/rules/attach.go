@@ -13,7 +13,7 @@ func (s *Set) Registry() *limits.Registry { return s.current.Load().limits }
 
 // Attach tells the Set of one of this module's middlewares, and returns what
 // all of them on the Set share. It is an error if the middleware settles a limit
-// that the rules lack, or has no callback for the values that they need.
+// that the rules lack, or if they need values and no middleware so far has a callback.
 func (s *Set) Attach(settles []string, hasCallback bool) (*limits.Nesting, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -22,12 +22,10 @@ func (s *Set) Attach(settles []string, hasCallback bool) (*limits.Nesting, error
 			return nil, fmt.Errorf("WithSettle names the limit %q, which the rules do not define", name)
 		}
 	}
-	if !hasCallback {
-		if err := checkNoValues(s.current.Load().matcher.Plan); err != nil {
-			return nil, err
-		}
-		s.lacksCallback = true
+	if err := checkNoValues(s.current.Load().matcher.Plan); err != nil && !hasCallback && !s.hasCallback {
+		return nil, err
 	}
+	s.attached, s.hasCallback = true, s.hasCallback || hasCallback
 	s.nesting.AddSettles(settles)
 	return &s.nesting, nil
 }
@@ -35,8 +33,17 @@ func (s *Set) Attach(settles []string, hasCallback bool) (*limits.Nesting, error
 func checkNoValues(plan *rulefile.Plan) *Error {
 	for i, r := range plan.Rules {
 		if r.KeyedBy(keys.Value) {
-			return plan.ErrorAt(fmt.Sprintf("rules[%d].key", i), "a value: key needs a callback, and a middleware has none", "pass WithIdentity to it, or use another key")
+			return plan.ErrorAt(fmt.Sprintf("rules[%d].key", i), "a value: key needs a callback, and the middleware has none", "pass WithIdentity to the first that you make, or use another key")
 		}
 	}
 	return nil
+}
+
+// warnOfLostSettles logs the limits that middlewares settle, and that a reload has just removed.
+func (s *Set) warnOfLostSettles(old, next *limits.Registry) {
+	for _, name := range s.nesting.Settles() {
+		if old.Find(name) != nil && next.Find(name) == nil {
+			s.options.Logger().Warn("WithSettle names a limit that is gone; if it was renamed, its charges are no longer settled", "limit", name)
+		}
+	}
 }

@@ -3,6 +3,7 @@ package rules
 import (
 	"net/netip"
 	"slices"
+	"time"
 
 	"github.com/weir/weir/engine"
 	"github.com/weir/weir/server/internal/address"
@@ -84,7 +85,7 @@ func (v *Verdict) AppendJSON(dst []byte) []byte { return respond.AppendJSON(dst,
 // any of them denies it, to none. The caller must wait out the verdict's Delay.
 func (s *Set) Decide(req *Request, v *Verdict) {
 	g, m := s.current.Load(), &v.match
-	if g.matcher.Match(req, m); m.UnreadHeader != "" || m.UndefinedTier != "" {
+	if g.matcher.Match(req, m); m.UnreadHeader != "" || m.UndefinedTier {
 		s.warn(m)
 	}
 	v.generation, v.Preflight = g, false
@@ -126,11 +127,18 @@ func (v *Verdict) enforce(req *Request) {
 }
 
 // NotGranted charges a Preflight to the rules that passed it over. Otherwise a
-// client could dress any OPTIONS request as one, and be spared those rules.
+// client could dress any OPTIONS request as one, and be spared those rules. This
+// one has been served, so if they deny it, the address's next preflights are
+// refused in its place, for a minute at most.
 func (v *Verdict) NotGranted() {
-	if n := len(v.match.Charges); v.Preflight {
-		v.Preflight = false
-		v.take(n-v.match.Spared, n, nil, nil)
+	if !v.Preflight {
+		return
+	}
+	v.Preflight = false
+	m, own := &v.match, v.generation.matcher.Preflight
+	if binding := v.take(len(m.Charges)-m.Spared, len(m.Charges), nil, nil); binding >= 0 && !v.batch.Results[binding].Allowed {
+		key := m.Charges[m.ChargeOf[slices.Index(m.Rules, own)]].Key
+		limits.Pause(v.generation.limits.All[own.Limit], key, min(v.batch.Results[binding].RetryAfter, time.Minute))
 	}
 }
 

@@ -97,7 +97,7 @@ func TestIndexFindsWhatAScanWould(t *testing.T) {
 	matches := 0
 	for range 100 {
 		req := request(one("GET ", "POST ")+one("/a ", "/a/b ", "/c ")+one("10.1.1.1", "10.2.0.1", "2001:db8::1", "unix"), "Host: "+one("a.x", "b.a.x", "y", ""))
-		req.Identity = rules.Identity{Client: "c", Tier: one("free", "paid", "")}
+		req.Identity = rules.Identity{Client: "c", Tier: one("free", "paid", "anonymous")}
 		var want []string
 		for _, r := range list {
 			want = append(want, strings.Fields(met(t, configOf(r), req))...)

@@ -44,3 +44,14 @@ func TestTheLatest64LimitsWithUsageAreKept(t *testing.T) {
 	f.reload(only(1))
 	f.expect("A", "/")
 }
+
+func TestARollbackDoesNotUndoAReset(t *testing.T) {
+	const good = "limits: {a: 1/day}\nrules: [{limit: a}]"
+	f := start(t, good)
+	f.expect("AD", "/")
+	f.reload(strings.Replace(good, "1/day", "1/h", 1))
+	f.reload(strings.Replace(good, "1/day", "2/h", 1))
+	equal(t, "reset", f.Limiter("a").Reset(f.key("a", "ip=203.0.113.7")), nil)
+	f.reload(good)
+	f.expect("AD", "/")
+}

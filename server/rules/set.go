@@ -19,9 +19,10 @@ type Set struct {
 	warnedHeaders, warnedTiers warnings
 	nesting                    limits.Nesting
 
-	mu            sync.Mutex // orders Reload and Close; no decision takes it
-	closed        bool
-	lacksCallback bool // some middleware on the Set does
+	mu     sync.Mutex // orders Reload and Close; no decision takes it
+	closed bool
+	// Whether any middleware is on the Set, and whether one has a callback.
+	attached, hasCallback bool
 }
 
 // generation is all that one configuration put in force. A decision loads one
@@ -66,7 +67,7 @@ func (s *Set) Reload(config *Config) error {
 	if err := s.options.supports(plan); err != nil {
 		return ErrorList{err}
 	}
-	if err := checkNoValues(plan); err != nil && s.lacksCallback {
+	if err := checkNoValues(plan); err != nil && s.attached && !s.hasCallback {
 		return err
 	}
 	registry, refused, err := old.limits.Next(plan.Limits)
@@ -75,6 +76,7 @@ func (s *Set) Reload(config *Config) error {
 	}
 	s.current.Store(&generation{match.New(plan, s.options.behindProxy), registry, s.ruleCounters(plan, old)})
 	old.limits.Retire(registry)
+	s.warnOfLostSettles(old.limits, registry)
 	s.logChanges(plan, old.matcher.Plan)
 	return nil
 }

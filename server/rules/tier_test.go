@@ -25,7 +25,7 @@ rules:
 	}{
 		{"paid", "/api/x", 4, 0}, {"Paid", "/api/x", 4, 0}, {"STAFF", "/api/x", 9, 0},
 		{"team", "/api/x", 2, 1}, {"team", "/api/open", 1, 1}, {"team", "/elsewhere", 9, 1},
-		{"anonymous", "/api/x", 9, 0},
+		{"", "/api/x", 2, 1}, {"anonymous", "/api/x", 9, 0},
 	} {
 		f := start(t, tiered)
 		req, v, admitted := request(c.path), new(rules.Verdict), 0

@@ -35,9 +35,9 @@ var warningSeed = maphash.MakeSeed()
 // warn logs, once each, the signs that requests are not being limited as the rules intend.
 func (s *Set) warn(m *match.Match) {
 	log := s.options.Logger()
-	if m.UndefinedTier != "" && s.warnedTiers.first(m.UndefinedTier) {
+	if m.UndefinedTier && s.warnedTiers.first(m.GivenTier) {
 		log.Warn("a client's tier is not defined, so it counts as anonymous; where no rule names anonymous, every tier's limits apply to it",
-			"tier", fmt.Sprintf("%.64s", m.UndefinedTier))
+			"tier", fmt.Sprintf("%.64s", m.GivenTier))
 	}
 	if m.UnreadHeader == "" || !s.warnedHeaders.first(m.UnreadHeader) {
 		return

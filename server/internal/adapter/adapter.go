@@ -40,15 +40,17 @@ var HeaderNames = func() (names [rules.HeaderRetryAfter + 1]string) {
 
 // Middleware is the settings that every adapter has.
 type Middleware struct {
-	Set     *rules.Set
-	nesting *limits.Nesting
-	settle  []string // as rules.Request.Hold
-	omitted uint8    // a bit for each header
+	Set         *rules.Set
+	hasCallback bool
+	nesting     *limits.Nesting
+	settle      []string // as rules.Request.Hold
+	omitted     uint8    // a bit for each header
 }
 
 // Start checks the settings against the rules. It panics on a mistake, which is the program's.
 func (m *Middleware) Start(hasCallback bool) {
 	var err error
+	m.hasCallback = hasCallback
 	if m.nesting, err = m.Set.Attach(m.settle, hasCallback); err != nil {
 		panic("rate-limiting middleware: " + err.Error())
 	}

@@ -42,14 +42,22 @@ func Serve[X Exchange](m *Middleware, req *rules.Request, x X) {
 			s.trail = new(limits.Trail)
 		}
 		req.Trail = s.trail
-		req.Trail.Reset(x.Outer(), m.settle)
+		req.Trail.Reset(x.Outer(), m.nesting, m.settle)
+		// A middleware with no callback goes by that of the nearest around it.
+		for outer := req.Trail.Outer; outer != nil && !m.hasCallback; outer = outer.Outer {
+			if outer.Nesting == m.nesting {
+				req.Identity = outer.Identity
+				break
+			}
+		}
+		req.Trail.Identity = req.Identity
 	}
 	m.Set.Decide(req, v)
 	x.Describe(&v.Result, &s.slab)
 	switch {
 	case !v.Allowed:
 		x.Deny(&v.Result)
-	case req.Trail != nil && (req.Trail.Holding() || mayNest && !req.Trail.Empty()):
+	case mayNest || req.Trail != nil && req.Trail.Holding():
 		proceedWithTrail(s, x)
 	case v.Delay == 0 || x.Wait(&v.Result):
 		x.Proceed(v, nil)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"log/slog"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -17,6 +18,7 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/weir/weir/clock"
+	"github.com/weir/weir/internal/logtest"
 	"github.com/weir/weir/server/fastlimit"
 	"github.com/weir/weir/server/httplimit"
 	"github.com/weir/weir/server/rules"
@@ -138,6 +140,33 @@ func TestNestedMiddlewaresChargeABudgetOnce(t *testing.T) {
 	})
 }
 
+func TestAnInnerMiddlewareInheritsTheIdentity(t *testing.T) {
+	const text = `
+limits: {anonymous: 1/min, paid: 4/min}
+clients: {tiers: [paid]}
+rules: [{tier: anonymous, limit: anonymous}, {tier: paid, limit: paid, key: "value:account"}]`
+	config, who := must(rules.Parse("rules.yaml", []byte(text)))(t), rules.Identity{Client: "ann", Tier: "paid", Values: map[string]string{"account": "7"}}
+	var log logtest.Buffer
+	set := must(rules.New(config, rules.WithLogger(slog.New(slog.NewTextHandler(&log, nil)))))(t)
+	defer set.Close()
+	slow := httplimit.New(set, httplimit.WithIdentity(func(*http.Request) rules.Identity { return who }))(
+		httplimit.New(set, httplimit.WithSettle("paid"))(http.NotFoundHandler()))
+	fast := fastlimit.New(set, fastlimit.WithIdentity(func(*fasthttp.RequestCtx) rules.Identity { return who }))(
+		fastlimit.New(set, fastlimit.WithSettle("paid"))(func(ctx *fasthttp.RequestCtx) { ctx.NotFound() }))
+	var statuses []int
+	for range 3 {
+		w, ctx := httptest.NewRecorder(), new(fasthttp.RequestCtx)
+		slow.ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/", nil))
+		fast(ctx)
+		statuses = append(statuses, w.Code, ctx.Response.StatusCode())
+	}
+	want(t, "statuses", fmt.Sprint(statuses), "[404 404 404 404 429 429]")
+
+	renamed := strings.NewReplacer("paid: 4", "pro: 4", "limit: paid", "limit: pro").Replace(text)
+	want(t, "reload", set.Reload(must(rules.Parse("rules.yaml", []byte(renamed)))(t)), nil)
+	want(t, "a warning of the renamed limit", strings.Contains(log.String(), "WithSettle names a limit that is gone"), true)
+}
+
 func TestARequestThatAHandlerMakesPaysForItself(t *testing.T) {
 	limit := httplimit.PerIP(3, time.Hour)
 	inner, statuses := limit(http.NotFoundHandler()), []int{}
@@ -219,6 +248,7 @@ func TestPreflightsDoNotSpendTheAnonymousLimit(t *testing.T) {
 			eachMiddleware(t, api, s, func(t *testing.T, c client) {
 				c("OPTIONS "+target, preflight...)
 				want(t, "anonymous calls after a preflight that was not granted", c.admitted(5, "GET /api/x"), 1)
+				want(t, "such preflights once those are spent", c.admitted(9, "OPTIONS "+target, preflight...), 1)
 			})
 		}
 	}

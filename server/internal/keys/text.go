@@ -23,8 +23,8 @@ var Token = regexp.MustCompile("^[-!#$%&'*+.^_`|~0-9A-Za-z]{1,128}$")
 // ParsePart reads a part's name as a rule gives it: "ip", "header:X-Org".
 func ParsePart(text string) (Part, bool) {
 	word, name, hasName := strings.Cut(text, ":")
-	for kind := Global; kind <= IP; kind++ {
-		if !strings.EqualFold(strings.TrimSpace(word), kindNames[kind]) {
+	for kind := Global; int(kind) < len(kindNames); kind++ {
+		if kind == Plain || kind == Shadow || !strings.EqualFold(strings.TrimSpace(word), kindNames[kind]) {
 			continue
 		}
 		part := Part{kind, strings.TrimSpace(name)}
@@ -57,7 +57,7 @@ func (k Key) String() string {
 	var words []string
 	for rest := text[1:]; rest != ""; {
 		part := Part{Kind: Kind(rest[0])}
-		if part.Kind < Global || part.Kind > Shadow {
+		if part.Kind < Global || int(part.Kind) >= len(kindNames) {
 			return "key=" + Mask(text)
 		}
 		rest = rest[1:]

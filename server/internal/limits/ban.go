@@ -61,6 +61,12 @@ func (l *Limiter) Ban(key keys.Key, d time.Duration) error {
 	return nil
 }
 
+// Pause bans key for d, as a denial would: never in place of a running ban, nor in the operator's room.
+func Pause(l *Limiter, key keys.Key, d time.Duration) {
+	now := clock.Recent(l.options.Clock)
+	l.counts.Add(&Result{newBan: l.bans.Add(view.String(key), now, now+int64(d), MaxBans, false)})
+}
+
 // Unban lifts key's ban, and reports whether it had one. The key keeps its
 // usage, which may earn it a new ban at once; see [Limiter.Reset].
 func (l *Limiter) Unban(key keys.Key) bool {

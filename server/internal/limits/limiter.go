@@ -40,6 +40,9 @@ type Limiter struct {
 	counts  *Counters
 	pending *pendingHolds
 
+	// retired are the stores that earlier limits of this name left; see retired.go.
+	retired []Store
+
 	options        *Options
 	spec           Spec
 	labels         Labels
@@ -123,11 +126,13 @@ func (l *Limiter) Reserve(key keys.Key, estimate int64) (h Hold, r Result, err e
 	return h, r, nil
 }
 
-// Reset forgets key's usage, that under shadow rules included. It leaves a ban.
-func (l *Limiter) Reset(key keys.Key) error {
-	err := l.store.Reset(string(key))
-	if len(key) > 0 && key[0] == keys.Marker {
-		err = errors.Join(err, l.store.Reset(string(keys.AppendShadow(nil, key))))
+// Reset forgets key's usage, that under shadow rules included, and any that a
+// rollback would bring back. It leaves a ban.
+func (l *Limiter) Reset(key keys.Key) (err error) {
+	for _, store := range append([]Store{l.store}, l.retired...) {
+		if err = errors.Join(err, store.Reset(string(key))); len(key) > 0 && key[0] == keys.Marker {
+			err = errors.Join(err, store.Reset(string(keys.AppendShadow(nil, key))))
+		}
 	}
 	return err
 }

@@ -41,6 +41,9 @@ func (r *Registry) retire(l Limiter) (kept *Limiter) {
 	if len(r.retired) == maxRetired || l.store == nil && (l.NumBans() == 0 || len(r.named(l.Name())) > 0) {
 		return nil
 	}
-	r.retired = append(r.retired, &l)
+	if successor := r.Find(l.Name()); successor != nil {
+		successor.retired = append(successor.retired, l.store)
+	}
+	l.retired, r.retired = nil, append(r.retired, &l)
 	return &l
 }

@@ -17,6 +17,12 @@ type Trail struct {
 	Outer *Trail
 	// MaySettle names the limits that this middleware lets handlers settle; "*" is all.
 	MaySettle []string
+	// Identity is what this middleware knows of the sender, for those further in that share its Nesting.
+	Identity struct {
+		Client, Tier string
+		Values       map[string]string
+	}
+	Nesting *Nesting
 
 	charges []charge
 	keys    []byte
@@ -62,14 +68,11 @@ func Covers(names []string, limit string) bool {
 }
 
 // Reset empties the trail for another request.
-func (t *Trail) Reset(outer *Trail, maySettle []string) {
-	*t = Trail{outer, maySettle, t.charges[:0], t.keys[:0]}
+func (t *Trail) Reset(outer *Trail, nesting *Nesting, maySettle []string) {
+	*t = Trail{Outer: outer, Nesting: nesting, MaySettle: maySettle, charges: t.charges[:0], keys: t.keys[:0]}
 }
 
-// Empty reports whether this middleware has charged nothing.
-func (t *Trail) Empty() bool { return len(t.charges) == 0 }
-
-// Holding reports whether it has made a charge that can be settled.
+// Holding reports whether this middleware has made a charge that can be settled.
 func (t *Trail) Holding() bool {
 	return slices.ContainsFunc(t.charges, func(c charge) bool { return c.Reserve })
 }

@@ -82,17 +82,17 @@ func (m *Match) last(req *Request, name string) string {
 	return ""
 }
 
-func (m *Match) identify(d *rulefile.Directory, req *Request, trustedPeer bool) {
-	id, tier := req.Identity.Client, req.Identity.Tier
+func (m *Match) identify(p *Matcher, req *Request, trustedPeer bool) {
+	d, id, tier := &p.Clients, req.Identity.Client, req.Identity.Tier
 	if id == "" && trustedPeer && d.IDHeader != "" {
-		id, tier = m.last(req, d.IDHeader), m.last(req, d.TierHeader)
+		if id, tier = m.last(req, d.IDHeader), m.last(req, d.TierHeader); d.TierHeader == "" {
+			tier = rulefile.Anonymous
+		}
 	}
 	if id != "" {
 		var defined bool
-		m.Client.ID = id
-		if m.Client.Tier, defined = d.Tier(tier); !defined {
-			m.UndefinedTier = tier
-		}
+		m.Client.Tier, defined = d.Tier(tier)
+		m.Client.ID, m.GivenTier, m.UndefinedTier = id, tier, !defined && p.usesTier
 	} else if key := m.first(req, d.Header); key != "" {
 		m.Client = d.Verify(key)
 	}

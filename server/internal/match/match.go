@@ -22,7 +22,7 @@ type Matcher struct {
 	index      route.Tree[group]
 	trustLocal bool
 	// What some rule looks at; a request is spared the rest.
-	usesPath, usesHost, usesClient bool
+	usesPath, usesHost, usesClient, usesTier bool
 }
 
 // New indexes a plan. trustLocal makes peers on this machine trusted proxies.
@@ -30,6 +30,7 @@ func New(plan *rulefile.Plan, trustLocal bool) *Matcher {
 	p := &Matcher{Plan: plan, trustLocal: trustLocal}
 	for _, r := range plan.Rules {
 		p.usesPath = p.usesPath || len(r.Paths) > 0 || r.KeyedBy(keys.Path)
+		p.usesTier = p.usesTier || len(r.Tiers) > 0
 		p.usesHost = p.usesHost || len(r.Hosts) > 0
 		p.usesClient = p.usesClient || len(r.Tiers) > 0 || r.KeyedBy(keys.Client)
 		for _, pattern := range r.Patterns() {
@@ -51,8 +52,10 @@ type Match struct {
 	// Client is looked for only if some rule depends on it, or Identify is set.
 	Client   rulefile.Client
 	Identify bool
-	// UndefinedTier is the tier that the client was given, if the plan lacks it.
-	UndefinedTier string
+	// UndefinedTier is set if the plan has tiers, and GivenTier, which a callback
+	// or proxy gave the client, is none of them. It may be empty.
+	UndefinedTier bool
+	GivenTier     string
 	// UnreadHeader is set when Addr looks like a proxy's. It names the header that
 	// may hold the client's address, but was not believed or is not understood.
 	UnreadHeader string
@@ -81,8 +84,8 @@ type Match struct {
 func (p *Matcher) Match(req *Request, m *Match) {
 	m.Exempt, m.Rules, m.method, m.everyTier = nil, m.Rules[:0], req.Method, false
 	trusted := m.findAddr(p, req)
-	if m.Client, m.UndefinedTier = (rulefile.Client{}), ""; p.usesClient || m.Identify {
-		m.identify(&p.Clients, req, trusted)
+	if m.Client, m.UndefinedTier = (rulefile.Client{}), false; p.usesClient || m.Identify {
+		m.identify(p, req, trusted)
 	}
 	if p.usesHost {
 		m.setHost(req.Host)
@@ -97,7 +100,7 @@ func (p *Matcher) Match(req *Request, m *Match) {
 	m.collect(groups)
 	// A client of an undefined tier is anonymous. But where the rules expect no
 	// anonymous client, that would leave it unlimited.
-	if m.UndefinedTier != "" && m.Exempt == nil && !slices.ContainsFunc(m.Rules, func(r *rulefile.PlanRule) bool { return len(r.Tiers) > 0 && !r.Shadow }) {
+	if m.UndefinedTier && m.Exempt == nil && !slices.ContainsFunc(m.Rules, func(r *rulefile.PlanRule) bool { return len(r.Tiers) > 0 && !r.Shadow }) {
 		m.everyTier = true
 		m.collect(groups)
 	}
