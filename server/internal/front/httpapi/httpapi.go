@@ -93,10 +93,11 @@ func readParams(ctx *fasthttp.RequestCtx, p *wire.Params, allowed, required wire
 }
 
 func readBody(p *wire.Params, contentType, body []byte, allowed wire.Field) error {
-	switch {
-	case body[0] == '{' || bytes.HasPrefix(contentType, []byte(httpd.JSON)): // curl -d calls JSON a form
+	mediaType, _, _ := bytes.Cut(contentType, []byte{';'})
+	switch mediaType = bytes.TrimSpace(mediaType); {
+	case wire.IsObject(body) || bytes.EqualFold(mediaType, []byte(httpd.JSON)): // curl -d calls JSON a form
 		return p.ParseJSON(body, allowed)
-	case bytes.HasPrefix(contentType, []byte("application/x-www-form-urlencoded")):
+	case bytes.EqualFold(mediaType, []byte("application/x-www-form-urlencoded")):
 		return p.ParseQuery(body, allowed)
 	}
 	return httpd.ErrMediaType

@@ -18,7 +18,7 @@ type Batch struct {
 // for an absent optional value, as many encoders write one.
 func (b *Batch) Parse(body []byte) error {
 	b.Requests, b.All = b.Requests[:0], false
-	s := scanner{data: body}
+	s := newScanner(body)
 	var haveRequests, haveAll bool
 	for more := s.open('{', '}'); more; more = s.next('}') {
 		switch name := s.name(); {
@@ -63,9 +63,15 @@ func (p *Params) parseEntry(s *scanner) {
 	}
 }
 
+// IsObject reports whether body begins as a JSON object does.
+func IsObject(body []byte) bool {
+	s := newScanner(body)
+	return s.peek() == '{'
+}
+
 // ParseJSON is [Params.ParseQuery] for a JSON object, or null. It overwrites body.
 func (p *Params) ParseJSON(body []byte, allowed Field) error {
-	s := scanner{data: body}
+	s := newScanner(body)
 	if !s.literal("null") {
 		p.parseObject(&s, allowed)
 	}
@@ -84,11 +90,13 @@ func (p *Params) parseObject(s *scanner, allowed Field) {
 		case f == reserveField:
 			p.Reserve = s.boolean()
 		case f == CostField:
-			err = p.set(f, s.number())
-		case s.peek() != '"':
-			s.expected("a string for " + f.String())
-		default:
+			err = p.set(f, s.cost())
+		case s.peek() == '"':
 			err = p.set(f, s.text())
+		case f&(KeyField|LimitField) != 0 && (s.peek()-'0' <= 9 || s.peek() == '-'):
+			err = p.set(f, s.integer())
+		default:
+			s.expected("a string for " + f.String())
 		}
 		s.fail(err)
 	}

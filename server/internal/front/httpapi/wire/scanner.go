@@ -16,6 +16,15 @@ type scanner struct {
 	err  error
 }
 
+// newScanner passes over a byte order mark, which Windows puts before a file's text.
+func newScanner(data []byte) scanner {
+	const mark = "\uFEFF"
+	if strings.HasPrefix(view.String(data), mark) {
+		return scanner{data: data, pos: len(mark)}
+	}
+	return scanner{data: data}
+}
+
 func (s *scanner) fail(err error) {
 	if s.err == nil && err != nil {
 		s.err = err
@@ -113,6 +122,36 @@ func (s *scanner) number() string {
 		s.expected("a number")
 	}
 	return view.String(n)
+}
+
+// cost returns a number, which may be quoted as in a form.
+func (s *scanner) cost() string {
+	if s.peek() == '"' {
+		return s.text()
+	}
+	return whole(s.number())
+}
+
+// integer returns a whole number as its digits, so that 42 and "42" name one
+// thing. Other numbers are refused: they have many spellings, each a budget.
+func (s *scanner) integer() string {
+	start, n := s.pos, whole(s.number())
+	digits := strings.TrimPrefix(n, "-")
+	if digits == "" || digits[0] == '0' && n != "0" || strings.Trim(digits, "0123456789") != "" {
+		s.pos = start
+		s.expected("a string or a whole number")
+	}
+	return n
+}
+
+// whole drops a fraction of zeros, as in the 2.0 that Python writes for a float.
+func whole(number string) string {
+	for i := range len(number) {
+		if number[i] == '.' && i+1 < len(number) && strings.Trim(number[i+1:], "0") == "" {
+			return number[:i]
+		}
+	}
+	return number
 }
 
 func (s *scanner) text() string {

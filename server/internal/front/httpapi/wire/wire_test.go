@@ -3,7 +3,6 @@ package wire
 import (
 	"cmp"
 	"encoding/json"
-	"math"
 	"net/url"
 	"strconv"
 	"strings"
@@ -25,7 +24,9 @@ var badBodies = map[string]string{
 	`{"requests":[{"key":null}]}`:            "missing key",
 	`{"requests":[{"key":"a","key":"b"}]}`:   "twice",
 	`{"requests":[{"Key":"a"}]}`:             `unknown parameter "Key"`,
-	`{"requests":[{"key":7}]}`:               "a string",
+	`{"requests":[{"key":7.5}]}`:             "a string or a whole number",
+	`{"requests":[{"key":-0}]}`:              "a string or a whole number",
+	`{"requests":[{"key":[]}]}`:              "a string",
 	`{"requests":[{"key":"\ud800"}]}`:        "valid escape",
 	"{\"requests\":[{\"key\":\"\xff\"}]}":    "UTF-8",
 	"{\"requests\":[{\"key\":\"\n\"}]}":      "UTF-8",
@@ -33,7 +34,7 @@ var badBodies = map[string]string{
 	`{"requests":[{"key":"a","cost":1.5}]}`:  "whole number",
 	`{"requests":[{"key":"a","cost":-1}]}`:   "whole number",
 	`{"requests":[{"key":"a","cost":01}]}`:   "a number",
-	`{"requests":[{"key":"a","cost":"1"}]}`:  "a number",
+	`{"requests":[{"key":"a","cost":"x"}]}`:  "whole number",
 	`{"requests":[{"key":"a","ttl":"1s"}]}`:  "reserve",
 	`{"requests":[{"key":"a","ttl":"25h"}]}`: "at most 24h",
 }
@@ -46,11 +47,23 @@ func TestBadBodiesNameTheCause(t *testing.T) {
 	}
 }
 
+// scalar is a JSON string, or the whole part of a number.
+type scalar string
+
+func (s *scalar) UnmarshalJSON(text []byte) error {
+	if text[0] == '"' || text[0] == 'n' {
+		return json.Unmarshal(text, (*string)(s))
+	}
+	digits, _, _ := strings.Cut(string(text), ".")
+	*s = scalar(digits)
+	return nil
+}
+
 type stdEntry struct {
-	Limit   string  `json:"limit"`
-	Key     string  `json:"key"`
-	Cost    *uint64 `json:"cost"`
-	Reserve bool    `json:"reserve"`
+	Limit   scalar `json:"limit"`
+	Key     scalar `json:"key"`
+	Cost    scalar `json:"cost,omitempty"`
+	Reserve bool   `json:"reserve"`
 }
 
 type stdBatch struct {
@@ -66,10 +79,11 @@ func FuzzBatch(f *testing.F) {
 	}
 	f.Add(` { "all" : true , "requests" : [ {"limit":"","key":"\u00e9\ud83d\ude00\n\/é","cost":0} ,
 		{"k\u0065y":"b","cost":null,"reserve":true,"ttl":"5min"} ] } `)
+	f.Add("\uFEFF" + `{"requests":[{"key":-42,"limit":7.0,"cost":"2"},{"key":0,"cost":3.00}]}`)
 	f.Fuzz(func(t *testing.T, body string) {
 		var got Batch
 		if body != "" && len(body) < service.MaxKey/3 {
-			written, _ := json.Marshal(stdBatch{Requests: []stdEntry{{Key: body}}})
+			written, _ := json.Marshal(stdBatch{Requests: []stdEntry{{Key: scalar(body)}}})
 			if err := got.Parse(written); err != nil || got.Requests[0].Key != string([]rune(body)) {
 				t.Fatalf("key %q: %+v, %v", body, got, err)
 			}
@@ -77,21 +91,17 @@ func FuzzBatch(f *testing.F) {
 		if got.Parse([]byte(body)) != nil {
 			return
 		}
-		if !json.Valid([]byte(body)) {
-			t.Fatal("accepted invalid JSON")
-		}
 		var want stdBatch
-		overflow := json.Unmarshal([]byte(body), &want) != nil
+		if err := json.Unmarshal([]byte(strings.TrimPrefix(body, "\uFEFF")), &want); err != nil {
+			t.Fatal("accepted invalid JSON:", err)
+		}
 		if got.All != want.All || len(got.Requests) != len(want.Requests) {
 			t.Fatalf("got %+v, want %+v", got, want)
 		}
 		for i, w := range want.Requests {
-			g, cost := got.Requests[i], uint64(1)
-			if w.Cost != nil {
-				cost = *w.Cost
-			}
-			saturated := g.Cost == math.MaxInt64 && (overflow || cost > math.MaxInt64-10)
-			if g.Limit != cmp.Or(w.Limit, service.DefaultCall.Limit) || g.Key != w.Key || g.Reserve != w.Reserve || uint64(g.Cost) != cost && !saturated {
+			g := got.Requests[i]
+			cost, _ := strconv.ParseInt(cmp.Or(string(w.Cost), "1"), 10, 64) // saturates
+			if g.Limit != cmp.Or(string(w.Limit), service.DefaultCall.Limit) || g.Key != string(w.Key) || g.Reserve != w.Reserve || g.Cost != cost {
 				t.Fatalf("entry %d: got %+v, want %+v", i, g, w)
 			}
 		}
