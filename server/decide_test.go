@@ -2,6 +2,7 @@ package server
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -68,7 +69,8 @@ func TestBadRequestsNameTheCauseAndChargeNothing(t *testing.T) {
 		{"POST /v1/settle?id=00&cost=1", 404, "unknown"},
 		{`POST /v1/take?key=k cost: 2`, 415, "query"},
 		{`POST /v1/take?key=k {"key":"j"}`, 400, "twice"},
-		{`POST /v1/take {"key":7}`, 400, "a string for key"},
+		{`POST /v1/take {"key":true}`, 400, "a string for key"},
+		{`POST /v1/take {"key":1e3}`, 400, "a string or a whole number"},
 		{`POST /v1/take {"key":"k","reserve":true}`, 400, "unknown parameter"},
 		{`POST /v1/take {"key":"k"} {}`, 400, "nothing more"},
 		{"GET /v1/charge?key=k", 405, "POST"},
@@ -89,6 +91,32 @@ func TestBadRequestsNameTheCauseAndChargeNothing(t *testing.T) {
 	d.do("GET /v1/peek?key=k").want(200, `"remaining":3`)
 	if n := d.svc.Reservations(); n != 0 {
 		t.Errorf("%d reservations", n)
+	}
+}
+
+func TestEverySpellingOfACallMeansTheSame(t *testing.T) {
+	d := start(t, Config{})
+	for i, c := range []struct{ request, mediaType string }{
+		{"GET /v1/take?key=42", ""},
+		{`POST /v1/take {"key": 42}`, "application/json"},
+		{`POST /v1/take {"key": 42.0, "cost": 1.0}`, "Application/JSON ; charset=UTF-8"},
+		{`POST /v1/take {"key": "42", "cost": "1"}`, "application/vnd.api+json"},
+		{"POST /v1/take \uFEFF\r\n{\"key\": 42}", "text/plain"},
+		{"POST /v1/take key=42", "APPLICATION/X-WWW-FORM-URLENCODED"},
+		{"POST /v1/take key=42", "Application/X-WWW-Form-Urlencoded; charset=UTF-8"},
+		{`POST /v1/batch {"requests": [{"key": 42}]}`, ""},
+	} {
+		d.do(c.request, "Content-Type: "+c.mediaType).want(200, `"remaining":`+strconv.Itoa(99-i))
+	}
+}
+
+func TestNoAnswerMayBeCached(t *testing.T) {
+	d := start(t, configFor(t, testRules))
+	for _, r := range []reply{
+		d.do("GET /v1/take?key=k&cost=3").want(200), d.do("GET /v1/take?key=k").want(429), d.do("GET /v1/peek?key=j").want(200),
+		d.do("GET /v1/take?key=k&limit=new").want(404), d.auth("caddy", "/api/x", "203.0.113.7").want(200), d.doAdmin("GET /v1/bans").want(200),
+	} {
+		r.wantHeaders("Cache-Control: no-store")
 	}
 }
 

@@ -8,12 +8,10 @@ import (
 	"net/http"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/valyala/fasthttp"
 
 	"github.com/weir/weir/server/internal/front/httpd"
-	"github.com/weir/weir/server/internal/listen"
 )
 
 const firefox = "User-Agent: Mozilla/5.0 (X11; Linux x86_64; rv:140.0) Gecko/20100101 Firefox/140.0"
@@ -149,7 +147,7 @@ func begin(t *testing.T, addr, text string) (net.Conn, func() int) {
 		must(io.ReadAll(resp.Body))
 		return resp.StatusCode
 	}
-	must(io.WriteString(c, "GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n"))
+	must(io.WriteString(c, "GET /v1/peek?key=probe HTTP/1.1\r\nHost: localhost\r\n\r\n"))
 	status()
 	must(io.WriteString(c, text))
 	return c, status
@@ -162,17 +160,6 @@ func TestTheConnectionCap(t *testing.T) {
 	d.doAdmin("GET /metrics").want(200, `weir_connections_refused_total{listener="decision"} 1`)
 	c.Close()
 	eventually(t, "a free place", func() bool { return d.do("GET /healthz").status == 200 })
-}
-
-func TestASlowClientGets408(t *testing.T) {
-	ln := must(net.Listen("tcp", "127.0.0.1:0"))
-	srv := httpd.NewFastHTTP(func(*fasthttp.RequestCtx) {})
-	timeouts := listen.Timeouts{IO: time.Second, Idle: time.Hour}
-	go func() { _ = srv.Serve(&listen.Bounded{Listener: ln, Max: 1, Timeouts: timeouts}) }()
-	defer func() { _ = srv.Shutdown() }()
-	if _, status := begin(t, ln.Addr().String(), "GET /v1/take HTTP/1.1\r\nHo"); status() != 408 {
-		t.Error("no 408")
-	}
 }
 
 func TestShutdownAnswersARequestInFlightAndSavesIt(t *testing.T) {

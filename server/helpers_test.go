@@ -209,7 +209,7 @@ func eventually(t testing.TB, what string, done func() bool) {
 
 // handle runs a request through the decision listener's routes, with no network.
 func (d *daemon) handle() fasthttp.RequestHandler {
-	return d.listeners[decisionListener].front.(httpd.Server).Handler
+	return d.listeners[decisionListener].front.(*httpd.Server).Handler
 }
 
 // metric returns the value of one series.

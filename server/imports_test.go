@@ -28,7 +28,7 @@ var layers = [][]string{
 	{"clock", "algorithms", "shard"},
 	{"engine"},
 	{"engine/fleet/internal/ledger", "server/internal/address", "server/internal/keys", "server/internal/route", "server/internal/bans",
-		"server/internal/archive", "server/internal/topk", "server/internal/watch", "server/internal/listen", "server/admin"},
+		"server/internal/archive", "server/internal/topk", "server/internal/watch", "server/internal/listen", "server/internal/trim", "server/admin"},
 	{"engine/fleet", "server/internal/statefile", "server/internal/limits"},
 	{"server/internal/rulefile", "server/internal/respond", "server/internal/reservation"},
 	{"server/internal/match"},

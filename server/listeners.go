@@ -24,14 +24,18 @@ const (
 	adminListener    = "admin"
 )
 
+const maxAdminConns = 1000
+
 // frontEnd speaks one protocol on a listener.
 type frontEnd interface {
 	// Bound returns the listener, held to the protocol's timeouts and to so many connections.
 	Bound(ln net.Listener, conns int) *listen.Bounded
-	// Serve answers connections until the listener is closed.
-	Serve(net.Listener) error
+	// Serve answers connections until that listener is closed.
+	Serve()
 	// Drain then waits for the requests in flight, or returns ctx's error.
 	Drain(ctx context.Context) error
+	// Held returns roughly how many bytes the clients are tying up.
+	Held() int64
 }
 
 // openListeners has a line for each protocol.
@@ -40,9 +44,16 @@ func (s *Server) openListeners() error {
 		trusts := func(proxy netip.Addr) bool { return s.svc.Set.Trusts(proxy) }
 		return httpd.New(httpd.Options{Name: name, Token: s.cfg.Token, Trusts: trusts, Log: s.log, Panics: &s.metrics.Panics}, routes...)
 	}
+	// Out of descriptors, the daemon would leave a proxy unanswered, which is an outage to it.
+	files := listen.MaxFiles()
+	conns := min(s.cfg.MaxConns, files/2)
+	if conns < s.cfg.MaxConns {
+		s.log.Warn("the limit on open files lowers the cap on connections", "files", files, "connections", conns)
+	}
 	return cmp.Or(
-		s.listen(decisionListener, s.cfg.Listen, http(decisionListener, httpapi.Routes(s.svc), forwardauth.Routes(s.svc))),
-		s.listen(adminListener, s.cfg.Admin, http(adminListener, adminapi.Routes(s.svc, s.Reload, s.metrics.Registry()))),
+		s.listen(decisionListener, s.cfg.Listen, conns, http(decisionListener, httpapi.Routes(s.svc), forwardauth.Routes(s.svc))),
+		s.listen(adminListener, s.cfg.Admin, min(conns, maxAdminConns, files/16),
+			http(adminListener, adminapi.Routes(s.svc, s.Reload, s.metrics.Registry()))),
 	)
 }
 
@@ -52,7 +63,7 @@ type listener struct {
 	front frontEnd
 }
 
-func (s *Server) listen(name, addr string, front frontEnd) error {
+func (s *Server) listen(name, addr string, conns int, front frontEnd) error {
 	if addr == Off && name != decisionListener {
 		return nil
 	}
@@ -74,7 +85,7 @@ func (s *Server) listen(name, addr string, front frontEnd) error {
 		return fmt.Errorf("%s listener: %w", name, err)
 	}
 	var logged time.Time
-	bounded := front.Bound(ln, s.cfg.MaxConns)
+	bounded := front.Bound(ln, conns)
 	bounded.OnError = func(err error) {
 		if time.Since(logged) > time.Minute {
 			logged = time.Now()
@@ -86,15 +97,21 @@ func (s *Server) listen(name, addr string, front frontEnd) error {
 }
 
 // serve accepts connections until ctx is done, then waits for requests in flight.
-func (l *listener) serve(ctx context.Context, log *slog.Logger) error {
+func (l *listener) serve(ctx context.Context, log *slog.Logger) {
 	defer context.AfterFunc(ctx, func() { _ = l.Close() })()
-	err := l.front.Serve(l.Bounded)
+	l.front.Serve()
 	grace, cancel := context.WithTimeout(context.Background(), shutdownGrace)
 	defer cancel()
 	if errors.Is(l.front.Drain(grace), context.DeadlineExceeded) {
 		log.Warn("gave up waiting for slow clients", "listener", l.name, "connections", l.Open())
 	}
-	return err
+}
+
+func (s *Server) held() (bytes int64) {
+	for _, l := range s.listeners {
+		bytes += l.front.Held()
+	}
+	return bytes
 }
 
 // Addr returns the address of the decision routes, with the port that was bound.

@@ -13,7 +13,6 @@ package server
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"sync"
 	"time"
@@ -21,6 +20,7 @@ import (
 	"github.com/weir/weir/server/internal/listen"
 	"github.com/weir/weir/server/internal/metrics"
 	"github.com/weir/weir/server/internal/service"
+	"github.com/weir/weir/server/internal/trim"
 	"github.com/weir/weir/server/internal/watch"
 )
 
@@ -104,18 +104,16 @@ func (s *Server) Run(ctx context.Context) error {
 	if s.state.file != nil {
 		every(s.cfg.SnapshotInterval, func() { _ = s.snapshot() })
 	}
-	failed := make(chan error, len(s.listeners))
+	var trimmer trim.Trimmer
+	every(trim.Interval, func() { trimmer.Trim(s.held()) })
 	for _, l := range s.listeners {
-		tasks.Go(func() { failed <- l.serve(ctx, s.log) })
+		tasks.Go(func() { l.serve(ctx, s.log) })
 	}
 	s.log.Info("listening", "listen", s.Addr(), "admin", s.AdminAddr(), "state", s.cfg.StateFile)
 	tasks.Wait()
 	var err error
-	for range s.listeners {
-		err = errors.Join(err, <-failed)
-	}
 	if s.state.file != nil && s.state.untouchable == nil {
-		err = errors.Join(err, s.snapshot())
+		err = s.snapshot()
 	}
 	s.log.Info("stopped")
 	return err

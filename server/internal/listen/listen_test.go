@@ -90,6 +90,7 @@ func TestBoundedOutlivesAFailedAcceptAndRefusesPastMax(t *testing.T) {
 	}
 	dial()
 	first := <-accepted
+	first.(*Conn).Admit()
 	if got, _ := io.ReadAll(dial()); string(got) != "full" || reported == nil || b.Refused() != 1 {
 		t.Errorf("second connection read %q; reported %v", got, reported)
 	}

@@ -3,6 +3,7 @@
 package listen
 
 import (
+	"math"
 	"net"
 	"sync"
 	"syscall"
@@ -20,4 +21,13 @@ func listenPrivate(path string) (net.Listener, error) {
 	defer umaskMu.Unlock()
 	defer syscall.Umask(syscall.Umask(0o077))
 	return net.Listen("unix", path)
+}
+
+// MaxFiles returns how many descriptors the process may have open.
+func MaxFiles() int {
+	var limit syscall.Rlimit
+	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) != nil {
+		return math.MaxInt32
+	}
+	return int(min(limit.Cur, math.MaxInt32))
 }

@@ -1,6 +1,7 @@
 package listen
 
 import (
+	"math"
 	"net"
 	"syscall"
 )
@@ -11,3 +12,6 @@ const errRefused = syscall.Errno(10061) // WSAECONNREFUSED
 func listenPrivate(path string) (net.Listener, error) {
 	return net.Listen("unix", path)
 }
+
+// MaxFiles returns how many descriptors the process may have open.
+func MaxFiles() int { return math.MaxInt32 }

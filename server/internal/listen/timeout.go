@@ -18,11 +18,15 @@ type Timeouts struct {
 
 func (t Timeouts) tick() time.Duration { return t.IO / 10 }
 
+// closingTick is how long a closed listener's connections have to begin a request.
+const closingTick = 50 * time.Millisecond
+
 type phase uint8
 
 const (
-	receiving phase = iota // also before the first byte of a new connection
-	answering
+	fresh phase = iota // before the first byte, which counts as receiving
+	receiving
+	answering // and after a failed write
 	idle
 )
 
@@ -36,12 +40,23 @@ func (c *Conn) enter(p phase) {
 func (c *Conn) arm(d time.Duration) {
 	c.farDeadline = d > c.owner.Timeouts.tick()
 	_ = c.SetDeadline(time.Now().Add(d)) // fails once closed, as the next call will
+	// That may have overwritten the deadline by which the listener wakes a reader.
+	if c.Refused() {
+		_ = c.SetReadDeadline(time.Now())
+	} else if c.owner.Closing() {
+		_ = c.SetReadDeadline(time.Now().Add(closingTick))
+	}
 }
+
+// Idle says that every request so far is answered, and no part of another has
+// come. Only the protocol can know: an interim answer, or one to a pipelined
+// request, leaves the client still sending.
+func (c *Conn) Idle() { c.enter(idle) }
 
 // extend reports whether err is a deadline that passed with time still to
 // spare, and if so sets the next.
 func (c *Conn) extend(err error) bool {
-	if !errors.Is(err, os.ErrDeadlineExceeded) {
+	if !errors.Is(err, os.ErrDeadlineExceeded) || c.Refused() || c.owner.Closing() && (c.phase == idle || c.phase == fresh) {
 		return false
 	}
 	now, allowed := time.Now(), c.owner.Timeouts.IO
@@ -58,7 +73,7 @@ func (c *Conn) extend(err error) bool {
 	return left > 0
 }
 
-// Read fails with os.ErrDeadlineExceeded once the client has had its time.
+// Read fails with os.ErrDeadlineExceeded once the client has had its time, or lost its place.
 func (c *Conn) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
 	for n == 0 && c.extend(err) {
@@ -66,6 +81,8 @@ func (c *Conn) Read(p []byte) (int, error) {
 	}
 	if n > 0 && c.phase == idle {
 		c.enter(receiving)
+	} else if n > 0 {
+		c.phase = receiving
 	}
 	return n, err
 }
@@ -79,6 +96,8 @@ func (c *Conn) Write(p []byte) (int, error) {
 		more, err = c.Conn.Write(p[n:])
 		n += more
 	}
-	c.enter(idle)
+	if err == nil {
+		c.enter(receiving)
+	}
 	return n, err
 }

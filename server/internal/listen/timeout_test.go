@@ -52,6 +52,7 @@ func TestTimeouts(t *testing.T) {
 			for err == nil {
 				if _, err = conn.Read(request); err == nil && request[0] == '\n' {
 					_, err = conn.Write([]byte("ok"))
+					conn.Idle()
 				}
 			}
 			if took := time.Since(began); !errors.Is(err, os.ErrDeadlineExceeded) || took < c.want || took > c.want+timeouts.tick() {

@@ -25,7 +25,16 @@ const (
 	Anyone
 )
 
+// admit checks the caller. One that had something to prove keeps its connection at the cap.
 func (o *Options) admit(ctx *fasthttp.RequestCtx, who Access) error {
+	err := o.check(ctx, who)
+	if x, ok := ctx.Conn().(*exchange); ok && err == nil && who != Anyone {
+		x.Admit()
+	}
+	return err
+}
+
+func (o *Options) check(ctx *fasthttp.RequestCtx, who Access) error {
 	ends, header := listen.EndsOf(ctx.Conn()), &ctx.Request.Header
 	switch {
 	case who == Anyone:

@@ -47,23 +47,39 @@ var health = Route{"/healthz", Get, Anyone, func(ctx *fasthttp.RequestCtx) error
 	return nil
 }}
 
-func (o *Options) handler(routes []Route) fasthttp.RequestHandler {
+func notFound(listener string, routes []Route) problem {
 	var paths []string
 	for _, r := range routes {
 		paths = append(paths, r.path)
 	}
-	notFound := problem{Message: "no such route: this listener has " + strings.Join(paths, ", "), Listener: o.Name}
-	return func(ctx *fasthttp.RequestCtx) {
-		defer o.survivePanic(ctx)
-		path := ctx.URI().PathOriginal()
-		for i := range routes {
-			if routes[i].path == string(path) {
-				o.serve(ctx, &routes[i])
-				return
-			}
+	return problem{Message: "no such route: this listener has " + strings.Join(paths, ", "), Listener: listener}
+}
+
+func (s *Server) route(ctx *fasthttp.RequestCtx) *Route {
+	path := ctx.URI().PathOriginal()
+	for i := range s.routes {
+		if s.routes[i].path == string(path) {
+			return &s.routes[i]
 		}
-		notFound.write(&ctx.Response, fasthttp.StatusNotFound)
 	}
+	return nil
+}
+
+// Handler answers a request that has been read.
+func (s *Server) Handler(ctx *fasthttp.RequestCtx) {
+	defer s.options.survivePanic(ctx)
+	if r := s.route(ctx); r != nil {
+		s.options.serve(ctx, r)
+	} else {
+		s.notFound.write(&ctx.Response, fasthttp.StatusNotFound)
+	}
+}
+
+// readsBody reports whether a handler will look at the request's body, which only
+// those behind the token do.
+func (s *Server) readsBody(ctx *fasthttp.RequestCtx) bool {
+	r := s.route(ctx)
+	return r != nil && (r.access == Writers || r.access == Readers) && s.options.admit(ctx, r.access) == nil
 }
 
 func (o *Options) serve(ctx *fasthttp.RequestCtx, r *Route) {

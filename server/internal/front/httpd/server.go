@@ -1,18 +1,18 @@
 // Package httpd serves the routes of the HTTP front ends on a listener. It holds
 // what they have in common: bounds, access, and the form of a refusal.
+//
+// fasthttp parses the requests and formats the answers, but the connections are
+// served here. Its own loop allots a body's declared length before anyone has
+// looked at the token, and leaves each connection the largest buffers that it
+// ever needed, so that clients would choose the daemon's size.
 package httpd
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io"
-	"log"
 	"log/slog"
-	"math"
 	"net"
 	"net/netip"
-	"os"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -24,6 +24,7 @@ import (
 
 const (
 	maxHeaderBytes = 64 << 10 // twice what nginx accepts by default
+	maxHeaderLines = 1000     // a parsed line takes a hundred bytes, however short
 	maxBodyBytes   = 1 << 20
 	ioTimeout      = 10 * time.Second
 	idleTimeout    = 5 * time.Minute // above the proxies' own, so that they close first
@@ -38,59 +39,48 @@ type Options struct {
 	Panics *atomic.Int64 // counts them
 }
 
-// Server answers HTTP/1 requests.
-type Server struct{ *fasthttp.Server }
+// Server answers HTTP/1 requests on one listener.
+type Server struct {
+	options  Options
+	routes   []Route
+	notFound problem
+	listener *listen.Bounded
+	room     room
+	serving  atomic.Int64 // connections with something left to answer
+}
 
 // New returns a server for the routes and /healthz. Routes are searched in order.
-func New(o Options, routes ...[]Route) Server {
-	return Server{NewFastHTTP(o.handler(append(slices.Concat(routes...), health)))}
-}
-
-// NewFastHTTP returns a fasthttp server with the daemon's settings. It has no
-// timeouts, which the listener keeps.
-func NewFastHTTP(handler fasthttp.RequestHandler) *fasthttp.Server {
-	return &fasthttp.Server{
-		Handler:      handler,
-		ErrorHandler: refuseUnreadable,
-		// What fasthttp logs is per request and can quote the request.
-		Logger:                       log.New(io.Discard, "", 0),
-		Concurrency:                  math.MaxInt32, // the listener bounds the connections
-		ReadBufferSize:               maxHeaderBytes,
-		WriteBufferSize:              16 << 10, // the answer to a batch of 100 in one write
-		MaxRequestBodySize:           maxBodyBytes,
-		DisablePreParseMultipartForm: true,
-		NoDefaultServerHeader:        true,
-		NoDefaultContentType:         true,
-		LazyRequestTime:              true,
-		CloseOnShutdown:              true,
-	}
-}
-
-func refuseUnreadable(ctx *fasthttp.RequestCtx, err error) {
-	var small *fasthttp.ErrSmallBuffer
-	var network net.Error
-	switch {
-	case errors.As(err, &small):
-		refuse(ctx, fasthttp.StatusRequestHeaderFieldsTooLarge, fmt.Errorf("the request line and headers exceed %d bytes", maxHeaderBytes))
-	case errors.Is(err, fasthttp.ErrBodyTooLarge):
-		refuse(ctx, fasthttp.StatusRequestEntityTooLarge, fmt.Errorf("the body exceeds %d bytes", maxBodyBytes))
-	case errors.Is(err, os.ErrDeadlineExceeded), errors.As(err, &network) && network.Timeout():
-		refuse(ctx, fasthttp.StatusRequestTimeout, fmt.Errorf("the request did not arrive within %v", ioTimeout))
-	default:
-		refuse(ctx, fasthttp.StatusBadRequest, errors.New("the request is not valid HTTP/1.1"))
-	}
-	if c, ok := ctx.Conn().(*listen.Conn); ok {
-		c.Linger()
-	}
+func New(o Options, routes ...[]Route) *Server {
+	all := append(slices.Concat(routes...), health)
+	return &Server{options: o, routes: all, notFound: notFound(o.Name, all)}
 }
 
 // Bound returns ln, held to HTTP's timeouts and to so many connections.
-func (Server) Bound(ln net.Listener, conns int) *listen.Bounded {
+func (s *Server) Bound(ln net.Listener, conns int) *listen.Bounded {
 	var resp fasthttp.Response
 	problem{Message: fmt.Sprintf("the daemon is at its limit of %d connections", conns)}.write(&resp, fasthttp.StatusTooManyRequests)
+	resp.Header.Set("Cache-Control", "no-store")
 	resp.SetConnectionClose()
-	return &listen.Bounded{Listener: ln, Max: conns, Refusal: []byte(resp.String()), Timeouts: listen.Timeouts{IO: ioTimeout, Idle: idleTimeout}}
+	s.room.size = max(minRoom, int64(conns)*roomPerConn)
+	s.listener = &listen.Bounded{Listener: ln, Max: conns, Refusal: []byte(resp.String()), Timeouts: listen.Timeouts{IO: ioTimeout, Idle: idleTimeout}}
+	return s.listener
+}
+
+// Serve answers the connections of the listener from Bound until it is closed.
+func (s *Server) Serve() {
+	for c, err := s.listener.Accept(); err == nil; c, err = s.listener.Accept() {
+		s.serving.Add(1)
+		go (&conn{Conn: c.(*listen.Conn), server: s}).serve()
+	}
 }
 
 // Drain waits for the requests in flight, once the listener is closed.
-func (s Server) Drain(ctx context.Context) error { return s.ShutdownWithContext(ctx) }
+func (s *Server) Drain(ctx context.Context) error {
+	for s.serving.Load() > 0 && ctx.Err() == nil {
+		time.Sleep(5 * time.Millisecond)
+	}
+	return ctx.Err()
+}
+
+// Held returns roughly how many bytes the clients are tying up.
+func (s *Server) Held() int64 { return s.room.used.Load() + s.serving.Load()*2*smallBuffer }

@@ -1,5 +1,5 @@
 // Command emptyserver answers every request with an empty 200, on a fasthttp
-// server with the daemon's settings: the baseline for its speed.
+// server with the daemon's bounds: the baseline for its speed.
 // Its one argument is the address.
 package main
 
@@ -8,10 +8,17 @@ import (
 	"os"
 
 	"github.com/valyala/fasthttp"
-
-	"github.com/weir/weir/server/internal/front/httpd"
 )
 
 func main() {
-	log.Fatal(httpd.NewFastHTTP(func(*fasthttp.RequestCtx) {}).ListenAndServe(os.Args[1]))
+	server := fasthttp.Server{
+		Handler:               func(*fasthttp.RequestCtx) {},
+		ReadBufferSize:        64 << 10,
+		WriteBufferSize:       16 << 10,
+		MaxRequestBodySize:    1 << 20,
+		NoDefaultServerHeader: true,
+		NoDefaultContentType:  true,
+		LazyRequestTime:       true,
+	}
+	log.Fatal(server.ListenAndServe(os.Args[1]))
 }
