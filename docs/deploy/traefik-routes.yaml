@@ -33,5 +33,7 @@ http:
         address: http://127.0.0.1:8080/v1/auth/traefik
         # Keeps the X-Forwarded-For of the entry point's trustedIPs.
         trustForwardHeader: true
-        # Add any other header that the rules file names.
-        authRequestHeaders: [X-API-Key, Authorization]
+        # Add any other header that the rules file names, but an id_header or
+        # tier_header only if an earlier middleware overwrites it. Cookie tells
+        # Weir that a request is no CORS preflight.
+        authRequestHeaders: [X-API-Key, Authorization, Cookie, Origin, Access-Control-Request-Method]

@@ -35,8 +35,8 @@ func (r *rig) testDaemonDown(t *testing.T) {
 		r.weir.Await("the daemon to hang", func() bool { return c.send("POST /login", nil).status == http.StatusOK })
 		began := time.Now()
 		wantOutage()
-		if each := time.Since(began) / time.Duration(len(uploads(0))); each < 190*time.Millisecond || each > 2*time.Second {
-			t.Errorf("the proxy waited %v for a hung daemon, want 200ms", each)
+		if each := time.Since(began) / time.Duration(len(uploads(0))); each < 1900*time.Millisecond {
+			t.Errorf("the proxy waited %v for a hung daemon, want 2s", each)
 		}
 		r.weir.Signal(syscall.SIGCONT)
 		c.expect(http.StatusTooManyRequests, "POST /login")
@@ -45,11 +45,20 @@ func (r *rig) testDaemonDown(t *testing.T) {
 	if status := r.weir.Stop(); status != 0 {
 		t.Errorf("the daemon's exit status is %d", status)
 	}
-	wantOutage()
+	if wantOutage(); r.failsOpen {
+		r.testRequestHeaders(t)
+	}
 
 	// Limiting resumes with the first request after a restart, and the ban still holds.
 	testproc.Serve(t, "--config", r.rules, "--listen", r.weir.Addr, "--state", filepath.Join(r.dir, "state"))
 	wantDenial(t, c.send("POST /login", nil), "login", 5)
+}
+
+// Caddy finds a site's error routes by the request's Host, which the check must leave alone.
+func TestIntegrationProxiesFailOpenForANamedSite(t *testing.T) {
+	r := startRig(t, proxies[1], strings.NewReplacer("HTTPS.\n:", "HTTPS.\nhttp://127.0.0.1:").Replace)
+	r.weir.Kill()
+	r.newClient(t, r.addr).expect(http.StatusOK, "GET /api/a")
 }
 
 // The edits that the files' comments offer for failing closed.
@@ -63,8 +72,8 @@ func TestIntegrationProxiesFailClosed(t *testing.T) {
 			return strings.Replace(config, "= @weir_open", "= @weir_closed", 1)
 		}, http.StatusInternalServerError},
 		{proxies[1], func(config string) string {
-			before, _, _ := strings.Cut(config, "\thandle_errors")
-			return before + "}\n"
+			before, _, _ := strings.Cut(config, "\t\t@weir_down {")
+			return before + "\t}\n}\n"
 		}, http.StatusBadGateway},
 	} {
 		t.Run(test.proxy.name, func(t *testing.T) {

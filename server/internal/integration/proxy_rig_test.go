@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
+	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -36,10 +37,11 @@ type rig struct {
 	clients  int
 }
 
-func startRig(t *testing.T, p proxy, edit func(string) string) *rig {
+// startRig gives the daemon any further flags.
+func startRig(t *testing.T, p proxy, edit func(string) string, flags ...string) *rig {
 	r := &rig{proxy: p, dir: t.TempDir(), app: startApp(t), edit: edit}
 	r.rules = rulesFile(t, shipped(t, "weir.yaml", shippedBalancers, balancerIP))
-	r.weir = testproc.Serve(t, "--config", r.rules, "--state", filepath.Join(r.dir, "state"))
+	r.weir = testproc.Serve(t, append(flags, "--config", r.rules, "--state", filepath.Join(r.dir, "state"))...)
 	r.addr = testproc.FreeAddr(t)
 	probe := r.newClient(t, r.addr)
 	testproc.Start(t, p.command(t, r)).Await("the proxy to serve", func() bool {
@@ -64,6 +66,17 @@ func startRig(t *testing.T, p proxy, edit func(string) string) *rig {
 
 func (r *rig) admin() admin.Client { return admin.Client{Addr: r.weir.Admin} }
 
+// editRules reloads the daemon on its rules with one replacement made.
+func (r *rig) editRules(t *testing.T, from, to string) {
+	t.Helper()
+	text := string(must(os.ReadFile(r.rules))(t))
+	if !strings.Contains(text, from) {
+		t.Fatalf("the rules have no %q", from)
+	}
+	writeFile(t, r.rules, strings.Replace(text, from, to, 1))
+	must(r.admin().Reload(t.Context()))(t)
+}
+
 // charged returns how many requests a limit has allowed.
 func (r *rig) charged(t *testing.T, limit string) int64 {
 	t.Helper()
@@ -72,19 +85,25 @@ func (r *rig) charged(t *testing.T, limit string) int64 {
 
 // app answers with what it received, unless the path asks for something else.
 type app struct {
-	addr string
-	hits atomic.Int64
+	addr   string
+	hits   atomic.Int64
+	header atomic.Pointer[http.Header] // of the latest request
 }
 
 func startApp(t *testing.T) *app {
 	a := new(app)
 	srv := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		a.hits.Add(1)
+		a.header.Store(&req.Header)
 		switch req.URL.Path {
 		case "/api/redirect":
 			w.Header().Set("X-Accel-Redirect", "/api/target")
 		case "/api/forbidden":
 			w.WriteHeader(http.StatusForbidden)
+		case "/api/own", "/own":
+			for _, name := range rateHeaders {
+				w.Header().Set(name, "own")
+			}
 		case "/api/crash":
 			panic(http.ErrAbortHandler)
 		}
@@ -128,6 +147,9 @@ func (r *rig) newClient(t *testing.T, to string) client {
 func (c client) request(line string, body io.Reader, headers ...string) *http.Request {
 	method, target, _ := strings.Cut(line, " ")
 	req := must(http.NewRequest(method, "http://"+c.to+target, body))(c.t)
+	if strings.Contains(target, `\`) { // which net/url would escape, and the rest again with it
+		req.URL.Opaque = target
+	}
 	for _, header := range headers {
 		name, value, _ := strings.Cut(header, ": ")
 		if req.Header.Add(name, value); name == "Host" {
@@ -203,7 +225,7 @@ func wantDenial(t *testing.T, resp response, limit string, rate int) {
 		t.Errorf("the denial is %s, want one by %s", resp.body, limit)
 	}
 	for name, want := range map[string]string{
-		"Retry-After": strconv.Itoa(a.RetryAfter), "Content-Type": "application/json", "X-RateLimit-Body": "",
+		"Retry-After": strconv.Itoa(a.RetryAfter), "Content-Type": "application/json", "X-RateLimit-Body": "", "Cache-Control": "no-store",
 	} {
 		if got := strings.Join(resp.header.Values(name), ", "); got != want {
 			t.Errorf("%s is %q, want %q", name, got, want)

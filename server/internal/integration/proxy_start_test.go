@@ -19,11 +19,12 @@ type proxy struct {
 	relaysOnAllow  bool
 	failsOpen      bool
 	redirectsInner bool // obeys X-Accel-Redirect
+	seesUploads    int  // how many of the uploads it can tell from a request with no body
 }
 
 var proxies = []proxy{
-	{name: "nginx", command: nginxCommand, relaysOnAllow: true, failsOpen: true, redirectsInner: true},
-	{name: "caddy", command: caddyCommand, relaysOnAllow: true, failsOpen: true},
+	{name: "nginx", command: nginxCommand, relaysOnAllow: true, failsOpen: true, redirectsInner: true, seesUploads: 3},
+	{name: "caddy", command: caddyCommand, relaysOnAllow: true, failsOpen: true, seesUploads: 1},
 	{name: "traefik", command: traefikCommand},
 }
 
@@ -68,7 +69,7 @@ func nginxCommand(t *testing.T, r *rig) *exec.Cmd {
 	// One process, so that killing it leaves no worker behind.
 	main := r.write(t, "main.conf", account+`
 		daemon off; master_process off; pid nginx.pid; error_log stderr warn;
-		events {}
+		events { worker_connections 4096; }
 		http {
 			access_log off;
 			client_body_temp_path body; proxy_temp_path proxy;

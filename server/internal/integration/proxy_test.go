@@ -28,6 +28,9 @@ func TestIntegrationProxies(t *testing.T) {
 			t.Run("behind a balancer", r.testBehindBalancer)
 			t.Run("forgery", r.testForgery)
 			t.Run("oversized headers", r.testOversizedHeaders)
+			t.Run("response headers", r.testResponseHeaders)
+			t.Run("request headers", r.testRequestHeaders)
+			t.Run("claimed identity", r.testClaimedIdentity)
 			t.Run("daemon down", r.testDaemonDown)
 		})
 	}
