@@ -2,18 +2,14 @@ package server
 
 import (
 	"cmp"
-	"crypto/sha256"
 	"errors"
-	"fmt"
 	"io/fs"
 	"log/slog"
-	"os"
-	"path/filepath"
-	"runtime"
 	"strings"
 	"time"
 
 	"github.com/weir/weir/clock"
+	"github.com/weir/weir/server/internal/statehome"
 	"github.com/weir/weir/server/rules"
 )
 
@@ -66,6 +62,8 @@ type Config struct {
 
 	Clock  clock.Clock
 	Logger *slog.Logger
+
+	place *statehome.Place // of a StateFile that was chosen by default
 }
 
 // complete checks c and fills in its defaults.
@@ -96,7 +94,9 @@ func (c *Config) complete() (err error) {
 	if c.StateFile == "" {
 		c.StateFile = Off
 		if c.RulesFile != "" {
-			c.StateFile, err = defaultStateFile(c.RulesFile, c.Listen)
+			if c.place, err = statehome.For(c.RulesFile, c.Listen); err == nil {
+				c.StateFile = c.place.File
+			}
 		}
 	}
 	return err
@@ -110,35 +110,4 @@ func (c *Config) loadRules() (*rules.Config, error) {
 		return c.Rules, nil
 	}
 	return rules.Default(), nil
-}
-
-// defaultStateFile names one file per rules file and listen address. Symlinks
-// stay unresolved, so that swapping one in a deployment keeps the state.
-func defaultStateFile(rulesFile, listen string) (string, error) {
-	abs, err := filepath.Abs(rulesFile)
-	if err != nil {
-		return "", err
-	}
-	dir, err := stateDir()
-	if err != nil {
-		return "", fmt.Errorf("there is no folder for the state file (%w): name a file with --state, or use --state off", err)
-	}
-	stem := strings.TrimSuffix(filepath.Base(abs), filepath.Ext(abs))
-	sum := sha256.Sum256([]byte(abs + "\x00" + listen))
-	return filepath.Join(dir, fmt.Sprintf("%s-%x.state", stem, sum[:6])), nil
-}
-
-func stateDir() (string, error) {
-	if dirs := filepath.SplitList(os.Getenv("STATE_DIRECTORY")); len(dirs) > 0 {
-		return dirs[0], nil
-	}
-	if dir := os.Getenv("XDG_STATE_HOME"); filepath.IsAbs(dir) {
-		return filepath.Join(dir, "weir"), nil
-	}
-	if runtime.GOOS == "windows" || runtime.GOOS == "darwin" {
-		dir, err := os.UserConfigDir()
-		return filepath.Join(dir, "weir"), err
-	}
-	home, err := os.UserHomeDir()
-	return filepath.Join(home, ".local", "state", "weir"), err
 }

@@ -30,7 +30,7 @@ var layers = [][]string{
 	{"engine/fleet/internal/ledger", "server/internal/keys", "server/internal/route", "server/internal/bans",
 		"server/internal/archive", "server/internal/topk", "server/internal/watch", "server/internal/listen", "server/internal/trim", "server/admin"},
 	{"engine/fleet", "server/internal/statefile", "server/internal/limits"},
-	{"server/internal/rulefile", "server/internal/respond", "server/internal/reservation"},
+	{"server/internal/rulefile", "server/internal/respond", "server/internal/reservation", "server/internal/statehome"},
 	{"server/internal/match"},
 	{"server/rules", "server/internal/fastwire"},
 	{"server/sharedlimit", "server/internal/adapter"},

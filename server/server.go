@@ -69,6 +69,7 @@ func New(cfg Config) (*Server, error) {
 		files:   rc.Files(), watcher: watch.New(began, rc.Files()),
 	}
 	if err = s.openListeners(); err == nil {
+		s.inheritState()
 		err = s.openState(rc)
 	}
 	if err != nil {
@@ -76,6 +77,17 @@ func New(cfg Config) (*Server, error) {
 		return nil, err
 	}
 	return s, nil
+}
+
+func (s *Server) inheritState() {
+	if s.cfg.place == nil {
+		return
+	}
+	if from, err := s.cfg.place.Inherit(); err != nil {
+		s.log.Warn("the state may not follow a change of the listen address", "err", err)
+	} else if from != "" {
+		s.log.Info("took over the state of these rules from another listen address", "from", from)
+	}
 }
 
 // Run serves until ctx is done. It then answers the requests in flight, saves

@@ -22,8 +22,14 @@ import (
 
 // Routes returns the admin routes. reload reads the rules file again.
 func Routes(svc *service.Service, reload func() error, metrics prometheus.Gatherer) []httpd.Route {
+	// A report can take megabytes to make, so only a few are made at once.
+	reporting := make(chan struct{}, 2)
 	read := func(path string, h httpd.Handler) httpd.Route {
-		return httpd.NewRoute(path, httpd.Get, httpd.Readers, h)
+		return httpd.NewRoute(path, httpd.Get, httpd.Readers, func(ctx *fasthttp.RequestCtx) error {
+			reporting <- struct{}{}
+			defer func() { <-reporting }()
+			return h(ctx)
+		})
 	}
 	write := func(path string, h httpd.Handler) httpd.Route {
 		return httpd.NewRoute(path, httpd.Post, httpd.Writers, h)
