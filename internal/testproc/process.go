@@ -5,10 +5,13 @@
 package testproc
 
 import (
+	"fmt"
 	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -107,4 +110,39 @@ func FreeAddr(t testing.TB) string {
 	}
 	defer l.Close()
 	return l.Addr().String()
+}
+
+// Memory returns the bytes that the process has resident, and the most that it
+// has had. Both are 0 where there is no /proc.
+func (p *Process) Memory() (resident, peak int64) {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.cmd.Process.Pid))
+	for line := range strings.Lines(string(status)) {
+		_, _ = fmt.Sscanf(line, "VmRSS: %d", &resident)
+		_, _ = fmt.Sscanf(line, "VmHWM: %d", &peak)
+	}
+	return resident << 10, peak << 10
+}
+
+// CapMemory fails the test and ends the process as soon as it has had more than
+// limit bytes resident. It skips the test where that cannot be seen.
+func (p *Process) CapMemory(limit int64) {
+	p.t.Helper()
+	if _, peak := p.Memory(); peak == 0 {
+		p.t.Skip("this system does not show a process's memory in /proc")
+	}
+	within := func() bool {
+		_, peak := p.Memory()
+		if peak > limit {
+			p.t.Errorf("%d MiB were resident, past the cap of %d MiB", peak>>20, limit>>20)
+			p.Kill()
+		}
+		return peak <= limit
+	}
+	var watcher sync.WaitGroup
+	watcher.Go(func() {
+		for within() && p.t.Context().Err() == nil {
+			time.Sleep(20 * time.Millisecond)
+		}
+	})
+	p.t.Cleanup(watcher.Wait)
 }
