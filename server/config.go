@@ -51,7 +51,7 @@ type Config struct {
 
 	// MaxKeys caps each limit that sets no cap of its own; 0 is the engine's default.
 	MaxKeys int
-	// MaxConns caps the connections of each listener.
+	// MaxConns caps the connections of each listener; the admin one takes at most 1,000.
 	MaxConns int
 	// MaxReservations caps the reservations that await settling.
 	MaxReservations int

@@ -51,6 +51,7 @@ func hotPaths() []hotPath {
 		{"auth", auth("/api/items?page=2"), 200},
 		{"auth-denied", auth("/spent"), 403},
 		{"batch-100", batch(false, 100), 200},
+		{"batch-1000", batch(false, 1000), 200},
 		{"batch-all-3", batch(true, 3), 200},
 	}
 }
@@ -86,6 +87,26 @@ func TestHotPathsAllocateNothing(t *testing.T) {
 				t.Errorf("%v allocations", n)
 			}
 		})
+	}
+}
+
+func TestHotPathsAllocateNothingOnAConnection(t *testing.T) {
+	cfg := configFor(t, hotRules)
+	cfg.Clock = clock.NewCoarse()
+	c := must(net.Dial("tcp", start(t, cfg).Addr()))
+	defer c.Close()
+	in := bufio.NewReader(c)
+	for _, p := range hotPaths() {
+		var resp fasthttp.Response
+		request := []byte(p.request)
+		n := testing.AllocsPerRun(300, func() {
+			if must(c.Write(request)); resp.Read(in) != nil {
+				t.Fatal("no answer")
+			}
+		})
+		if n != 0 || resp.StatusCode() != p.status {
+			t.Errorf("%s: status %d, %v allocations", p.name, resp.StatusCode(), n)
+		}
 	}
 }
 

@@ -32,7 +32,7 @@ type serveCmd struct {
 	SnapshotInterval duration `default:"${snapshot_interval}" help:"How often to save the state."`
 
 	MaxKeys         int `placeholder:"4000000" help:"Most keys in each limit that sets no max_keys."`
-	MaxConns        int `default:"${max_conns}" help:"Most connections on each listener."`
+	MaxConns        int `default:"${max_conns}" help:"Most connections on each listener; at most 1,000 on the admin one."`
 	MaxReservations int `default:"${max_reservations}" help:"Most reservations that await settling."`
 
 	ShowKeys  bool       `help:"Show keys given to /v1/take whole in top and the log. Only if none is a secret."`

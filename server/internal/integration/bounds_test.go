@@ -77,16 +77,17 @@ func (g *guarded) ask(c net.Conn, request string) (int, string) {
 	g.t.Helper()
 	check(g.t, c.SetDeadline(time.Now().Add(testproc.Patience)))
 	_, _ = io.WriteString(c, request)
-	resp := must(http.ReadResponse(bufio.NewReader(c), nil))(g.t)
+	resp, err := http.ReadResponse(bufio.NewReader(c), nil)
+	check(g.t, err)
 	defer resp.Body.Close()
 	return resp.StatusCode, string(must(io.ReadAll(resp.Body))(g.t))
 }
 
-func (g *guarded) want(c net.Conn, status int, request string) string {
+func (g *guarded) wantOK(c net.Conn, request string) string {
 	g.t.Helper()
 	got, body := g.ask(c, request)
-	if got != status {
-		g.t.Fatalf("%.80q: got %d %.200s, want %d", request, got, body, status)
+	if got != http.StatusOK {
+		g.t.Fatalf("%.80q: got %d %.200s", request, got, body)
 	}
 	return body
 }
@@ -113,7 +114,7 @@ func TestIntegrationMemoryFollowsTheBytesReceived(t *testing.T) {
 	for _, c := range []struct {
 		name, sent string
 		conns      int
-		kept int64 // for each, with the buffers that it outgrew
+		kept       int64 // for each, with the buffers that it outgrew
 	}{
 		{"bodies without the token", rawPost("/v1/batch", "", large), 2000, 0},
 		{"only a length", strings.TrimSuffix(rawPost("/v1/batch", bearer, large), large), 3000, 0},
@@ -126,7 +127,7 @@ func TestIntegrationMemoryFollowsTheBytesReceived(t *testing.T) {
 			for range c.conns {
 				g.hold(g.Addr, c.sent)
 			}
-			g.want(g.hold(g.Addr, ""), http.StatusOK, rawBatch(`{"key":"k%d"}`, 0, 1000))
+			g.wantOK(g.hold(g.Addr, ""), rawBatch(`{"key":"k%d"}`, 0, 1000))
 			_, peak := g.Memory()
 			t.Logf("%d MiB at first, %d MiB at most", before>>20, peak>>20)
 			g.hangUp()
@@ -155,23 +156,23 @@ func TestIntegrationEveryBoundAtOnce(t *testing.T) {
 		resident, peak := g.Memory()
 		t.Logf("%s: %d MiB resident, %d MiB at most, of %d MiB", name, resident>>20, peak>>20, b.memory()>>20)
 	}
-	g.want(admin, http.StatusOK, rawGet("/v1/limits"))
+	g.wantOK(admin, rawGet("/v1/limits"))
 
 	for i := 0; i < b.keys*5/4; i += 1000 {
-		g.want(own, http.StatusOK, rawBatch(`{"key":"k%d"}`, i, 1000))
+		g.wantOK(own, rawBatch(`{"key":"k%d"}`, i, 1000))
 	}
 	stage("keys")
 	for i := 0; i < b.reservations; i += 1000 {
-		g.want(own, http.StatusOK, rawBatch(`{"key":"r%d","reserve":true,"ttl":"24h"}`, i, 1000))
+		g.wantOK(own, rawBatch(`{"key":"r%d","reserve":true,"ttl":"24h"}`, i, 1000))
 	}
 	stage("reservations")
 	for i := 0; i < b.bans*10/11; i += 500 {
 		for range 2 { // the second is denied
-			g.want(own, http.StatusOK, rawBatch(`{"key":"%01024d","cost":2}`, i, 500))
+			g.wantOK(own, rawBatch(`{"key":"%01024d","cost":2}`, i, 500))
 		}
 	}
 	for i := range b.bans / 11 {
-		g.want(admin, http.StatusOK, rawPost(fmt.Sprintf("/v1/ban?key=key%%3Db%01023d", i), bearer, ""))
+		g.wantOK(admin, rawPost(fmt.Sprintf("/v1/ban?key=key%%3Db%01023d", i), bearer, ""))
 	}
 	stage("bans")
 
@@ -222,15 +223,15 @@ func TestIntegrationEveryBoundAtOnce(t *testing.T) {
 	}
 	refusals()
 	for _, c := range []net.Conn{own, g.hold(g.Addr, "")} {
-		g.want(c, http.StatusOK, rawGet("/v1/take?key=ordinary"))
-		g.want(c, http.StatusOK, rawBatch(`{"key":"ordinary%d"}`, 0, 100))
-		g.want(c, http.StatusOK, rawPost("/v1/auth/nginx", "X-Forwarded-Method: GET\r\nX-Forwarded-Uri: /\r\n", ""))
+		g.wantOK(c, rawGet("/v1/take?key=ordinary"))
+		g.wantOK(c, rawBatch(`{"key":"ordinary%d"}`, 0, 100))
+		g.wantOK(c, rawPost("/v1/auth/nginx", "X-Forwarded-Method: GET\r\nX-Forwarded-Uri: /\r\n", ""))
 	}
-	g.want(admin, http.StatusOK, rawPost("/v1/reload", bearer, ""))
+	g.wantOK(admin, rawPost("/v1/reload", bearer, ""))
 	stage("connections")
 
 	g.hangUp()
-	limits := g.want(g.hold(g.Admin, ""), http.StatusOK, rawGet("/v1/limits"))
+	limits := g.wantOK(g.hold(g.Admin, ""), rawGet("/v1/limits"))
 	if !strings.Contains(limits, fmt.Sprintf(`"banned":%d`, b.bans)) {
 		t.Errorf("want %d bans: %s", b.bans, limits)
 	}

@@ -49,9 +49,9 @@ func (r *rig) testClaimedIdentity(t *testing.T) {
 		r.editRules(t, "clients:\n", fields)
 		for _, to := range []string{r.addr, r.balancer} {
 			for _, mark := range []string{"", "show:"} {
-				before := r.charged(t, "anonymous")
+				before := r.charged(t)
 				r.newClient(t, to).expect(http.StatusOK, "GET /api/a", names[0]+": "+mark+"acme", names[1]+": "+mark+"paid")
-				if r.charged(t, "anonymous") != before+1 {
+				if r.charged(t) != before+1 {
 					t.Errorf("a client that sent %q was not anonymous", names)
 				}
 			}
@@ -77,15 +77,15 @@ func TestIntegrationProxiesCORS(t *testing.T) {
 				c.expect(http.StatusOK, "GET /api/a", origin, paidKey)
 			}
 			c.expect(http.StatusOK, "OPTIONS /api/a", origin, requestMethod, "Content-Length: 0")
-			if got := r.charged(t, "anonymous"); got != 0 {
+			if got := r.charged(t); got != 0 {
 				t.Errorf("%d preflights were charged as anonymous calls", got)
 			}
 
 			// These only look like preflights.
 			charged := func(what string, u upload) {
-				before := r.charged(t, "anonymous")
+				before := r.charged(t)
 				c.send("OPTIONS /api/a", u.body(), append(u.headers, origin, requestMethod)...)
-				if r.charged(t, "anonymous") != before+1 {
+				if r.charged(t) != before+1 {
 					t.Errorf("a request with %s passed for a preflight", what)
 				}
 			}

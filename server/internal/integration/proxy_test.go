@@ -64,9 +64,9 @@ func (r *rig) testLimitedClient(t *testing.T) {
 func (r *rig) testChargedOnce(t *testing.T) {
 	once := func(line string, status int) response {
 		t.Helper()
-		before := r.charged(t, "anonymous")
+		before := r.charged(t)
 		resp := r.newClient(t, r.addr).expect(status, line)
-		if got := r.charged(t, "anonymous") - before; got != 1 {
+		if got := r.charged(t) - before; got != 1 {
 			t.Errorf("%s was charged %d times", line, got)
 		}
 		if r.relaysOnAllow {

@@ -71,7 +71,7 @@ func (b *buffer) resize(size int) {
 	if array == nil {
 		array = new(make([]byte, size))
 	}
-	data := append((*array)[:0], b.data...)
+	data := (*array)[:copy(*array, b.data)]
 	b.release()
 	b.data, b.array = data, array
 }

@@ -33,7 +33,7 @@ func (c *conn) fill(want int) error {
 	}
 	in := &c.in
 	if size := in.size(); size-len(in.data) < minRead {
-		grown := smallBuffer << class(max(2*size, min(4*size, len(in.data)+want)))
+		grown := smallBuffer << class(max(2*size, min(8*size, len(in.data)+want)))
 		if c.keepsBody && !c.take(grown-size) {
 			return errNoRoom
 		} else if !c.keepsBody && size > 0 {
