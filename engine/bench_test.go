@@ -25,7 +25,7 @@ func visits(n int) []string {
 	all.Grow(16 * len(keys))
 	for i := range keys {
 		k, start := rng.IntN(n)*7919+10<<24, all.Len()
-		fmt.Fprintf(&all, "%d.%d.%d.%d", byte(k>>24), byte(k>>16), byte(k>>8), k%256+k>>32<<8)
+		fmt.Fprintf(&all, "%d.%d.%d.%d", byte(k>>24), byte(k>>16), byte(k>>8), int64(k)%256+int64(k)>>32<<8)
 		keys[i] = all.String()[start:]
 	}
 	return keys
@@ -77,6 +77,20 @@ func BenchmarkTake(b *testing.B) {
 			}
 		}
 	})
+}
+
+func BenchmarkReserveSettle(b *testing.B) {
+	for _, actual := range []int64{1, 2} {
+		b.Run(fmt.Sprintf("%d of 2", actual), func(b *testing.B) {
+			eachShape(b, func(b *testing.B, lim *engine.Limiter, keys []string) {
+				for i := range b.N {
+					if h, _ := lim.Reserve(keys[i&(len(keys)-1)], 2); !h.Settle(actual) {
+						b.Fatal("denied")
+					}
+				}
+			})
+		})
+	}
 }
 
 func BenchmarkTakeBatch(b *testing.B) {

@@ -10,8 +10,8 @@ import (
 
 type table = shard.Table[tableMeta]
 
-// tableMeta is what is needed to interpret a table's words. All but filter is
-// fixed before the table is shared.
+// tableMeta is what is needed to interpret a table's words. All but filter and
+// successor is fixed before the table is shared.
 type tableMeta struct {
 	meter   algorithms.Meter
 	version *limitVersion
@@ -24,6 +24,8 @@ type tableMeta struct {
 	// filter is set before the table is frozen to drop keys, so that every
 	// goroutine that joins the rebuild drops the same ones.
 	filter atomic.Pointer[dropFilter]
+	// successor is set once, by the first rebuild to finish its copy.
+	successor atomic.Pointer[successor]
 }
 
 // covers reports whether the table serves now.
@@ -39,9 +41,15 @@ type keyspace struct {
 	// Read by every decision, and written almost never.
 	shards  shard.Set[tableMeta]
 	version atomic.Pointer[limitVersion]
-	cache   *clock.Cache // the clock's, or if precise is set one that stays empty
-	precise bool
-	hasher  shard.Hasher
+	// unqueued is version while no Wait is blocked, and else nil, so that decide
+	// checks both with one load. It is written under waiters.mu.
+	unqueued atomic.Pointer[limitVersion]
+	ledgers  atomic.Pointer[ledgerShards] // nil until a bucket needs one
+	id       uint64                       // distinct for each keyspace; see takingOrder
+	isBucket bool
+	cache    *clock.Cache // the clock's, or if precise is set one that stays empty
+	precise  bool
+	hasher   shard.Hasher
 	options
 	// trace, which only tests set, is called between the steps of a write.
 	trace func(tracePoint)
@@ -51,14 +59,17 @@ type keyspace struct {
 	// their Indirect.Size. Both rise after the CAS that adds to them and fall
 	// before a rebuild drops keys, so during a race they can be too low but not
 	// too high.
-	keys, entries     atomic.Int64
+	keys, entries     counter
 	evicted, rebuilds atomic.Int64
 	_                 [64]byte
 
 	evictor evictor
+	merger  merger
 	sweeper sweeper
 	waiters waiters
 }
+
+var keyspaceIDs atomic.Uint64
 
 func newKeyspace(limit Limit, o options, hasher *shard.Hasher, closed <-chan struct{}) (*keyspace, error) {
 	ver, err := newLimitVersion(limit, o)
@@ -70,8 +81,8 @@ func newKeyspace(limit Limit, o options, hasher *shard.Hasher, closed <-chan str
 		ks.cache = new(clock.Cache)
 	}
 	ver.start(o.clock)
-	ks.version.Store(ver)
-	ks.sweeper.stop = make(chan struct{})
+	ks.id, ks.isBucket = keyspaceIDs.Add(1), ver.bucket != nil
+	ks.publish(ver)
 	ks.waiters.closed = closed
 	return ks, nil
 }
@@ -91,6 +102,7 @@ const (
 	tracePublished                    // has replaced the table
 	traceEvicting                     // has become the evictor
 	traceAnnounced                    // has published a new limit, and not yet its instant
+	traceClaiming                     // is about to take a claim of TakeAll, or has lost or refunded one
 )
 
 func (ks *keyspace) reach(p tracePoint) {

@@ -13,6 +13,8 @@ type limitVersion struct {
 	algorithms.Traits
 	limit    Limit
 	compiled algorithms.CompiledLimit
+	bucket   *algorithms.Bucket // nil unless the algorithm is a bucket
+	offset   int64              // the clock's Offset when this version was made
 	// since is the instant at which this version took effect, plus 1; 0 means not
 	// yet fixed. It is read from the clock only after the version is published.
 	// Decisions read the clock before they check the version, so none under the
@@ -24,11 +26,12 @@ type limitVersion struct {
 }
 
 func newLimitVersion(limit Limit, o options) (*limitVersion, error) {
-	compiled, err := limit.compiled(o.maxEntries)
+	offset := clock.Offset(o.clock)
+	compiled, err := limit.compiled(o.maxEntries, offset)
 	if err != nil {
 		return nil, err
 	}
-	return &limitVersion{Traits: compiled.Traits(), limit: limit, compiled: compiled}, nil
+	return &limitVersion{Traits: compiled.Traits(), limit: limit, compiled: compiled, bucket: algorithms.AsBucket(compiled), offset: offset}, nil
 }
 
 // start returns the instant at which a published version took effect. The first
@@ -40,12 +43,23 @@ func (ver *limitVersion) start(c clock.Clock) int64 {
 	return ver.since.Load() - 1
 }
 
+// publish puts ver in force.
+func (ks *keyspace) publish(ver *limitVersion) {
+	ks.waiters.mu.Lock()
+	defer ks.waiters.mu.Unlock()
+	ks.unqueued.Store(nil)
+	ks.version.Store(ver)
+	if ks.waiters.count.Load() == 0 {
+		ks.unqueued.Store(ver)
+	}
+}
+
 // setLimit publishes a new version, and then converts every table to it. A
 // decision that meets an unconverted table converts it first. Calls must not
 // overlap, so that no table with keys is ever more than one version behind.
 func (ks *keyspace) setLimit(limit Limit) error {
 	old := ks.version.Load()
-	if limit == old.limit {
+	if limit == old.limit && ks.dateOffset(old) == clock.Offset(ks.clock) {
 		return nil
 	}
 	ver, err := newLimitVersion(limit, ks.options)
@@ -56,7 +70,7 @@ func (ks *keyspace) setLimit(limit Limit) error {
 		return err
 	}
 	old.next.Store(ver)
-	ks.version.Store(ver)
+	ks.publish(ver)
 	ks.reach(traceAnnounced)
 	ver.start(ks.clock)
 	for i := range ks.shards {

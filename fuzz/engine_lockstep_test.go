@@ -2,6 +2,7 @@ package fuzz_test
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"pgregory.net/rapid"
@@ -18,6 +19,7 @@ type lockstep struct {
 	clock    *clock.Manual
 	limiters [2]*twinLimiter
 	holds    []*twinHold // the open ones
+	reserved int         // how many holds there have been
 	crowd    uint64      // keys made only to fill the table
 }
 
@@ -35,8 +37,8 @@ type twinKey struct {
 
 type twinHold struct {
 	engine.Hold
-	key *twinKey
-	bracketHold
+	key  *twinKey
+	twin model.Hold
 }
 
 func newLockstep(t *rapid.T, a engine.Algorithm) *lockstep {
@@ -110,18 +112,6 @@ func (s *lockstep) audit() {
 	}
 }
 
-// eachBracket visits the model's keys and reservations in one limiter.
-func (s *lockstep) eachBracket(l *twinLimiter, visit func(*bracket)) {
-	for _, k := range l.keys {
-		visit(&k.bracket)
-	}
-	for _, h := range s.holds {
-		if h.key.owner == l {
-			visit(&h.after)
-		}
-	}
-}
-
 // advance moves time, and reports false if too little of it is left.
 func (s *lockstep) advance(by int64) bool {
 	if by > lastInstant-s.clock.NowNano() {
@@ -130,7 +120,9 @@ func (s *lockstep) advance(by int64) bool {
 	s.t.Logf("Advance(%d)", by)
 	s.clock.Advance(time.Duration(by))
 	for _, l := range s.limiters {
-		s.eachBracket(l, func(b *bracket) { b.advance(s.clock.NowNano()) })
+		for _, k := range l.keys {
+			k.advance(s.clock.NowNano())
+		}
 	}
 	return true
 }
@@ -145,33 +137,27 @@ func (s *lockstep) changeLimit(l *twinLimiter, limit engine.Limit) {
 	}
 	l.limit = limit
 	m := s.modelLimit(limit)
-	s.eachBracket(l, func(b *bracket) { b.setLimit(m) })
 	for _, k := range l.keys {
+		k.setLimit(m)
 		s.noteSaturation(k)
 	}
-	for _, h := range s.holds {
-		h.inflated = h.inflated || h.after.limit.rounded
+}
+
+// noteSaturation abandons the holds of a bucket whose usage is inexact and has met
+// the ceiling. That cuts the error out of the usage, but not out of the refunds,
+// so the bracket would no longer bound them.
+func (s *lockstep) noteSaturation(k *twinKey) {
+	if (k.loose || k.carries > 0) && k.high.Used() >= k.limit.exact.Ceiling {
+		s.holds = slices.DeleteFunc(s.holds, func(h *twinHold) bool { return h.key == k })
 	}
 }
 
 // keep stores the Hold of a call that the model has just followed.
 func (s *lockstep) keep(k *twinKey, h engine.Hold, estimate int64, allowed bool) {
 	if allowed {
-		inflated := k.loose || k.carries > 0
-		s.holds = append(s.holds, &twinHold{h, k, bracketHold{estimate: estimate, made: s.clock.NowNano(), after: k.bracket, inflated: inflated}})
+		s.reserved++
+		s.holds = append(s.holds, &twinHold{h, k, k.hold(s.reserved, estimate)})
 	} else if h.Settle(1) {
 		s.t.Fatal("the Hold of a denied call could be settled")
-	}
-}
-
-func (s *lockstep) overtake(k *twinKey) {
-	for _, h := range s.holds {
-		h.overtaken = h.overtaken || h.key == k
-	}
-}
-
-func (s *lockstep) noteSaturation(k *twinKey) {
-	if k.high.Used() >= k.limit.exact.Ceiling {
-		s.overtake(k)
 	}
 }

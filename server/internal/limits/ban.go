@@ -2,6 +2,7 @@ package limits
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -30,6 +31,9 @@ const MaxBan = 3660 * 24 * time.Hour
 type Ban struct {
 	Key   keys.Key
 	Until int64 // Unix nanoseconds
+	// Left is how long the ban had to run, which a clock that is set back must not
+	// lengthen. It is 0 in the files of the first release.
+	Left time.Duration
 }
 
 // Banned returns how long key's ban has left to run, or 0.
@@ -68,8 +72,9 @@ func (l *Limiter) NumBans() int { return l.bans.Len(l.options.Clock.NowNano()) }
 
 // Bans returns the running bans, in order of key. A key may hold a secret.
 func (l *Limiter) Bans() (running []Ban) {
-	for key, end := range l.bans.All(l.options.Clock.NowNano()) {
-		running = append(running, Ban{keys.Key(key), end})
+	now, offset := l.options.Clock.NowNano(), clock.Offset(l.options.Clock)
+	for key, end := range l.bans.All(now) {
+		running = append(running, Ban{keys.Key(key), end + offset, time.Duration(end - now)})
 	}
 	slices.SortFunc(running, func(a, b Ban) int { return bytes.Compare(a.Key, b.Key) })
 	return running
@@ -78,8 +83,9 @@ func (l *Limiter) Bans() (running []Ban) {
 // RestoreBans puts back what [Limiter.Bans] returned, less what has expired since.
 func (l *Limiter) RestoreBans(saved []Ban) {
 	now := l.options.Clock.NowNano()
+	date := time.Unix(0, now+clock.Offset(l.options.Clock))
 	for _, ban := range saved {
-		if left := min(time.Unix(0, ban.Until).Sub(time.Unix(0, now)), MaxBan); left > 0 {
+		if left := min(time.Unix(0, ban.Until).Sub(date), cmp.Or(ban.Left, MaxBan), MaxBan); left > 0 {
 			l.bans.Add(view.String(ban.Key), now, now+int64(left), banRoom, true)
 		}
 	}
