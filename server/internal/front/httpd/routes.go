@@ -47,27 +47,44 @@ var health = Route{"/healthz", Get, Anyone, func(ctx *fasthttp.RequestCtx) error
 	return nil
 }}
 
-func (o *Options) handler(routes []Route) fasthttp.RequestHandler {
+func notFound(listener string, routes []Route) problem {
 	var paths []string
 	for _, r := range routes {
 		paths = append(paths, r.path)
 	}
-	notFound := problem{Message: "no such route: this listener has " + strings.Join(paths, ", "), Listener: o.Name}
-	return func(ctx *fasthttp.RequestCtx) {
-		defer o.survivePanic(ctx)
-		path := ctx.URI().PathOriginal()
-		for i := range routes {
-			if routes[i].path == string(path) {
-				o.serve(ctx, &routes[i])
-				return
-			}
+	return problem{Message: "no such route: this listener has " + strings.Join(paths, ", "), Listener: listener}
+}
+
+func (s *Server) route(ctx *fasthttp.RequestCtx) *Route {
+	path := ctx.URI().PathOriginal()
+	for i := range s.routes {
+		if s.routes[i].path == string(path) {
+			return &s.routes[i]
 		}
-		notFound.write(&ctx.Response, fasthttp.StatusNotFound)
+	}
+	return nil
+}
+
+// Handler answers a request that has been read.
+func (s *Server) Handler(ctx *fasthttp.RequestCtx) {
+	defer s.options.survivePanic(ctx)
+	s.backlog.count()
+	if r := s.route(ctx); r != nil {
+		s.serve(ctx, r)
+	} else {
+		s.notFound.write(&ctx.Response, fasthttp.StatusNotFound)
 	}
 }
 
-func (o *Options) serve(ctx *fasthttp.RequestCtx, r *Route) {
-	switch err := o.admit(ctx, r.access); {
+// readsBody reports whether a handler will look at the request's body, which only
+// those behind the token do.
+func (s *Server) readsBody(ctx *fasthttp.RequestCtx) bool {
+	r := s.route(ctx)
+	return r != nil && (r.access == Writers || r.access == Readers) && s.options.admit(ctx, r.access) == nil
+}
+
+func (s *Server) serve(ctx *fasthttp.RequestCtx, r *Route) {
+	switch err := s.options.admit(ctx, r.access); {
 	case err != nil && errors.Is(err, errToken):
 		refuse(ctx, fasthttp.StatusUnauthorized, err)
 		ctx.Response.Header.Set("WWW-Authenticate", "Bearer")
@@ -76,6 +93,8 @@ func (o *Options) serve(ctx *fasthttp.RequestCtx, r *Route) {
 	case !r.methods.permit(&ctx.Request.Header):
 		refuse(ctx, fasthttp.StatusMethodNotAllowed, fmt.Errorf("%s takes %s", r.path, r.methods))
 		ctx.Response.Header.Set("Allow", string(r.methods))
+	case r.access == Proxies && s.backlog.tooLong.Load():
+		refuse(ctx, fasthttp.StatusTooManyRequests, errBacklog)
 	default:
 		if err := r.handle(ctx); err != nil {
 			refuse(ctx, statusOf(err), err)
