@@ -91,6 +91,10 @@ func (c *explainCmd) Run(k *kong.Context) error {
 		e.Tier += fmt.Sprintf(" (%q is not defined under clients)", c.Tier)
 	}
 	fmt.Fprintf(k.Stdout, "From %s, client %s, tier %s.\n\n", from, who, e.Tier)
+	if e.Unreadable {
+		_, err := fmt.Fprintln(k.Stdout, "The path can be read in too many ways, so the request is refused.")
+		return err
+	}
 	return explainTable.print(k.Stdout, e.Rules, false)
 }
 

@@ -68,10 +68,11 @@ func checked(r *rules.Report) checkJSON {
 
 // explainJSON is what explain prints for scripts.
 type explainJSON struct {
-	Address netip.Addr  `json:"address"`
-	Client  string      `json:"client"`
-	Tier    string      `json:"tier"`
-	Rules   []matchJSON `json:"rules"`
+	Address    netip.Addr  `json:"address"`
+	Client     string      `json:"client"`
+	Tier       string      `json:"tier"`
+	Rules      []matchJSON `json:"rules"`
+	Unreadable bool        `json:"unreadable,omitempty"`
 }
 
 type matchJSON struct {
@@ -85,7 +86,7 @@ type matchJSON struct {
 }
 
 func explained(e *rules.Explanation) explainJSON {
-	out := explainJSON{e.Address, e.Client, e.Tier, []matchJSON{}}
+	out := explainJSON{e.Address, e.Client, e.Tier, []matchJSON{}, e.Unreadable}
 	for _, m := range e.Rules {
 		row := matchJSON{m.Rule, m.Line, m.Limit, "", m.Cost, m.Exempt, m.Shadow}
 		if !m.Exempt {

@@ -62,6 +62,8 @@ type Explanation struct {
 	Address netip.Addr // the client's, behind any trusted proxies
 	Client  string     // empty if the request has no verified identity
 	Tier    string
+	// Unreadable reports that the request is refused for its path, and meets no rule.
+	Unreadable bool
 	// Rules are those that the request meets, in order; or the exempt one alone.
 	Rules []RuleMatch
 }
@@ -89,6 +91,7 @@ func (c *Config) Explain(req *Request, opts ...Option) (*Explanation, error) {
 	m := match.Match{Identify: true}
 	match.New(p, newOptions(opts).behindProxy).Match(req, &m)
 	e := &Explanation{Address: m.Addr, Client: m.Client.ID, Tier: p.Clients.TierName(m.Client.Tier)}
+	e.Unreadable = m.Unreadable != nil
 	if r := m.Exempt; r != nil {
 		e.Rules = []RuleMatch{{Rule: r.Name, Line: r.Line, Exempt: true}}
 	}

@@ -95,6 +95,9 @@ func (s *Set) Decide(req *Request, v *Verdict) {
 	case v.Exempt:
 		v.Rule = m.Exempt.Name
 		g.ruleCounts[m.Exempt.Index].Add(&limits.Exempted)
+	case m.Unreadable != nil:
+		v.Rule = m.Unreadable.Name
+		v.Result = Result{Decision: engine.Decision{RetryAfter: engine.Never}, Limiter: g.limits.All[m.Unreadable.Limit], Unreadable: true}
 	case len(m.Rules) == 1 && !m.Rules[0].Shadow && len(req.Hold) == 0 && req.Trail == nil: // the usual case needs no batch
 		r := m.Rules[0]
 		v.Rule = r.Name

@@ -1,6 +1,8 @@
 package rules_test
 
 import (
+	"encoding/json"
+	"fmt"
 	"net/netip"
 	"strings"
 	"testing"
@@ -75,4 +77,26 @@ func TestAnUnknownPeerIsNeverTrusted(t *testing.T) {
 	f.expect("D", "/ unknown", "X-Forwarded-For: 203.0.113.2")
 	f.expect("A", "/ unix", "X-Forwarded-For: 203.0.113.2")
 	equal(t, "Trusts", f.Trusts(netip.Addr{}), false)
+}
+
+func TestAPathThatWouldMeetHundredsOfRulesIsRefused(t *testing.T) {
+	odd := `GET /x/..;/%2e%2e//a%2fb\c/` + strings.Repeat("a", 600)
+	for n, want := range map[int]string{256: "AD", 257: "DD"} {
+		text := "limits: {a: 1/min}\nrules:\n  - {ip: 198.51.100.7, exempt: true}\n"
+		for i := range n {
+			text += fmt.Sprintf("  - {path: /p%d/*, limit: a, key: path}\n", i)
+		}
+		f := start(t, text)
+		f.expect(want, odd)
+		f.expect("A", odd+" 198.51.100.7")
+		body := f.decide(odd).AppendJSON(nil)
+		equal(t, "the cause is given", json.Valid(body) && strings.Contains(string(body), "too many ways"), n > 256)
+		equal(t, "explained", explain(t, parse(t, text), request(odd)).Unreadable, n > 256)
+	}
+}
+
+func TestAnIdentityHeaderThatClientsSendDrawsAWarning(t *testing.T) {
+	for header, want := range map[string]int{"x-api-key": 1, "X-User": 0} {
+		equal(t, header, len(check(t, "limits: {a: 1/s}\nclients: {id_header: "+header+"}\nrules: [{limit: a}]").Warnings), want)
+	}
 }

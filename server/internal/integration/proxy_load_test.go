@@ -58,7 +58,7 @@ func TestIntegrationProxiesUnderLoad(t *testing.T) {
 				fmt.Fprintf(&rules, "  - {path: /p%d/*, limit: free, key: path}\n", i)
 			}
 			r.editRules(t, "\nrules:\n", "\nrules:\n"+rules.String())
-			r.wantLoginsDenied(t, 16, `GET /x/..;/%2e%2e//a%2fb\c/`+strings.Repeat("a", 600))
+			r.wantLoginsDenied(t, 1000, `GET /x/..;/%2e%2e//a%2fb\c/`+strings.Repeat("a", 600))
 		})
 	}
 }

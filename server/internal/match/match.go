@@ -16,6 +16,10 @@ import (
 // The methods that matching treats apart.
 const get, head, options = "GET", "HEAD", "OPTIONS"
 
+// maxGuessed bounds the rules that an unknown path is charged to. Past it the
+// request is refused: a crowd of such requests would make a proxy time out.
+const maxGuessed = 256
+
 // Matcher is a plan, indexed for matching. It never changes.
 type Matcher struct {
 	*rulefile.Plan
@@ -66,6 +70,9 @@ type Match struct {
 	Rules    []*rulefile.PlanRule
 	ChargeOf []int
 	Charges  []Charge
+	// Unreadable is set in place of all those if the path is unknown, and would meet
+	// more than maxGuessed rules. It is the first of them that enforces.
+	Unreadable *rulefile.PlanRule
 	// The last Spared of the Charges are those of rules that pass over a CORS preflight.
 	Spared int
 
@@ -105,6 +112,12 @@ func (p *Matcher) Match(req *Request, m *Match) {
 		m.collect(groups)
 	}
 	if m.Exempt != nil {
+		m.Rules = m.Rules[:0]
+	}
+	if m.Unreadable = nil; len(m.Rules) > maxGuessed && p.usesPath && m.path.Unknown() {
+		if i := slices.IndexFunc(m.Rules, func(r *rulefile.PlanRule) bool { return !r.Shadow }); i >= 0 {
+			m.Unreadable = m.Rules[i]
+		}
 		m.Rules = m.Rules[:0]
 	}
 	enforced := len(m.Rules)

@@ -105,6 +105,9 @@ func AppendMembers(dst []byte, r *limits.Result) []byte {
 		return dst
 	}
 	dst = append(dst, `,"error":"Too Many Requests","message":"`...)
+	if r.Unreadable {
+		return append(dst, `The path can be read in too many ways. Spell it plainly."`...)
+	}
 	before, after := "Rate limit ", ") exceeded."
 	if r.Banned {
 		before, after = "Temporarily banned under rate limit ", ")."

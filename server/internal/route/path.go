@@ -86,6 +86,9 @@ func (p *Path) Set(target string) {
 	p.findChoices()
 }
 
+// Unknown reports whether the path meets every pattern, as its readings cannot all be tried.
+func (p *Path) Unknown() bool { return p.unknown }
+
 // pathOfURL returns what follows the host in a target that is not a bare path.
 func (p *Path) pathOfURL(target string) string {
 	scheme, rest, found := strings.Cut(target, "://")

@@ -29,6 +29,14 @@ func (c *compiler) compileClients() {
 	d.Header = c.headerName("clients.header", cmp.Or(in.Header, "X-API-Key"))
 	d.IDHeader = c.headerName("clients.id_header", in.IDHeader)
 	d.TierHeader = c.headerName("clients.tier_header", in.TierHeader)
+	// The shipped proxy files pass these on as the client sent them.
+	fromClient := []string{"X-Api-Key", "Authorization", "Origin", "Cookie", "X-Forwarded-For", "Access-Control-Request-Method"}
+	for i, name := range []string{d.IDHeader, d.TierHeader} {
+		if slices.Contains(fromClient, name) {
+			c.warn([]string{"clients.id_header", "clients.tier_header"}[i], "proxies pass on a client's own copy of this header, so clients can choose their identity",
+				"name a header that only your authentication sets")
+		}
+	}
 	if in.TierHeader != "" && in.IDHeader == "" && !c.failed["clients"] && !c.failed["clients.id_header"] {
 		c.fail("clients.tier_header", "a tier counts only for a client that is named", "add id_header, the header in which the proxy names the client")
 	}

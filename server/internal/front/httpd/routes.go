@@ -68,9 +68,8 @@ func (s *Server) route(ctx *fasthttp.RequestCtx) *Route {
 // Handler answers a request that has been read.
 func (s *Server) Handler(ctx *fasthttp.RequestCtx) {
 	defer s.options.survivePanic(ctx)
-	s.backlog.count()
 	if r := s.route(ctx); r != nil {
-		s.serve(ctx, r)
+		s.options.serve(ctx, r)
 	} else {
 		s.notFound.write(&ctx.Response, fasthttp.StatusNotFound)
 	}
@@ -83,8 +82,8 @@ func (s *Server) readsBody(ctx *fasthttp.RequestCtx) bool {
 	return r != nil && (r.access == Writers || r.access == Readers) && s.options.admit(ctx, r.access) == nil
 }
 
-func (s *Server) serve(ctx *fasthttp.RequestCtx, r *Route) {
-	switch err := s.options.admit(ctx, r.access); {
+func (o *Options) serve(ctx *fasthttp.RequestCtx, r *Route) {
+	switch err := o.admit(ctx, r.access); {
 	case err != nil && errors.Is(err, errToken):
 		refuse(ctx, fasthttp.StatusUnauthorized, err)
 		ctx.Response.Header.Set("WWW-Authenticate", "Bearer")
@@ -93,8 +92,6 @@ func (s *Server) serve(ctx *fasthttp.RequestCtx, r *Route) {
 	case !r.methods.permit(&ctx.Request.Header):
 		refuse(ctx, fasthttp.StatusMethodNotAllowed, fmt.Errorf("%s takes %s", r.path, r.methods))
 		ctx.Response.Header.Set("Allow", string(r.methods))
-	case r.access == Proxies && s.backlog.tooLong.Load():
-		refuse(ctx, fasthttp.StatusTooManyRequests, errBacklog)
 	default:
 		if err := r.handle(ctx); err != nil {
 			refuse(ctx, statusOf(err), err)

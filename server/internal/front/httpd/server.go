@@ -46,7 +46,6 @@ type Server struct {
 	notFound problem
 	listener *listen.Bounded
 	room     room
-	backlog  backlog
 	serving  atomic.Int64 // connections with something left to answer
 }
 
@@ -69,11 +68,6 @@ func (s *Server) Bound(ln net.Listener, conns int) *listen.Bounded {
 
 // Serve answers the connections of the listener from Bound until it is closed.
 func (s *Server) Serve() {
-	done := make(chan struct{})
-	defer close(done)
-	if slices.ContainsFunc(s.routes, func(r Route) bool { return r.access == Proxies }) {
-		go s.backlog.watch(done)
-	}
 	for c, err := s.listener.Accept(); err == nil; c, err = s.listener.Accept() {
 		s.serving.Add(1)
 		go (&conn{Conn: c.(*listen.Conn), server: s}).serve()
