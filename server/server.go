@@ -13,7 +13,6 @@ package server
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"sync"
 	"time"
@@ -21,6 +20,7 @@ import (
 	"github.com/weir/weir/server/internal/listen"
 	"github.com/weir/weir/server/internal/metrics"
 	"github.com/weir/weir/server/internal/service"
+	"github.com/weir/weir/server/internal/trim"
 	"github.com/weir/weir/server/internal/watch"
 )
 
@@ -69,6 +69,7 @@ func New(cfg Config) (*Server, error) {
 		files:   rc.Files(), watcher: watch.New(began, rc.Files()),
 	}
 	if err = s.openListeners(); err == nil {
+		s.inheritState()
 		err = s.openState(rc)
 	}
 	if err != nil {
@@ -76,6 +77,17 @@ func New(cfg Config) (*Server, error) {
 		return nil, err
 	}
 	return s, nil
+}
+
+func (s *Server) inheritState() {
+	if s.cfg.place == nil {
+		return
+	}
+	if from, err := s.cfg.place.Inherit(); err != nil {
+		s.log.Warn("the state may not follow a change of the listen address", "err", err)
+	} else if from != "" {
+		s.log.Info("took over the state of these rules from another listen address", "from", from)
+	}
 }
 
 // Run serves until ctx is done. It then answers the requests in flight, saves
@@ -104,18 +116,16 @@ func (s *Server) Run(ctx context.Context) error {
 	if s.state.file != nil {
 		every(s.cfg.SnapshotInterval, func() { _ = s.snapshot() })
 	}
-	failed := make(chan error, len(s.listeners))
+	var trimmer trim.Trimmer
+	every(trim.Interval, func() { trimmer.Trim(s.held()) })
 	for _, l := range s.listeners {
-		tasks.Go(func() { failed <- l.serve(ctx, s.log) })
+		tasks.Go(func() { l.serve(ctx, s.log) })
 	}
 	s.log.Info("listening", "listen", s.Addr(), "admin", s.AdminAddr(), "state", s.cfg.StateFile)
 	tasks.Wait()
 	var err error
-	for range s.listeners {
-		err = errors.Join(err, <-failed)
-	}
 	if s.state.file != nil && s.state.untouchable == nil {
-		err = errors.Join(err, s.snapshot())
+		err = s.snapshot()
 	}
 	s.log.Info("stopped")
 	return err
