@@ -55,7 +55,7 @@ type effort struct {
 
 // effortFor returns the effort for a race of so many goroutines.
 func effortFor(goroutines int) effort {
-	e := effort{preemptions: 2, deepenBelow: 800, random: 300, maxSteps: 20_000}
+	e := effort{preemptions: 2, deepenBelow: 2000, random: 800, maxSteps: 20_000}
 	if testing.Short() {
 		e.preemptions, e.deepenBelow, e.random = 1, 40, 10
 	}
