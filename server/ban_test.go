@@ -25,3 +25,16 @@ func TestOpenReservationsEarnNoBanForTenSeconds(t *testing.T) {
 		d.do(reserve).want(429).wantHeaders("Retry-After: 3600")
 	}
 }
+
+func TestOpenReservationsEarnNoBanAfterARestart(t *testing.T) {
+	cfg := configFor(t, "limits: {default: {rate: 1/15min, algorithm: sliding-log, ban: 1h}}")
+	d := start(t, cfg)
+	d.do("POST /v1/reserve?key=k").want(200)
+	if err := d.stop(); err != nil {
+		t.Fatal(err)
+	}
+	d = start(t, cfg)
+	d.do("POST /v1/reserve?key=k").want(429).wantHeaders("Retry-After: 900")
+	d.clock.Advance(10 * time.Second)
+	d.do("POST /v1/reserve?key=k").want(429).wantHeaders("Retry-After: 3600")
+}

@@ -40,6 +40,8 @@ func TestClientsAsPeopleAndSpreadsheetsWriteThem(t *testing.T) {
 			"k9,paid,hooli", "k9, paid, hooli", "k9;paid;hooli;;\r\n;;;;\r\n", `"k9","paid","hooli"`, "k9|paid|hooli", `"k9 paid hooli"`, "k9 paid hooli,,",
 			"API Key,Tier,Client ID\nk9,paid,hooli", "sep=;\nkey;plan;customer\nk9;paid;hooli", "KEY TIER CLIENT-ID\nk9 paid hooli", "\"# ours, all\",,\nk9,paid,hooli",
 			"k9 , paid ,hooli", "k9 paid hooli # was: pro, paid", "k9\tpaid\thooli # ours", ",Client,Notes,Plan,Key\n,hooli,\"a, b\",paid,k9", "tier key client\npaid k9 hooli",
+			"#,Tier,API Key,Client\n1,paid,k9,hooli", "#;Client;Tier;Key\n1;hooli;paid;k9", "# key, tier, client\nk9 paid hooli", "#\tKEY\tTIER\nk9 paid hooli",
+			"Client,Notes,Tier,Key\nhooli,#123,paid,k9",
 			"k1 pro\rk9 paid hooli\r", "# caf\xe9\nk9 paid hooli\n\x1a", "${ACME_KEY}: paid hooli", hexDigest("k9") + " paid hooli",
 			inUTF16("k9\tpaid\thooli\r\n", binary.LittleEndian), inUTF16("k9 paid hooli", binary.BigEndian),
 		}},
@@ -85,6 +87,20 @@ func TestClientsThatCannotBeReadNameTheCause(t *testing.T) {
 			t.Errorf("%q: got %v, want %q on line 1", text, err, cause)
 		}
 	}
+}
+
+func TestASheetsOddRowsAreNeverMisread(t *testing.T) {
+	config, err := loadClients(t, "#,Tier,API Key\n1,paid,k9")
+	equal(t, "numbered rows", err, nil)
+	equal(t, "a row's number as a key", explain(t, config, request("/", "X-API-Key: 1")).Tier, "anonymous")
+	equal(t, "its key", explain(t, config, request("/", "X-API-Key: k9")).Tier, "paid")
+
+	config, _ = loadClients(t, "Client,Tier,Key\n#1 Plumbing,paid,k1\nhooli,paid,k9")
+	report, err := config.Check()
+	equal(t, "a row that starts with #", err == nil && report.APIKeys == 1 && strings.Contains(fmt.Sprint(report.Warnings), "line 2 starts with #"), true)
+
+	_, err = loadClients(t, "Key,Tier,Client,Notes\nk9,paid,hooli,\"two\nlines\"")
+	equal(t, "a line break in a cell", strings.Contains(fmt.Sprint(err), "clients:2: a cell in quotes does not end"), true)
 }
 
 func TestRevokingAnyKeyWorks(t *testing.T) {

@@ -122,3 +122,15 @@ func TestIntegrationProxiesKeepTheSitesCORS(t *testing.T) {
 		})
 	}
 }
+
+func TestIntegrationAWebSocketUpgradeReachesTheApplication(t *testing.T) {
+	for _, p := range proxies[:2] {
+		t.Run(p.name, func(t *testing.T) {
+			r := startRig(t, p, unedited)
+			r.newClient(t, r.addr).expect(http.StatusOK, "GET /api/socket", "Connection: Upgrade", "Upgrade: websocket")
+			if got := r.app.header.Load(); got.Get("Upgrade") != "websocket" || !strings.EqualFold(got.Get("Connection"), "upgrade") {
+				t.Errorf("the application got %v", got)
+			}
+		})
+	}
+}

@@ -48,11 +48,14 @@ const pendingFor = 10 * time.Second
 type pendingHolds struct {
 	used atomic.Bool // once any hold has been added
 
-	mu      sync.Mutex
-	last    uint64
-	byID    map[uint64]pendingHold
-	byKey   map[uint64]int64 // units
-	expires []expiry         // in order of time
+	mu sync.Mutex
+	// restoredUntil is when holds from before a restart stop being pending. Their
+	// keys are not known, so until then they count for every key.
+	restoredUntil int64
+	last          uint64
+	byID          map[uint64]pendingHold
+	byKey         map[uint64]int64 // units
+	expires       []expiry         // in order of time
 }
 
 type pendingHold struct {
@@ -91,6 +94,17 @@ func (l *Limiter) newHold(key keys.Key, cost int64, timed bool) Hold {
 	return h
 }
 
+// RestoreHold returns the hold on l that was saved as data, with the given cost.
+func RestoreHold(l *Limiter, data []byte, cost int64) (Hold, error) {
+	hold, err := l.Engine().RestoreHold(data)
+	p := l.pending
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.used.Store(true)
+	p.restoredUntil = l.options.Clock.NowNano() + int64(pendingFor)
+	return Hold{Hold: hold, Limiter: l, Cost: cost}, err
+}
+
 func (p *pendingHolds) remove(id uint64) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -122,7 +136,7 @@ func (l *Limiter) deniedByHolds(key keys.Key, cost, now int64) bool {
 	}
 	p.mu.Lock()
 	p.removeExpired(now)
-	units := p.byKey[maphash.Bytes(pendingSeed, key)]
+	units, restored := p.byKey[maphash.Bytes(pendingSeed, key)], now < p.restoredUntil
 	p.mu.Unlock()
-	return cost <= l.store.Peek(view.String(key), cost).Remaining+units
+	return restored || cost <= l.store.Peek(view.String(key), cost).Remaining+units
 }

@@ -39,7 +39,7 @@ type Conn struct {
 	place, bulk      place       // guarded by owner.mu
 	refused, hurried atomic.Bool // set under owner.mu, before the deadline that wakes the goroutine
 
-	admitted, bulky, linger, closed bool
+	admitted, bulky, ended, linger, closed bool
 
 	phase       phase
 	since       time.Time // when a deadline first passed in this phase, or zero
@@ -84,6 +84,9 @@ func (c *Conn) SetBulky(bulky bool) {
 // Refused reports whether the connection has lost its place. Close tells the client.
 func (c *Conn) Refused() bool { return c.refused.Load() }
 
+// Ended notes that the client has had its last answer, so no refusal must follow.
+func (c *Conn) Ended() { c.ended = true }
+
 // Linger makes Close discard the rest of the request first. Closing with input
 // unread resets the connection, and the client would lose the answer.
 func (c *Conn) Linger() { c.linger = true }
@@ -102,7 +105,7 @@ func (c *Conn) Close() error {
 	}
 	b.mu.Unlock()
 
-	if refused && !c.linger && c.phase != answering {
+	if refused && !c.ended && c.phase != answering {
 		c.sendRefusal()
 	}
 	if refused || c.linger {
@@ -140,7 +143,7 @@ func (c *Conn) drain() {
 // wait sets the read deadline of a leaving connection, and reports whether it may use it.
 func (c *Conn) wait(d time.Duration) bool {
 	_ = c.SetReadDeadline(time.Now().Add(d))
-	return !c.hurried.Load() && !c.owner.Closing()
+	return !c.hurried.Load() && (c.linger || !c.owner.Closing())
 }
 
 // hurry ends a leaving connection's waits. It still sends its refusal.

@@ -23,7 +23,7 @@ import (
 func (p *Matcher) Resolve(limit, text string) ([]keys.Key, error) {
 	if terms := keys.ParseTerms(text); terms != nil {
 		if masked := slices.IndexFunc(terms, keys.Term.Masked); masked >= 0 {
-			return nil, fmt.Errorf("the value of %v is masked; give it whole", terms[masked].Part)
+			return nil, fmt.Errorf("the value of %v is masked; give it whole, or copy it afresh from weir bans or top", terms[masked].Part)
 		}
 		key, err := p.keyOf(terms...)
 		if err != nil {

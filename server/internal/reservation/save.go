@@ -103,11 +103,11 @@ func (r *Registry) Restore(in io.Reader, limiters map[string]*limits.Limiter) er
 			if lim == nil || r.expired(rec.Ticket, now) {
 				continue
 			}
-			hold, err := lim.Engine().RestoreHold(rec.Hold)
+			hold, err := limits.RestoreHold(lim, rec.Hold, rec.Estimate)
 			if err != nil {
 				return err
 			}
-			if _, dup := r.open.LoadOrStore(rec.Ticket, limits.Hold{Hold: hold, Limiter: lim, Cost: rec.Estimate}); !dup {
+			if _, dup := r.open.LoadOrStore(rec.Ticket, hold); !dup {
 				r.used.Add(1)
 			}
 		}

@@ -29,6 +29,7 @@ func (c *compiler) fileListings(yield func(*listing) bool) {
 	s := splitter{tiers: c.ruleTiers, buffer: bufio.NewReader(nil)}
 	var env environment
 	var l listing
+	warned := false
 	at := Error{File: name}
 	for line := range strings.Lines(text) {
 		at.Line++
@@ -37,6 +38,10 @@ func (c *compiler) fileListings(yield func(*listing) bool) {
 			c.failAt(at, err.Cause, err.Fix)
 			return
 		} else if columns == nil {
+			if s.skippedRow && !warned {
+				warned = true
+				c.warn("clients.file", fmt.Sprintf("line %d starts with #, so its key is not listed", at.Line), "delete the row, or if it is a client, take the # away")
+			}
 			continue
 		}
 		if l, err = newListing(columns, &env); err != nil {

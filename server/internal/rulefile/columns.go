@@ -12,9 +12,11 @@ import (
 const separators = ",;|\t "
 
 var (
-	keyHeading  = regexp.MustCompile(`(?i)^(api[ _-]?)?(keys?|token)$`)
-	tierHeading = regexp.MustCompile(`(?i)^(tier|plan)$`)
-	idHeading   = regexp.MustCompile(`(?i)^\[?((client|customer|account)([ _-]?id)?)]?$`)
+	keyHeading    = regexp.MustCompile(`(?i)^(api[ _-]?)?(keys?|token)$`)
+	openQuote     = regexp.MustCompile(`(^|[,;|\t])"([^"]|"")*$`)
+	numberHeading = regexp.MustCompile(`^"?#\w*"?([,;|\t])`)
+	tierHeading   = regexp.MustCompile(`(?i)^(tier|plan)$`)
+	idHeading     = regexp.MustCompile(`(?i)^\[?((client|customer|account)([ _-]?id)?)]?$`)
 )
 
 // splitter cuts the lines of a clients file into columns. A key or an id may
@@ -25,16 +27,24 @@ type splitter struct {
 	buffer *bufio.Reader   // spares each csv.Reader its own
 
 	// From the heading row, if there was one:
-	separator rune  // 0 for spaces
-	width     int   // its number of columns
-	order     []int // those of the key, the tier and perhaps the id
+	separator  rune  // 0 for spaces
+	width      int   // its number of columns
+	skippedRow bool  // the last line was taken for a comment, though it fits the heading
+	order      []int // those of the key, the tier and perhaps the id
 }
 
 // columns returns a line's key, tier and id, as far as it has them, or nil if it lists no client.
 func (s *splitter) columns(line string) ([]string, *Error) {
+	s.skippedRow = false
 	forExcel := len(line) <= len("sep=;") && strings.HasPrefix(line, "sep=")
-	if forExcel || strings.TrimLeft(line, separators+`"`) == "" || line[0] == '#' || strings.HasPrefix(line, `"#`) {
+	if forExcel || strings.TrimLeft(line, separators+`"`) == "" {
 		return nil, nil
+	}
+	if line[0] == '#' || strings.HasPrefix(line, `"#`) {
+		return nil, s.readComment(line)
+	}
+	if s.order != nil && strings.Count(line, `"`)%2 == 1 && openQuote.MatchString(line) {
+		return nil, &Error{Cause: "a cell in quotes does not end on this line", Fix: "remove its line break, or close the quotes"}
 	}
 	var columns []string
 	separator := s.separator
@@ -59,6 +69,24 @@ func (s *splitter) columns(line string) ([]string, *Error) {
 		}
 	}
 	return picked, nil
+}
+
+// readComment looks at a line that starts with #. In a spreadsheet that can also
+// head a column of row numbers, which must not be taken for keys, or start a row.
+func (s *splitter) readComment(line string) *Error {
+	if s.order != nil && s.separator != 0 {
+		cells := s.splitCSV("x"+strings.TrimLeft(line, `"#`), s.separator)
+		s.skippedRow = s.order[0] > 0 && len(cells) > s.order[1] && s.hasTier([]string{"", cells[s.order[1]]})
+	} else if m := numberHeading.FindStringSubmatch(line); m != nil {
+		separator := rune(m[1][0])
+		names := s.splitCSV("number"+m[1]+line[len(m[0]):], separator)
+		// "#", "KEY" and "TIER" between tabs is a comment on the usual columns.
+		if tier := slices.IndexFunc(names, tierHeading.MatchString); tier > 0 && slices.ContainsFunc(names, keyHeading.MatchString) && (separator != '\t' || tier == 1) {
+			names[0] = ""
+			return s.readHeading(names, separator)
+		}
+	}
+	return nil
 }
 
 func (s *splitter) readHeading(names []string, separator rune) *Error {
@@ -132,7 +160,7 @@ func (s *splitter) splitCSV(line string, separator rune) []string {
 		columns[0] = strings.TrimSuffix(columns[0], ":")
 	}
 	for i, column := range columns {
-		if columns[i] = unquote(trim(column)); strings.HasPrefix(columns[i], "#") {
+		if columns[i] = unquote(trim(column)); strings.HasPrefix(columns[i], "#") && (s.order == nil || i >= s.width || strings.HasPrefix(columns[i], "# ")) {
 			columns = columns[:i]
 			break
 		}

@@ -1,6 +1,7 @@
 package httpd
 
 import (
+	"bytes"
 	"errors"
 	"os"
 
@@ -29,12 +30,21 @@ func (c *conn) serve() {
 	if err != nil {
 		c.refuseUnreadable(err)
 	}
-	if _ = c.flush(); len(c.in.data) > 0 && c.last {
+	if _ = c.flush(); c.last {
+		c.Ended()
+	}
+	closing := c.server.listener.Closing()
+	if len(c.in.data) > 0 && c.last {
 		c.Linger()
 	}
 	c.in.release()
 	c.giveBack()
-	c.server.serving.Add(-1)
+	// A shutdown waits while the last answers are read, but not for earlier lingering.
+	if closing {
+		defer c.server.serving.Add(-1)
+	} else {
+		c.server.serving.Add(-1)
+	}
 	_ = c.Close()
 }
 
@@ -56,7 +66,8 @@ func (c *conn) answerNext() error {
 	c.answer(x, c.in.data[head:b.end])
 	x.release()
 
-	if c.in.data = c.in.data[b.next:]; c.in.size() > smallBuffer {
+	c.in.data = c.in.data[b.next:]
+	if c.skipLineEnds(); c.in.size() > smallBuffer {
 		c.in.resize(smallBuffer)
 	}
 	// Answers to pipelined requests share a write, while the next is sure to fit.
@@ -144,7 +155,7 @@ func (c *conn) refuseUnreadable(err error) {
 	var resp fasthttp.Response
 	problem{Message: err.Error()}.write(&resp, status)
 	c.last = true
-	c.respond(&resp, false)
+	c.respond(&resp, bytes.HasPrefix(c.in.data, []byte("HEAD ")))
 }
 
 // respond queues an answer. None may be cached: each is true only for its moment.

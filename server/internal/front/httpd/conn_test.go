@@ -156,6 +156,7 @@ func TestUnreadableRequestsAreRefusedAtOnce(t *testing.T) {
 			"GET /echo HTTP/1.1\r\n\r\n": 400,
 			"GET /echo HTTP/1.1\r\nHost: h\n\nGET /echo HTTP/1.1\r\nHost: h\r\n\r\n": 400,
 			post("Content-Length: 1\r\n", 2):                                         400,
+			chunks + "0\r\n" + ping:                                                  400,
 			chunks + "-1\r\n":                                                        400,
 			chunks + "1\nx\r\n":                                                      400,
 			chunks + "1\r\nxy\r\n":                                                   400,
@@ -279,5 +280,27 @@ func FuzzConn(f *testing.F) {
 				r.t.Error(err)
 			}
 		})
+	})
+}
+
+func TestALineEndAfterABodyBeginsNoRequest(t *testing.T) {
+	serve(t, 10, func(r rig) {
+		c := r.dial(post(token, 1) + "a\r\n")
+		r.want(c, "the first", 200)
+		time.Sleep(time.Minute)
+		go func() { _, _ = io.WriteString(c, ping) }()
+		r.want(c, "after a rest", 200)
+		c.Close()
+	})
+}
+
+func TestNoRefusalFollowsALastAnswer(t *testing.T) {
+	serve(t, 1, func(r rig) {
+		// Without the token the first stays a stranger, and loses its place while its answer waits to be read.
+		first := r.dial("GET /echo HTTP/1.1\r\nHost: h\r\nConnection: close\r\n\r\n")
+		second := r.dial(ping)
+		r.want(first, "the first", 401, 0)
+		r.want(second, "the second", 200)
+		second.Close()
 	})
 }

@@ -55,9 +55,7 @@ func (c *conn) fill(want int) error {
 func (c *conn) readHead() (int, error) {
 	const end = "\r\n\r\n"
 	for searched, checked := 0, false; ; {
-		for len(c.in.data) > 0 && (c.in.data[0] == '\r' || c.in.data[0] == '\n') {
-			c.in.data = c.in.data[1:]
-		}
+		c.skipLineEnds()
 		data := c.in.data[:min(len(c.in.data), maxHeaderBytes)]
 		if i := bytes.Index(data[searched:], []byte(end)); i >= 0 {
 			n := searched + i + len(end)
@@ -79,6 +77,13 @@ func (c *conn) readHead() (int, error) {
 		if err := c.fill(0); err != nil {
 			return 0, err
 		}
+	}
+}
+
+// skipLineEnds passes the blank lines that some clients send between requests.
+func (c *conn) skipLineEnds() {
+	for len(c.in.data) > 0 && (c.in.data[0] == '\r' || c.in.data[0] == '\n') {
+		c.in.data = c.in.data[1:]
 	}
 }
 
@@ -139,11 +144,16 @@ func (b *body) readChunks() error {
 	}
 }
 
-// readBlankLine passes a blank line, which must be among the next so many.
+// readBlankLine passes a blank line, which must be among the next so many. Those
+// before it must be trailers, or the next request would be taken for some.
 func (b *body) readBlankLine(within int) error {
 	for range within {
-		if line, err := b.readLine(); len(line) == 0 {
+		line, err := b.readLine()
+		if len(line) == 0 {
 			return err
+		}
+		if name, _, ok := bytes.Cut(line, []byte{':'}); !ok || len(name) == 0 || bytes.ContainsAny(name, " \t") {
+			break
 		}
 	}
 	return errMalformed
