@@ -181,10 +181,11 @@ func (w *bareWriter) Header() http.Header { return w.header }
 
 func BenchmarkMiddleware(b *testing.B) {
 	const ample = 1_000_000_000
-	set := newSet(b, `
+	const text = `
 limits: {paid: 1000000000/s, all: 1000000000/s}
 clients: {keys: {k-paid-1: paid}}
-rules: [{path: /healthz, exempt: true}, {path: /api/*, tier: paid, limit: paid}, {path: /api/*, limit: all, key: global}]`)
+rules: [{path: /healthz, exempt: true}, {path: /api/*, tier: paid, limit: paid}, {path: /api/*, limit: all, key: global}]`
+	nested := httplimit.New(newSet(b, text))
 	for _, c := range []struct {
 		name string
 		wrap func(http.Handler) http.Handler
@@ -192,8 +193,9 @@ rules: [{path: /healthz, exempt: true}, {path: /api/*, tier: paid, limit: paid},
 		{"PerIP", httplimit.PerIP(ample, time.Second)},
 		{"PerIP-three-headers", httplimit.PerIP(ample, time.Second, httplimit.WithHeaders(rules.HeaderLimit, rules.HeaderRemaining, rules.HeaderReset))},
 		{"PerIP-no-headers", httplimit.PerIP(ample, time.Second, httplimit.WithHeaders())},
-		{"rules", httplimit.New(set)},
-		{"rules-settle", httplimit.New(set, httplimit.WithSettle("paid"))},
+		{"rules", httplimit.New(newSet(b, text))},
+		{"rules-settle", httplimit.New(newSet(b, text), httplimit.WithSettle("paid"))},
+		{"rules-nested", func(h http.Handler) http.Handler { return nested(nested(h)) }},
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			h, w, r := c.wrap(nothing), &bareWriter{header: http.Header{}}, httptest.NewRequest(http.MethodGet, "/api/users/42", nil)

@@ -112,7 +112,7 @@ func (v *Verdict) enforce(req *Request) {
 	m, b := &v.match, &v.batch
 	n := len(m.Charges) - m.Spared
 	// A ban holds for a preflight too, even under a rule that passes it over.
-	if slices.ContainsFunc(m.Charges[n:], func(c match.Charge) bool {
+	if m.Spared > 0 && slices.ContainsFunc(m.Charges[n:], func(c match.Charge) bool {
 		return !c.Rule.Shadow && v.generation.limits.All[c.Rule.Limit].Banned(c.Key) > 0
 	}) {
 		n = len(m.Charges)
@@ -148,14 +148,15 @@ func (v *Verdict) NotGranted() {
 // take makes the charges from one index up to another, all or none, and returns the batch's binding claim.
 func (v *Verdict) take(from, to int, hold []string, trail *limits.Trail) (binding int) {
 	g, m, b := v.generation, &v.match, &v.batch
-	b.Claims, b.Trail = b.Claims[:0], trail
-	for _, c := range m.Charges[from:to] {
+	b.Claims, b.Trail = slices.Grow(b.Claims[:0], to-from)[:to-from], trail
+	for i := range b.Claims {
+		c := &m.Charges[from+i]
 		l := g.limits.All[c.Rule.Limit]
-		b.Claims = append(b.Claims, limits.Claim{Limiter: l, Key: c.Key, Cost: c.Rule.Cost, Reserve: limits.Covers(hold, l.Name()), Shadow: c.Rule.Shadow})
+		b.Claims[i].Set(l, c.Key, c.Rule.Cost, limits.Covers(hold, l.Name()), c.Rule.Shadow)
 	}
 	binding = b.TakeAll()
-	for i, r := range m.Rules {
-		if at := m.ChargeOf[i]; from <= at && at < to && r != g.matcher.Preflight {
+	for i := 0; i < len(m.Rules) && g.limits.Counting; i++ {
+		if r, at := m.Rules[i], m.ChargeOf[i]; from <= at && at < to && r != g.matcher.Preflight {
 			g.ruleCounts[r.Index].Add(&b.Results[at-from])
 		}
 	}

@@ -57,7 +57,7 @@ func (m *Middleware) Start(hasCallback bool) {
 }
 
 // Wrap notes that the middleware has been put around a handler.
-func (m *Middleware) Wrap() { m.nesting.Handlers.Add(1) }
+func (m *Middleware) Wrap() { m.nesting.AddHandler() }
 
 // AllowSettle lets handlers settle the named limits, or with no names all.
 func (m *Middleware) AllowSettle(names []string) {

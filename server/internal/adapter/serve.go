@@ -36,7 +36,7 @@ var scratches = sync.Pool{New: func() any { return new(scratch) }}
 // that the handler may settle, waits for the request's turn, and releases them.
 func Serve[X Exchange](m *Middleware, req *rules.Request, x X) {
 	s := scratches.Get().(*scratch)
-	v, mayNest := &s.verdict, m.nesting.Handlers.Load() > 1
+	v, mayNest := &s.verdict, m.nesting.MayNest()
 	if req.Hold = m.nesting.Settles(); mayNest || len(req.Hold) > 0 {
 		if s.trail == nil {
 			s.trail = new(limits.Trail)

@@ -82,7 +82,6 @@ var (
 	localNAT64 = netip.MustParsePrefix("64:ff9b:1::/48")
 	sixToFour  = netip.MustParsePrefix("2002::/16")
 	teredo     = netip.MustParsePrefix("2001::/32")
-	carrierNAT = netip.MustParsePrefix("100.64.0.0/10")
 )
 
 // Embedded returns the IPv4 address of a visitor who comes through a translator
@@ -101,12 +100,12 @@ func Embedded(addr netip.Addr) (netip.Addr, bool) {
 
 // IsInternal reports whether addr cannot be that of a visitor from the internet.
 func IsInternal(addr netip.Addr) bool {
-	if addr.Is4() { // this is asked of every request, and the first byte settles most
-		if first := addr.As4()[0]; first != 10 && first != 100 && first != 127 && first != 169 && first != 172 && first != 192 {
-			return false
-		}
+	if addr.Is4() { // this is asked of every request
+		b := addr.As4()
+		return b[0] == 10 || b[0] == 127 || b[0] == 172 && b[1]>>4 == 1 || b[0] == 192 && b[1] == 168 || // private or loopback
+			b[0] == 169 && b[1] == 254 || b[0] == 100 && b[1]>>6 == 1 // link-local, or behind a carrier's NAT
 	}
-	return !addr.IsValid() || addr.IsPrivate() || addr.IsLoopback() || addr.IsLinkLocalUnicast() || carrierNAT.Contains(addr)
+	return !addr.IsValid() || addr.IsPrivate() || addr.IsLoopback() || addr.IsLinkLocalUnicast()
 }
 
 // Ranges is a set of addresses: disjoint prefixes in ascending order.

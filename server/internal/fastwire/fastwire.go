@@ -54,8 +54,9 @@ func Peer(ctx *fasthttp.RequestCtx) (addr netip.Addr, unix bool) {
 
 // AllowPage lets a page on another origin read a denial.
 func AllowPage(ctx *fasthttp.RequestCtx) {
-	var scratch [1]string
-	if h := &ctx.Response.Header; len((*headerSource)(&ctx.Request.Header).Lines(scratch[:0], "Origin")) > 0 && h.Peek(respond.AllowOrigin) == nil {
+	request := &ctx.Request.Header
+	fromPage := request.PeekCanonical(view.Bytes("Origin")) != nil || request.NormalizingDisabled() && len(Header(request).Lines(nil, "Origin")) > 0
+	if h := &ctx.Response.Header; fromPage && h.Peek(respond.AllowOrigin) == nil {
 		h.Set(respond.AllowOrigin, "*")
 		h.Set(respond.ExposeHeaders, respond.Exposed)
 	}

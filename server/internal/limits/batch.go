@@ -22,6 +22,11 @@ type Claim struct {
 	repeat bool
 }
 
+// Set fills c in place, which is quicker than copying a Claim.
+func (c *Claim) Set(l *Limiter, key keys.Key, cost int64, reserve, shadow bool) {
+	c.Limiter, c.Key, c.Cost, c.Reserve, c.Shadow, c.repeat = l, key, cost, reserve, shadow, false
+}
+
 // Batch decides several claims. Reusing one reuses its memory.
 type Batch struct {
 	Claims []Claim
@@ -95,11 +100,14 @@ func (b *Batch) binding() int {
 // those of a shared limit may lack their figures.
 func (b *Batch) TakeAll() (binding int) {
 	b.Results, b.Holds = resize(b.Results, len(b.Claims)), resize(b.Holds, len(b.Claims))
-	b.Trail.discount(b.Claims)
+	if b.Trail != nil {
+		b.Trail.discount(b.Claims)
+	}
 	reserving := false
 	for i := range b.Claims {
 		if c := &b.Claims[i]; c.Reserve && !c.Shadow {
-			b.Holds[i], reserving = c.Limiter.newHold(c.Key, c.Cost, b.Trail == nil), true
+			b.Holds[i].open(c.Limiter, c.Key, c.Cost, b.Trail == nil)
+			reserving = true
 		}
 	}
 	var fits bool

@@ -30,7 +30,10 @@ func (h Hold) Settle(actual int64) bool {
 }
 
 // Keep settles the hold at what was charged.
-func (h *Hold) Keep() { h.Settle(h.Cost) }
+func (h *Hold) Keep() {
+	h.Hold.Settle(h.Cost)
+	h.expire()
+}
 
 // expire makes the hold count towards a ban. It can still be settled.
 func (h *Hold) expire() {
@@ -70,13 +73,13 @@ type expiry struct {
 
 var pendingSeed = maphash.MakeSeed()
 
-// newHold returns a hold that is yet to be reserved. It is pending before its
+// open makes h a hold on l that is yet to be reserved. It is pending before its
 // charge is made, so that no denial can see the one without the other. Unless it
 // is timed, it stays so until it is settled or expired.
-func (l *Limiter) newHold(key keys.Key, cost int64, timed bool) Hold {
-	h := Hold{Limiter: l, Cost: cost}
+func (h *Hold) open(l *Limiter, key keys.Key, cost int64, timed bool) {
+	h.Limiter, h.Cost, h.pending = l, cost, 0
 	if l.spec.Ban == 0 || cost < 1 || cost > l.spec.Limit.Capacity() || l.store.CheckSettle() != nil {
-		return h
+		return
 	}
 	p, hash := l.pending, maphash.Bytes(pendingSeed, key)
 	p.mu.Lock()
@@ -91,7 +94,6 @@ func (l *Limiter) newHold(key keys.Key, cost int64, timed bool) Hold {
 		p.removeExpired(now)
 		p.expires = append(p.expires, expiry{p.last, now + int64(pendingFor)})
 	}
-	return h
 }
 
 // RestoreHold returns the hold on l that was saved as data, with the given cost.

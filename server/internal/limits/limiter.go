@@ -116,7 +116,7 @@ func (l *Limiter) Reserve(key keys.Key, estimate int64) (h Hold, r Result, err e
 		return h, r, err
 	}
 	if !l.refuse(&r, key, estimate) {
-		h = l.newHold(key, estimate, true)
+		h.open(l, key, estimate, true)
 		if h.Hold, r.Decision = l.store.Reserve(view.String(key), estimate); !r.Allowed {
 			h.expire()
 		}

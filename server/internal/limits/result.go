@@ -42,8 +42,14 @@ func (r *Result) UntilMore() time.Duration {
 
 // complete asks the store for what UntilMore needs, where the decision lacks it.
 func (r *Result) complete(key keys.Key) {
-	if l := r.Limiter; l.asksUntilMore && r.Allowed && !r.Banned {
-		if wait := l.store.Recall(view.String(key), r.Remaining+1).RetryAfter; wait != engine.Never {
+	if r.Limiter.asksUntilMore {
+		r.askUntilMore(key)
+	}
+}
+
+func (r *Result) askUntilMore(key keys.Key) {
+	if r.Allowed && !r.Banned {
+		if wait := r.Limiter.store.Recall(view.String(key), r.Remaining+1).RetryAfter; wait != engine.Never {
 			r.untilMore = wait
 		}
 	}

@@ -26,14 +26,22 @@ type Trail struct {
 
 	charges []charge
 	keys    []byte
+	// first is where charges starts out. Under net/http each request has its own Trail.
+	first [1]charge
 }
 
 // Nesting is what the middlewares of one Set know of each other. Any may turn
 // out to be inside another, which must then have held what the inner one settles.
 type Nesting struct {
-	Handlers atomic.Int32 // that they wrap
+	handlers atomic.Int32 // that they wrap
 	settles  atomic.Pointer[[]string]
 }
+
+// AddHandler notes that a middleware has been put around a handler.
+func (n *Nesting) AddHandler() { n.handlers.Add(1) }
+
+// MayNest reports whether a request could pass through more than one.
+func (n *Nesting) MayNest() bool { return n.handlers.Load() > 1 }
 
 // AddSettles adds to Settles. Its callers must take turns.
 func (n *Nesting) AddSettles(names []string) {
@@ -69,17 +77,25 @@ func Covers(names []string, limit string) bool {
 
 // Reset empties the trail for another request.
 func (t *Trail) Reset(outer *Trail, nesting *Nesting, maySettle []string) {
-	*t = Trail{Outer: outer, Nesting: nesting, MaySettle: maySettle, charges: t.charges[:0], keys: t.keys[:0]}
+	if t.charges == nil {
+		t.charges = t.first[:]
+	}
+	t.Outer, t.Nesting, t.MaySettle, t.charges, t.keys = outer, nesting, maySettle, t.charges[:0], t.keys[:0]
 }
 
 // Holding reports whether this middleware has made a charge that can be settled.
 func (t *Trail) Holding() bool {
-	return slices.ContainsFunc(t.charges, func(c charge) bool { return c.Reserve })
+	for i := range t.charges {
+		if t.charges[i].Reserve {
+			return true
+		}
+	}
+	return false
 }
 
-// discount lowers the claims by what their budgets have been charged further out. t may be nil.
+// discount lowers the claims by what their budgets have been charged further out.
 func (t *Trail) discount(claims []Claim) {
-	if t == nil || t.Outer == nil {
+	if t.Outer == nil {
 		return
 	}
 	charged := map[budget]int64{}
@@ -101,13 +117,23 @@ func (b *Batch) Repeats() bool {
 	return len(b.Claims) > 0 && !slices.ContainsFunc(b.Claims, func(c Claim) bool { return !c.repeat })
 }
 
+// add notes the batch's charges: those that can be settled, and if there may be a middleware further in, all.
 func (t *Trail) add(b *Batch) {
-	for i, c := range b.Claims {
-		// If keys grows, the earlier ones stay valid in its old array.
-		t.keys = append(t.keys, c.Key...)
-		c.Key = t.keys[len(t.keys)-len(c.Key):]
-		if t.charges = append(t.charges, charge{Claim: c}); c.Reserve {
-			t.charges[len(t.charges)-1].hold = b.Holds[i]
+	mayNest := t.Nesting.MayNest()
+	for i := range b.Claims {
+		if !mayNest && !b.Claims[i].Reserve {
+			continue
+		}
+		t.charges = slices.Grow(t.charges, 1)[:len(t.charges)+1]
+		c := &t.charges[len(t.charges)-1]
+		if c.Claim, c.Key = b.Claims[i], nil; mayNest {
+			// If keys grows, the earlier ones stay valid in its old array.
+			start := len(t.keys)
+			t.keys = append(t.keys, b.Claims[i].Key...)
+			c.Key = t.keys[start:]
+		}
+		if c.Reserve {
+			c.hold = b.Holds[i]
 		}
 	}
 }
@@ -148,10 +174,10 @@ func (t *Trail) Settle(limit string, cost int64) error {
 // Unless they may still be settled, they keep their charge and are freed.
 func (t *Trail) End(settleLater bool) {
 	for i := range t.charges {
-		if h := &t.charges[i].hold; settleLater {
-			h.expire()
-		} else {
-			h.Keep()
+		if c := &t.charges[i]; c.Reserve && settleLater {
+			c.hold.expire()
+		} else if c.Reserve {
+			c.hold.Keep()
 		}
 	}
 }

@@ -18,12 +18,10 @@ type Charge struct {
 // fewRules is how many rules are quicker to compare than to index.
 const fewRules = 8
 
-// gatherer is the memory in which charges are made.
-type gatherer struct {
-	keyBuf []byte
-	// With more than a few rules, charges are found by their budget, and each part
-	// of a key, which may take a digest of a long header, is encoded only once.
-	// Otherwise both are nil.
+// index serves a request that meets more than a few rules. It finds a charge by
+// its budget, and has each part of a key encoded once, as that may take a digest
+// of a long header.
+type index struct {
 	budgets map[budget]int
 	parts   map[keys.Part][]byte
 }
@@ -36,15 +34,18 @@ type budget struct {
 
 func (c *Charge) budget() budget { return budget{c.Rule.Limit, c.Rule.Shadow, view.String(c.Key)} }
 
-var indexes = sync.Pool{New: func() any { return &gatherer{budgets: map[budget]int{}, parts: map[keys.Part][]byte{}} }}
+var indexes = sync.Pool{New: func() any { return &index{budgets: map[budget]int{}, parts: map[keys.Part][]byte{}} }}
 
 // gather turns the rules that were met into charges. Those from enforced on pass over a preflight.
 func (m *Match) gather(p *Matcher, req *Request, enforced int) {
 	m.Charges, m.keyBuf, m.ChargeOf, m.Spared = m.Charges[:0], m.keyBuf[:0], m.ChargeOf[:0], 0
+	if len(m.Rules) == 1 && enforced == 1 { // the usual case
+		m.keyBuf = m.appendKey(m.keyBuf, p, m.Rules[0], req)
+		m.Charges, m.ChargeOf = append(m.Charges, Charge{m.Rules[0], m.keyBuf}), append(m.ChargeOf, 0)
+		return
+	}
 	if len(m.Rules) > fewRules {
-		index := indexes.Get().(*gatherer)
-		m.budgets, m.parts = index.budgets, index.parts
-		defer m.release(index)
+		m.index = indexes.Get().(*index)
 	}
 	for i, r := range m.Rules {
 		// If keyBuf grows, the earlier keys stay valid in its old array.
@@ -52,7 +53,7 @@ func (m *Match) gather(p *Matcher, req *Request, enforced int) {
 		m.keyBuf = m.appendKey(m.keyBuf, p, r, req)
 		c := Charge{r, m.keyBuf[start:]}
 		at := len(m.Charges)
-		if at > 0 || m.budgets != nil {
+		if at > 0 || m.index != nil {
 			at = m.findCharge(c.budget())
 		}
 		switch {
@@ -65,31 +66,35 @@ func (m *Match) gather(p *Matcher, req *Request, enforced int) {
 		}
 		m.ChargeOf = append(m.ChargeOf, at)
 	}
+	if m.index != nil {
+		m.releaseIndex()
+	}
 }
 
 // findCharge returns the index that the budget's charge has, or must be given.
 func (m *Match) findCharge(b budget) (at int) {
-	if m.budgets == nil {
+	if m.index == nil {
 		for at < len(m.Charges) && m.Charges[at].budget() != b {
 			at++
 		}
 		return at
 	}
-	at, found := m.budgets[b]
+	at, found := m.index.budgets[b]
 	if !found {
 		at = len(m.Charges)
-		m.budgets[b] = at
+		m.index.budgets[b] = at
 	}
 	return at
 }
 
-func (m *Match) release(index *gatherer) {
+func (m *Match) releaseIndex() {
 	// Clearing a map takes as long as its largest size, which no later request should pay for.
-	if m.budgets, m.parts = nil, nil; len(m.Rules) <= 256 {
-		clear(index.budgets)
-		clear(index.parts)
-		indexes.Put(index)
+	if len(m.Rules) <= maxGuessed {
+		clear(m.index.budgets)
+		clear(m.index.parts)
+		indexes.Put(m.index)
 	}
+	m.index = nil
 }
 
 // appendKey appends the key under which r charges the request. The address
@@ -123,8 +128,8 @@ func (m *Match) appendKey(key []byte, p *Matcher, r *rulefile.PlanRule, req *Req
 
 // appendPart appends nothing if the request lacks the part.
 func (m *Match) appendPart(key []byte, part keys.Part, req *Request) []byte {
-	if m.parts != nil {
-		if encoded, known := m.parts[part]; known {
+	if m.index != nil {
+		if encoded, known := m.index.parts[part]; known {
 			return append(key, encoded...)
 		}
 	}
@@ -143,8 +148,8 @@ func (m *Match) appendPart(key []byte, part keys.Part, req *Request) []byte {
 	if value != "" {
 		key = part.Append(key, value)
 	}
-	if m.parts != nil {
-		m.parts[part] = key[start:]
+	if m.index != nil {
+		m.index.parts[part] = key[start:]
 	}
 	return key
 }

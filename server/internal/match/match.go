@@ -84,7 +84,8 @@ type Match struct {
 	spared       []*rulefile.PlanRule
 	hostBuf      []byte
 	lineBuf      [8]string
-	gatherer
+	keyBuf       []byte
+	index        *index // nil unless many rules are being gathered
 }
 
 // Match fills m.

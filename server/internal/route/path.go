@@ -54,8 +54,8 @@ type Path struct {
 	canonical         string // once it has been asked for; a view of canonicalBuf, or of raw
 	buf, canonicalBuf []byte
 	// The scratch space of Tree.Match.
-	nodes, hits []int32
-	seen        []bool
+	hits []int32
+	seen []bool
 }
 
 // ordinary holds the bytes that every router takes as they stand.

@@ -147,34 +147,45 @@ func (t *Tree[T]) walk(path *Path, rest string, only bool) {
 			}
 		}
 	}
-	// nodes[from:] are those that the segments so far lead to.
-	nodes := path.nodes[:0]
-	nodes = append(nodes, 0)
-	for from := 0; from < len(nodes); {
-		var segment string
-		segment, rest = cutSegment(rest)
-		level := nodes[from:]
-		from = len(nodes)
-		for _, at := range level {
-			n := &t.nodes[at]
-			if note(n.below, 2*at+1); segment == "" {
-				note(n.exact, 2*at)
-				continue
+	// level has the nodes that are still to be tried against segment, and next
+	// those that it has led to.
+	var room [2][8]int32
+	level, next := room[0][:0], room[1][:0]
+	segment, rest := cutSegment(rest)
+	for at := int32(0); ; {
+		n := &t.nodes[at]
+		if note(n.below, 2*at+1); segment == "" {
+			note(n.exact, 2*at)
+		} else {
+			if child := n.find(segment); child != 0 {
+				next = append(next, child)
 			}
 			if n.wild != 0 {
-				nodes = append(nodes, n.wild)
+				next = append(next, n.wild)
 			}
-			if child := n.find(segment); child != 0 {
-				nodes = append(nodes, child)
-			}
-			for i := 1; path.Suffixed && rest == "" && i < len(segment) && i <= n.longest; i++ {
-				if segment[i] == '.' && n.find(segment[:i]) != 0 {
-					nodes = append(nodes, n.find(segment[:i]))
-				}
+			if path.Suffixed && rest == "" {
+				next = n.appendUnsuffixed(next, segment)
 			}
 		}
+		if len(level) == 0 {
+			if len(next) == 0 {
+				return
+			}
+			level, next = next, level[:0]
+			segment, rest = cutSegment(rest)
+		}
+		at, level = level[len(level)-1], level[:len(level)-1]
 	}
-	path.nodes = nodes
+}
+
+// appendUnsuffixed appends the children that are the segment less a suffix.
+func (n *node[T]) appendUnsuffixed(children []int32, segment string) []int32 {
+	for i := 1; i < len(segment) && i <= n.longest; i++ {
+		if segment[i] == '.' && n.find(segment[:i]) != 0 {
+			children = append(children, n.find(segment[:i]))
+		}
+	}
+	return children
 }
 
 // cutSegment returns the first segment that is not empty, and what follows its slashes.

@@ -75,8 +75,7 @@ func (s *Service) claim(b *Batch, calls []Call) (reserving int, err error) {
 		if err != nil {
 			return 0, fmt.Errorf("requests[%d]: %w", i, err)
 		}
-		claim := &b.Claims[i]
-		claim.Limiter, claim.Key, claim.Cost, claim.Reserve = l, c.key(), c.Cost, c.Reserve
+		b.Claims[i].Set(l, c.key(), c.Cost, c.Reserve, false)
 	}
 	return reserving, nil
 }
