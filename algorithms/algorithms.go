@@ -103,7 +103,8 @@ type CompiledLimit interface {
 //
 // Unless a method says otherwise, now lies between the base and Span after it.
 // It may be earlier than the word's last write, since it can come from a cache;
-// the time in a word never moves back.
+// the time in a word never moves back. Under a fixed window or a sliding counter
+// it may be before the base too, and then counts in the base's window.
 type Meter interface {
 	// Step decides a call and returns the word to store, which is the given
 	// one if nothing was taken. The cost is from 1 to Capacity, up to Ceiling

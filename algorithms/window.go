@@ -43,14 +43,14 @@ func (w window) withBase(base int64) window {
 func WindowStart(at, per, offset int64) int64 { return at - ((at+offset)%per+per)%per }
 
 // locate returns the number of the window that now falls in, and the time until
-// it ends. The base's window is number 1. If now is before the window stored in
-// the key's word, that one is returned, so time never moves back.
+// it ends. The base's window is number 1. If now is before that, or before the
+// window stored in the key's word, the later is returned, so time never moves back.
 func (w *window) locate(now int64, stored uint64) (number, left uint64) {
 	elapsed := uint64(now - w.origin)
-	if end := stored * w.per; elapsed < end {
+	if end := stored * w.per; int64(elapsed) < int64(end) && stored != 0 {
 		return stored, end - elapsed
 	}
-	number = w.byPer.divide(elapsed) + 1
+	number = w.byPer.divide(uint64(max(int64(elapsed), 0))) + 1
 	return number, number*w.per - elapsed
 }
 

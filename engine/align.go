@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"math"
 	"runtime"
 	"weak"
 
@@ -10,8 +11,11 @@ import (
 )
 
 // This file keeps windows aligned to the wall clock when it is set back. That
-// makes a new version of the limit, so decisions need no check of their own. Each
-// key's current window becomes the one that the wall clock is now in.
+// makes a new version of the limit, so decisions need no check of their own.
+//
+// Windows move later, by the step less its whole periods, since one that ended
+// sooner would refill. So the current window may now start in the future. It is
+// current until then as well, for every key.
 
 // followWallClock has l realign its windows after each step back. The clock holds
 // l weakly, since it may outlive a Limiter that is never closed.
@@ -47,31 +51,46 @@ func (ks *keyspace) dateOffset(ver *limitVersion) int64 {
 	return clock.Offset(ks.clock)
 }
 
-// windowShift returns how far the windows move when to replaces from at the
-// instant since.
-func windowShift(from, to *limitVersion, since int64) int64 {
-	if from.offset == to.offset || !to.limit.Algorithm.IsAligned() {
-		return 0
+// alignment says where a version's windows lie.
+type alignment struct {
+	offset int64 // the clock's Offset
+	first  int64 // the start of a window; earlier instants count in that one
+}
+
+// windowAt returns the start of the window in which now counts.
+func (a alignment) windowAt(now, per int64) int64 {
+	return max(algorithms.WindowStart(now, per, a.offset), a.first)
+}
+
+// windows returns ver's alignment, and how far the windows moved when it took
+// effect. Its start must have been fixed.
+func (ver *limitVersion) windows() (_ alignment, shift int64) {
+	if !ver.limit.Algorithm.IsAligned() {
+		return alignment{ver.offset, math.MinInt64}, 0
 	}
-	per := int64(to.limit.Per)
-	return algorithms.WindowStart(since, per, to.offset) - algorithms.WindowStart(since, per, from.offset)
+	since, per := ver.since.Load()-1, int64(ver.limit.Per)
+	current := ver.inherited.windowAt(since, per)
+	first := algorithms.WindowStart(current+per-1, per, ver.offset)
+	if first > since+per { // steps must not add up; the window still has over a period to run
+		first -= per
+	}
+	return alignment{ver.offset, first}, first - current
+}
+
+// meterBase returns the base for a Meter that is made at now.
+func (ver *limitVersion) meterBase(now int64) int64 {
+	a, _ := ver.windows()
+	return max(now, a.first)
 }
 
 // shiftWindows is carryOver for windows that move by shift.
 func shiftWindows(slots []shard.Slot, from, to *tableMeta, since, shift int64) {
 	var entries []algorithms.Entry
 	for i := range slots {
-		old := slots[i].Word
-		entries, _ = from.meter.Export(entries[:0], old, since)
+		entries, _ = from.meter.Export(entries[:0], slots[i].Word, since)
 		for j := range entries {
 			entries[j].At += shift
 		}
-		word := to.meter.Import(entries)
-		// A sliding counter's previous window weighs less if the current one now ends
-		// sooner. The step must refill nothing, so the difference counts as used now.
-		if before, after := from.meter.Usage(old, to.base), to.meter.Usage(word, to.base); after < before {
-			word = to.meter.Import(append(entries, algorithms.Entry{At: to.base, Units: int64(before - after)}))
-		}
-		slots[i].Word = word
+		slots[i].Word = to.meter.Import(entries)
 	}
 }

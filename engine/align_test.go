@@ -42,18 +42,52 @@ func TestAStepBackRefillsNothingAndStrandsNobody(t *testing.T) {
 		c.Advance(time.Hour)
 		lim.Take("earlier", lim.Peek("earlier", 0).Remaining)
 		lim.Take("k", 5)
+		before := lim.Peek("k", 1).RetryAfter
 		c.StepWall(step)
 		wantRemaining(t, lim.Key("earlier"), 0)
 		wantRemaining(t, lim.Key("k"), 0)
-		most := time.Hour
-		if lim.Limit().Algorithm == engine.SlidingCounter { // whose window weighs on the next
-			most += time.Hour / 5
-		}
 		wait := lim.Peek("k", 1).RetryAfter
-		if c.Advance(wait); wait > most || !lim.Take("k", 1).Allowed {
+		if c.Advance(wait); wait < before || wait >= before+time.Hour || !lim.Take("k", 1).Allowed {
 			t.Fatalf("after %v: %+v", wait, lim.Peek("k", 1))
 		}
 	})
+}
+
+func TestAStepBackOverABoundaryGrantsNoWindow(t *testing.T) {
+	c := clock.NewManual(testStart.Add(-ms))
+	lim := newLimiter(t, engine.Limit{Algorithm: engine.FixedWindow, Rate: 10, Per: time.Hour}, engine.WithClock(c))
+	admitted := map[string]int64{}
+	drain := func(keys ...string) {
+		for _, key := range keys {
+			for lim.Allow(key) {
+				admitted[key]++
+			}
+		}
+	}
+	drain("busy", "idle")
+	c.Advance(2 * ms)
+	drain("busy")
+	c.StepWall(-2 * ms)
+	drain("busy", "idle")
+	c.Advance(2 * ms)
+	drain("busy", "idle")
+	if admitted["busy"] != 20 || admitted["idle"] != 20 {
+		t.Errorf("admitted %v, want 20 each", admitted)
+	}
+}
+
+func TestStepsBackDoNotAddUp(t *testing.T) {
+	c := clock.NewManual(testStart)
+	lim := newLimiter(t, engine.Limit{Algorithm: engine.FixedWindow, Rate: 10, Per: time.Hour}, engine.WithClock(c))
+	hold, _ := lim.Reserve("k", 10)
+	for range 10 {
+		c.StepWall(-25 * time.Minute)
+		if wait := lim.Peek("k", 1).RetryAfter; wait < time.Hour || wait > 2*time.Hour {
+			t.Fatalf("the window has %v to run", wait)
+		}
+	}
+	hold.Settle(3)
+	wantRemaining(t, lim.Key("k"), 7)
 }
 
 func TestWindowsEndOnTheWallClocksHour(t *testing.T) {

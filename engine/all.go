@@ -37,8 +37,7 @@ type claimState struct {
 	lk      lookup
 	next    uint64
 	outcome algorithms.Outcome
-	// On a bucket, holds is how many Holds will share the charge, and serial is
-	// their place in the key's ledger.
+	// On a bucket, holds is how many Holds will share the charge. serial is as in a Hold.
 	holds  int64
 	serial uint64
 }
@@ -168,7 +167,7 @@ func tryAll(states []claimState, order []int, recheckUpTo int64) bool {
 		if cs.first != i {
 			continue
 		}
-		cs.lk.recheckUpTo = recheckUpTo
+		cs.lk.recheckUpTo, cs.serial = recheckUpTo, cs.key.latestReset()
 		cs.key.keyspace.find(&cs.lk, cs.key.fp)
 		// A Step has no effect until its word is committed, so the word computed
 		// here can be committed below. An Indirect Meter's Step does write, so it
@@ -211,9 +210,9 @@ func rollBack(states []claimState, order []int, taken int) {
 				cs.key.settleBucket(&own, cs.serial, 0)
 			}
 		case cs.key.keyspace.isBucket:
-			cs.key.undoBucket(&cs.lk, cs.cost)
+			cs.key.undoBucket(&cs.lk, cs.serial, cs.cost)
 		default:
-			cs.key.refund(cs.lk.receipt(), cs.cost)
+			cs.key.refund(cs.lk.receipt(), cs.serial, cs.cost)
 		}
 	}
 }

@@ -16,16 +16,16 @@ func (lk *lookup) ownReceipt(units int64) receipt {
 }
 
 // reserve takes cost for the given number of holds. On a bucket it enters them in
-// the key's ledger, and returns their serial.
+// the key's ledger. It returns the serial of the charge; see resetRecord.
 func (k Key) reserve(lk *lookup, cost, holds int64) (out algorithms.Outcome, serial uint64) {
 	ks := k.keyspace
 	if !ks.isBucket || cost <= 0 || holds == 0 {
-		return ks.decideSlow(lk, k.fp, cost, 0), 0
+		serial = k.latestReset()
+		return ks.decideSlow(lk, k.fp, cost, 0), serial
 	}
 	s := k.lockLedgers()
 	if out = ks.decideSlow(lk, k.fp, cost, 0); out.RetryAfter == 0 {
-		s.issued++
-		serial = restoredSerials + s.issued
+		serial = s.nextSerial()
 		l := s.find(k.fp)
 		if l == nil {
 			l = s.add(k, lk)
@@ -51,7 +51,7 @@ func (k Key) settleBucket(own *receipt, serial uint64, unused int64) {
 	}
 	var back uint64
 	if unused > 0 {
-		if serial < s.resetSerial {
+		if s.resets.since(k.fp, serial) {
 			own = nil
 		}
 		back = k.refundBucket(s, l, own, serial, unused)
@@ -104,11 +104,11 @@ func (k Key) refundBucket(s *ledgerShard, l *ledger, r *receipt, serial uint64, 
 }
 
 // undoBucket refunds a take that lk committed and that no ledger was told of.
-func (k Key) undoBucket(lk *lookup, cost int64) {
+func (k Key) undoBucket(lk *lookup, serial uint64, cost int64) {
 	s := k.lockLedgers()
-	// A refund or reset that followed the take read a precise time no earlier than
+	// A refund that followed the take read a precise time no earlier than
 	// lk.now. If there was none, the usage since is at least what the take left.
-	if s.resetBy <= lk.now {
+	if !s.resets.since(k.fp, serial) {
 		r := lk.receipt()
 		if s.refundedBy > lk.now {
 			r = lk.ownReceipt(cost)
@@ -125,25 +125,12 @@ func (k Key) undoBucket(lk *lookup, cost int64) {
 	k.keyspace.waiters.wake(k.fp)
 }
 
-// resetBucket clears the key's usage, and so all that its holds could refund.
-func (k Key) resetBucket() {
-	s := k.lockLedgers()
-	defer s.mu.Unlock()
-	s.resetBy = k.rest() + 1
-	s.refundedBy, s.resetSerial = s.resetBy, restoredSerials+s.issued+1
-	if l := s.find(k.fp); l != nil {
-		had := l.Len()
-		l.Clear()
-		s.update(k.keyspace, l, had)
-	}
-}
-
 // exportHold returns both bounds on a hold's refund, under the limit in force.
 func (k Key) exportHold(own receipt, serial uint64) (_ receipt, lowest, seen algorithms.Entry) {
 	ks, s := k.keyspace, k.lockLedgers()
 	defer s.mu.Unlock()
 	own = ks.ageReceipt(own, ks.version.Load())
-	if serial < s.resetSerial {
+	if s.resets.since(k.fp, serial) {
 		own.Entry = algorithms.Entry{}
 	}
 	if l := s.find(k.fp); l != nil {
@@ -161,7 +148,7 @@ func (k Key) exportHold(own receipt, serial uint64) (_ receipt, lowest, seen alg
 func (k Key) reopenHold(lowest algorithms.Entry, seen receipt) (serial uint64) {
 	ks, s := k.keyspace, k.lockLedgers()
 	defer s.mu.Unlock()
-	if s.refundedBy != 0 {
+	if s.refundedBy != 0 || s.resets.since(k.fp, 0) {
 		return 0 // what was saved may be too high by now
 	}
 	var lk lookup

@@ -14,7 +14,7 @@ type Hold struct {
 	key      Key
 	estimate int64
 	receipt  receipt
-	serial   uint64 // on a bucket, the hold's place in its key's ledger
+	serial   uint64 // its place among its key's resets, and on a bucket in its ledger
 	// The Hold is unsettled while state's counter equals generation. Settle raises
 	// the counter, so state can be reused by another Hold without reviving this
 	// one.
@@ -81,6 +81,7 @@ func (h *Hold) open() {
 // are given back, unless time has returned them already. A bucket refunds at
 // most the lowest that the key's usage has been since the reservation.
 // A window refunds only the reservation's own window, and a log its own entry.
+// A Hold from before a Reset of its key refunds nothing.
 func (h Hold) Settle(actual int64) bool { return h.settle(actual) }
 
 func (h *Hold) settle(actual int64) bool {
@@ -98,23 +99,45 @@ func (h *Hold) settle(actual int64) bool {
 	case actual > h.estimate:
 		h.key.Charge(actual - h.estimate)
 	default:
-		h.key.refund(h.receipt, h.estimate-max(actual, 0))
+		h.key.refund(h.receipt, h.serial, h.estimate-max(actual, 0))
 	}
 	return true
 }
 
-// refund gives units back to a window or a log.
-func (k Key) refund(r receipt, units int64) {
+// refund gives units back to a window or a log. It takes no lock until the
+// keyspace has had a Reset.
+func (k Key) refund(r receipt, serial uint64, units int64) {
 	if units == 0 {
 		return
 	}
+	if !k.tryRefund(&r, units, false) {
+		s := k.lockLedgers()
+		if !s.resets.since(k.fp, serial) {
+			k.tryRefund(&r, units, true)
+		}
+		s.mu.Unlock()
+	}
+	k.keyspace.waiters.wake(k.fp)
+}
+
+// tryRefund reports false, having done nothing, if it needs the key's ledger lock.
+func (k Key) tryRefund(r *receipt, units int64, locked bool) bool {
 	ks := k.keyspace
-	ks.update(k.fp, func(lk lookup) uint64 {
+	var lk lookup
+	for locked || ks.ledgers.Load() == nil {
+		// The table is found before the check that counts; see fenceRefunds.
+		if ks.find(&lk, k.fp); !locked && ks.ledgers.Load() != nil {
+			break
+		}
 		meta := &lk.table.Meta
-		r = ks.ageReceipt(r, meta.version)
-		return meta.meter.Refund(lk.word, lk.now, r.Entry, units)
-	})
-	ks.waiters.wake(k.fp)
+		if r.version != meta.version {
+			*r = ks.ageReceipt(*r, meta.version)
+		}
+		if ks.commit(&lk, k.fp, meta.meter.Refund(lk.word, lk.now, r.Entry, units)) {
+			return true
+		}
+	}
+	return false
 }
 
 // ageReceipt converts a receipt through each later version of the limit, up to
@@ -122,8 +145,10 @@ func (k Key) refund(r receipt, units int64) {
 func (ks *keyspace) ageReceipt(r receipt, to *limitVersion) receipt {
 	for r.version != to {
 		next := r.version.next.Load()
-		r.At += windowShift(r.version, next, next.start(ks.clock))
-		r = receipt{r.version.compiled.AgeReceipt(r.Entry, next.start(ks.clock)), next}
+		since := next.start(ks.clock)
+		_, shift := next.windows()
+		r.At += shift
+		r = receipt{r.version.compiled.AgeReceipt(r.Entry, since), next}
 	}
 	return r
 }

@@ -41,6 +41,9 @@ func (h Hold) MarshalBinary() ([]byte, error) {
 	b = binary.LittleEndian.AppendUint64(b, h.key.fp)
 	b = appendNumbers(appendLimit(b, r.version.limit), h.estimate)
 	epoch := -ks.dateOffset(r.version) // instants are saved as dates
+	if r.At < longAgo+epoch || !ks.isBucket && h.key.wasReset(h.serial) {
+		r.At = longAgo + epoch
+	}
 	if b = appendEntry(b, r.Entry, epoch); ks.isBucket {
 		b = appendEntry(appendEntry(b, lowest, epoch), seen, epoch)
 	}
@@ -81,25 +84,15 @@ func (l *Limiter) RestoreHold(data []byte) (Hold, error) {
 	if err != nil {
 		return Hold{}, fmt.Errorf("%w: %w", ErrDamaged, err)
 	}
-	r := ks.version.Load()
-	if err := limit.CheckCarryOver(r.limit); err != nil {
+	if err := limit.CheckCarryOver(ks.version.Load().limit); err != nil {
 		return Hold{}, err
 	}
-	offset := ks.dateOffset(r)
-	entry.At, lowest.At, seen.At = entry.At-offset, lowest.At-offset, seen.At-offset
 	if ks.isBucket && entry.Units >= estimate {
 		entry = algorithms.Entry{At: entry.At, Units: estimate}
 	}
-	if limit != r.limit {
-		since := r.start(ks.clock)
-		entry, seen = old.compiled.AgeReceipt(entry, since), old.compiled.AgeReceipt(seen, since)
-	}
-	h := Hold{key: Key{ks, fp}, estimate: estimate, receipt: receipt{entry, r}}
+	h := Hold{key: Key{ks, fp}, estimate: estimate, receipt: ks.restoreReceipt(entry, old)}
 	if ks.isBucket && estimate > 0 {
-		// If the wall clock was set back, what lies ahead counts as used just now.
-		now := ks.clock.NowNano()
-		h.receipt.At, seen.At = min(entry.At, now), min(seen.At, now)
-		h.serial = h.key.reopenHold(lowest, receipt{seen, r})
+		h.serial = h.key.reopenHold(lowest, ks.restoreReceipt(seen, old))
 	}
 	h.open()
 	return h, nil

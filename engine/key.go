@@ -54,19 +54,6 @@ func (k Key) reserveInto(h *Hold, d *Decision, estimate int64) {
 
 // Reset is [Limiter.Reset] for this key.
 func (k Key) Reset() {
-	if k.keyspace.isBucket {
-		k.resetBucket()
-	} else {
-		k.rest()
-	}
+	k.reset()
 	k.keyspace.waiters.wake(k.fp)
-}
-
-// rest clears the key's usage, and returns the instant at which it did.
-func (k Key) rest() (now int64) {
-	k.keyspace.update(k.fp, func(lk lookup) uint64 {
-		now = lk.now
-		return min(lk.word, algorithms.Rested)
-	})
-	return now
 }

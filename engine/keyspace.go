@@ -46,7 +46,7 @@ type keyspace struct {
 	// unqueued is version while no Wait is blocked, and else nil, so that decide
 	// checks both with one load. It is written under waiters.mu.
 	unqueued atomic.Pointer[limitVersion]
-	ledgers  atomic.Pointer[ledgerShards] // nil until a bucket needs one
+	ledgers  atomic.Pointer[ledgerShards] // nil until a Reset, or until a bucket needs one
 	id       uint64                       // distinct for each keyspace; see takingOrder
 	isBucket bool
 	cache    *clock.Cache // the clock's, or if precise is set one that stays empty
@@ -67,6 +67,8 @@ type keyspace struct {
 	merger  merger
 	sweeper sweeper
 	waiters waiters
+	fenced  []atomic.Bool // for each shard; see fenceRefunds
+	origin  *origin       // nil unless Restore made this keyspace
 }
 
 var keyspaceIDs atomic.Uint64
@@ -82,6 +84,7 @@ func newKeyspace(limit Limit, o options, hasher *shard.Hasher, closed <-chan str
 	}
 	ver.start(o.clock)
 	ks.id, ks.isBucket = keyspaceIDs.Add(1), ver.bucket != nil
+	ks.fenced = make([]atomic.Bool, len(ks.shards))
 	ks.publish(ver)
 	ks.waiters.closed = closed
 	return ks, nil

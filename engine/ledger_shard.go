@@ -29,6 +29,8 @@ var spareLedgers = sync.Pool{New: func() any { return new(ledger) }}
 // ledgerShard holds the ledgers of the keys that hash to it. mu guards all of it,
 // and is held across every reservation, refund and reset of those keys, so that a
 // ledger sees them in the order in which their words did. Nobody holds two.
+//
+// Windows and logs have no ledgers, and use a shard only for its resets.
 type ledgerShard struct {
 	mu     sync.Mutex
 	first  ledger // free while it is empty; spares most calls the map
@@ -36,12 +38,11 @@ type ledgerShard struct {
 	marks  int    // in all its ledgers
 	issued uint64 // how many serials
 
-	// These are shared by the shard's keys, so one key's refund or reset can make
-	// another's refund more cautious, but never less.
-	refundedBy  int64  // 1 after the instant of the latest refund or reset; 0 if none
-	resetBy     int64  // the same for resets alone
-	resetSerial uint64 // holds with a lower serial came before the latest reset
-	sweepAt     uint64 // when issued reaches it, a full shard is swept again
+	// refundedBy is 1 after the instant of the latest refund, or 0. The shard's keys
+	// share it, so one's refund can make another's more cautious, but never less.
+	refundedBy int64
+	sweepAt    uint64 // when issued reaches it, a full shard is swept again
+	resets     resetRecord
 }
 
 type ledgerShards [ledgerShardCount]ledgerShard
@@ -56,6 +57,12 @@ func (k Key) lockLedgers() *ledgerShard {
 	s := &all[k.fp%ledgerShardCount]
 	s.mu.Lock()
 	return s
+}
+
+// nextSerial numbers a reservation or a reset.
+func (s *ledgerShard) nextSerial() uint64 {
+	s.issued++
+	return restoredSerials + s.issued
 }
 
 // find returns a key's ledger, or nil. A caller that changes it calls update next.
@@ -157,7 +164,7 @@ func (s *ledgerShard) sweep(ks *keyspace, ver *limitVersion, now int64) {
 // sweepLedgers frees the ledgers of abandoned holds. It waits for no lock.
 func (ks *keyspace) sweepLedgers() {
 	all := ks.ledgers.Load()
-	if all == nil {
+	if all == nil || !ks.isBucket {
 		return
 	}
 	now := ks.clock.NowNano()

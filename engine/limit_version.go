@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"math"
 	"sync/atomic"
 
 	"github.com/weir/weir/algorithms"
@@ -15,6 +16,8 @@ type limitVersion struct {
 	compiled algorithms.CompiledLimit
 	bucket   *algorithms.Bucket // nil unless the algorithm is a bucket
 	offset   int64              // the clock's Offset when this version was made
+	// inherited is where the windows lay before this version took effect.
+	inherited alignment
 	// since is the instant at which this version took effect, plus 1; 0 means not
 	// yet fixed. It is read from the clock only after the version is published.
 	// Decisions read the clock before they check the version, so none under the
@@ -26,12 +29,18 @@ type limitVersion struct {
 }
 
 func newLimitVersion(limit Limit, o options) (*limitVersion, error) {
-	offset := clock.Offset(o.clock)
+	return newLimitVersionAt(limit, o, clock.Offset(o.clock))
+}
+
+func newLimitVersionAt(limit Limit, o options, offset int64) (*limitVersion, error) {
 	compiled, err := limit.compiled(o.maxEntries, offset)
 	if err != nil {
 		return nil, err
 	}
-	return &limitVersion{Traits: compiled.Traits(), limit: limit, compiled: compiled, bucket: algorithms.AsBucket(compiled), offset: offset}, nil
+	return &limitVersion{
+		Traits: compiled.Traits(), limit: limit, compiled: compiled, bucket: algorithms.AsBucket(compiled),
+		offset: offset, inherited: alignment{offset, math.MinInt64},
+	}, nil
 }
 
 // start returns the instant at which a published version took effect. The first
@@ -69,6 +78,8 @@ func (ks *keyspace) setLimit(limit Limit) error {
 	if err := old.limit.CheckCarryOver(limit); err != nil {
 		return err
 	}
+	ver.inherited, _ = old.windows()
+	ks.origin.noteChange()
 	old.next.Store(ver)
 	ks.publish(ver)
 	ver.start(ks.clock)

@@ -123,7 +123,7 @@ func (l *Limiter) Wait(ctx context.Context, key string, cost int64) error {
 }
 
 // Reset forgets key's usage and debt. A Hold from before can still be settled,
-// though on a bucket it refunds nothing.
+// though it refunds nothing.
 func (l *Limiter) Reset(key string) { l.Key(key).Reset() }
 
 // batchStride is how many cache misses TakeBatch has in flight at once.

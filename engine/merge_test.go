@@ -4,6 +4,7 @@ import (
 	"math/rand/v2"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/weir/weir/clock"
@@ -124,4 +125,19 @@ func TestARefundFindsItsMergedEntry(t *testing.T) {
 	allow()
 	stale.Settle(0)
 	wantRemaining(t, lim.Key("k"), 9700)
+}
+
+func TestEntriesFollowTheirCapDownAfterASweep(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		lim := newLimiter(t, engine.Limit{Algorithm: engine.SlidingLog, Rate: 1000, Per: time.Minute}, engine.WithMaxEntries(1024), engine.WithMaxKeys(8000))
+		flood(t, lim, 50, 7000, 1)
+		time.Sleep(50 * sec)
+		for i := range uint64(50 * 300) {
+			lim.Uint64(i % 50).Allow()
+		}
+		time.Sleep(30 * sec)
+		if s := lim.Stats(); s.Keys != 50 || s.Entries > 1024 {
+			t.Errorf("%+v", s)
+		}
+	})
 }

@@ -147,7 +147,7 @@ func carryOver(slots []shard.Slot, from, to *tableMeta, since int64) {
 	if len(slots) == 0 {
 		return
 	}
-	if shift := windowShift(from.version, to.version, since); shift != 0 {
+	if _, shift := to.version.windows(); shift != 0 && from.version != to.version {
 		shiftWindows(slots, from, to, since, shift)
 		return
 	}
@@ -159,7 +159,7 @@ func carryOver(slots []shard.Slot, from, to *tableMeta, since int64) {
 func (ver *limitVersion) newTable(keys int, now int64) *table {
 	t := shard.NewTable[tableMeta](keys)
 	meta := &t.Meta
-	meta.meter, meta.version, meta.base, meta.span = ver.compiled.Meter(now, t.Room()), ver, now, uint64(ver.Span)
+	meta.meter, meta.version, meta.base, meta.span = ver.compiled.Meter(ver.meterBase(now), t.Room()), ver, now, uint64(ver.Span)
 	meta.capacity = uint64(ver.Capacity)
 	meta.indirect, _ = meta.meter.(algorithms.Indirect)
 	return t

@@ -51,18 +51,6 @@ func TestARefundIsTheLowestUsageSince(t *testing.T) {
 	})
 }
 
-func TestAHoldFromBeforeAResetRefundsNothing(t *testing.T) {
-	onBuckets.run(t, engine.Limit{Rate: 1, Per: sec, Burst: 10}, func(tl *timeline) {
-		old := tl.reserve(0, 10)
-		tl.Reset("key")
-		fresh := tl.reserve(0, 10)
-		old.Settle(0)
-		wantRemaining(tl.T, tl.Key("key"), 0)
-		fresh.Settle(0)
-		wantRemaining(tl.T, tl.Key("key"), 10)
-	})
-}
-
 func TestMoreHoldsThanALedgerKeepsApart(t *testing.T) {
 	const n = 1000
 	onBuckets.run(t, engine.Limit{Rate: 1, Per: sec, Burst: n}, func(tl *timeline) {

@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"io"
+	"slices"
 
 	"github.com/weir/weir/algorithms"
 	"github.com/weir/weir/shard"
@@ -57,7 +58,7 @@ func (l *Limiter) restore(r *snapshotReader) error {
 	if err := ks.setLimit(old.version.Load().limit); err != nil {
 		return err
 	}
-	ks.evicted.Store(old.evicted.Load())
+	ks.evicted.Add(old.evicted.Load())
 	ks.rebuilds.Add(old.rebuilds.Load())
 	ks.evict(newcomer{})
 	ks.mergeLogs()
@@ -108,23 +109,21 @@ type importedKey struct {
 
 // load reads r's keys, to its end.
 func (ks *keyspace) load(r *snapshotReader) error {
-	ver := ks.version.Load()
-	saved, err := r.header.limit.compiled(ks.maxEntries, ver.offset)
+	o, err := newOrigin(ks, &r.header)
 	if err != nil {
 		return err
 	}
+	ks.origin = o
 	ld := loader{ks: ks, pending: make([][]importedKey, len(ks.shards)), checked: make([]int, len(ks.shards))}
 	var batch *importBatch
 	var keys, reads int
 	for fp, entries := r.key(nil); fp != 0; fp, entries = r.key(entries) {
 		// A batch's base is read after its keys were, since the Save may still be going on.
 		if keys%batchKeys == 0 || reads != r.reads {
-			now := ks.clock.NowNano()
-			batch, reads = &importBatch{saved.Meter(now, batchKeys), now}, r.reads
+			batch, reads = ld.newBatch(batchKeys), r.reads
 		}
-		// If the wall clock was set back, what lies ahead counts as used just now.
 		for i := range entries {
-			entries[i].At = min(entries[i].At, batch.base+ver.offset) - ver.offset
+			entries[i].At = o.placeEntry(entries[i].At, batch.base)
 		}
 		if word := batch.meter.Import(entries); batch.meter.Usage(word, batch.base) > 0 {
 			ld.add(importedKey{shard.Slot{Fingerprint: fp, Word: word}, batch})
@@ -139,12 +138,34 @@ func (ks *keyspace) load(r *snapshotReader) error {
 	return r.finish()
 }
 
+func (ld *loader) newBatch(keys int) *importBatch {
+	base := ld.ks.version.Load().meterBase(ld.ks.clock.NowNano())
+	return &importBatch{ld.ks.origin.saved.compiled.Meter(base, keys), base}
+}
+
 func (ld *loader) add(key importedKey) {
 	i := ld.ks.shards.Index(key.Fingerprint)
 	if last := len(ld.spare) - 1; ld.pending[i] == nil && last >= 0 {
 		ld.pending[i], ld.spare = ld.spare[last], ld.spare[:last]
 	}
 	ld.pending[i] = append(ld.pending[i], key)
+	// Chance never gives a shard a quarter more than its share of the cap.
+	if share := max(ld.ks.maxKeys/len(ld.ks.shards), batchKeys); len(ld.pending[i])/2 >= share {
+		ld.pending[i] = ld.keepHeaviest(ld.pending[i], share+share/4)
+	}
+}
+
+// keepHeaviest evicts all but n keys. It moves those to a new batch, since an old
+// one keeps the entries of all its keys alive.
+func (ld *loader) keepHeaviest(keys []importedKey, n int) []importedKey {
+	batch := ld.newBatch(n)
+	usage := func(key importedKey) uint64 { return key.batch.meter.Usage(key.Word, batch.base) }
+	slices.SortFunc(keys, func(a, b importedKey) int { return cmp.Compare(usage(b), usage(a)) })
+	for i, key := range keys[:n] {
+		keys[i].Word, keys[i].batch = batch.meter.CarryOver(key.batch.meter, key.Word, batch.base), batch
+	}
+	ld.ks.evicted.Add(int64(len(keys) - n))
+	return slices.Delete(keys, n, len(keys))
 }
 
 // buildQuiet builds the shards that have had no key since the last call. One that

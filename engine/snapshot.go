@@ -45,10 +45,13 @@ func (l *Limiter) Save(w io.Writer) error {
 	ks := l.keyspace.Load()
 	secret, saved := ks.hasher.Secret(), ks.clock.NowNano()
 	ks.realign()
-	offset := ks.dateOffset(ks.version.Load())
-	saved = max(saved, -offset) // the format has no date before 1970
+	ver := ks.version.Load()
+	offset := ks.dateOffset(ver)
+	// The format has no date before 1970. A current window that starts in the future
+	// is saved as of its start, which Restore takes for the step back that it was.
+	saved = ver.meterBase(max(saved, -offset))
 	b := appendNumbers([]byte(snapshotMagic), snapshotFormat)
-	b = append(appendLimit(b, ks.version.Load().limit), secret[:]...)
+	b = append(appendLimit(b, ver.limit), secret[:]...)
 	b = appendNumbers(b, saved+offset)
 
 	var sum uint32

@@ -81,6 +81,7 @@ func (ks *keyspace) sweep(cutoff int64) {
 			ks.drop(sh, t, restedOnly)
 		}
 	}
+	ks.mergeLogs() // the cap on entries falls with the keys
 	ks.sweepLedgers()
 	// Whoever makes a table while started is set starts no chain. So look for
 	// tables only after clearing it.

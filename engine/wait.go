@@ -33,16 +33,11 @@ func (k Key) Wait(ctx context.Context, cost int64) error {
 		return ErrClosed
 	}
 
-	// The word is read before the queue, so no waiter is counted in both.
-	lk.recheckUpTo = 0
-	ks.find(&lk, k.fp)
-	w, ahead := ks.join(k.fp, cost, lk.now)
-	defer ks.leave(k.fp, w)
-	if ahead > 0 {
-		if err := checkDeadline(ctx, lk.turnAfter(ahead, cost)); err != nil {
-			return err
-		}
+	w, err := k.join(ctx, cost)
+	if err != nil {
+		return err
 	}
+	defer ks.leave(k.fp, w)
 	cancel := func() {}
 	for {
 		select {
@@ -57,20 +52,40 @@ func (k Key) Wait(ctx context.Context, cost int64) error {
 		if isClosed(ks.waiters.closed) {
 			return ErrClosed
 		}
-		w.queue.total.Add(-cost)
-		wait := k.takeTurn(&lk, w)
-		if w.served = wait == 0; w.served {
+		wait := k.serve(&lk, w)
+		if wait == 0 {
 			return nil
 		}
-		if w.queue.total.Add(cost); wait == int64(Never) {
+		if wait == int64(Never) {
 			return neverError(cost, lk.table.Meta.version)
 		}
 		if err := checkDeadline(ctx, wait); err != nil {
 			return err
 		}
-		w.due = lk.now + wait
 		cancel = ks.clock.At(w.due, w.wake)
 	}
+}
+
+// serve is takeTurn, after which w has left its queue or is due at the end of the
+// wait. Under the lock, a newcomer finds w's cost in the queue or on the key, and
+// never in both or neither.
+func (k Key) serve(lk *lookup, w *waiter) (wait int64) {
+	ws := &k.keyspace.waiters
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	if wait = k.takeTurn(lk, w); wait == 0 {
+		w.served = true
+		k.keyspace.remove(k.fp, w)
+	} else if wait != int64(Never) {
+		w.due = lk.now + wait
+	}
+	return wait
+}
+
+// countedAt returns the instant, up to lk.now, at which a bucket would count its
+// first waiter.
+func (w *waiter) countedAt(lk *lookup) int64 {
+	return min(lk.now, max(w.due, w.queue.servedAt, lk.table.Meta.base))
 }
 
 // takeTurn takes the first waiter's cost and returns 0, or returns its wait from
@@ -88,7 +103,7 @@ func (k Key) takeTurn(lk *lookup, w *waiter) (wait int64) {
 	for lk.recheckUpTo = 0; ; {
 		ks.find(lk, k.fp)
 		now := lk.now
-		lk.now = min(now, max(w.due, w.queue.servedAt, lk.table.Meta.base))
+		lk.now = w.countedAt(lk)
 		next, out := lk.step(w.cost, allowMode)
 		switch {
 		case out.RetryAfter == int64(Never):
@@ -142,30 +157,4 @@ func (lk *lookup) stepBehind(ahead, cost int64, mode algorithms.Mode) (uint64, a
 	next, out := lk.step(cost, mode)
 	out.Remaining = max(out.Remaining-kept, 0)
 	return next, out
-}
-
-// turnAfter returns how long a call must wait if ahead units go before it. Where
-// they fill more than one window, the true wait can be longer.
-func (lk *lookup) turnAfter(ahead, cost int64) int64 {
-	const longest = int64(Never) / 2
-	ver, total := lk.table.Meta.version, ahead+cost
-	peek := func(cost int64) algorithms.Outcome {
-		_, out := lk.step(cost, algorithms.Peek)
-		return out
-	}
-	switch {
-	case ver.limit.Algorithm.Delays():
-		return min(peek(0).ResetAfter, longest) + min(ver.bucket.RefillTime(ahead), longest-1)
-	case total <= ver.Capacity:
-		return peek(total).RetryAfter
-	case ver.bucket != nil:
-		return min(peek(0).ResetAfter, longest) + min(ver.bucket.RefillTime(total-ver.Capacity), longest-1)
-	}
-	// Each whole capacity takes a period more than the rest does.
-	per, periods := int64(ver.limit.Per), (total-1)/ver.Capacity
-	wait := peek(total - periods*ver.Capacity).RetryAfter
-	if ver.limit.Algorithm.IsAligned() {
-		wait -= (lk.now + wait) % per
-	}
-	return wait + min(periods, longest/per)*per
 }

@@ -249,8 +249,7 @@ func TestACallBehindAWaiterIsToldWhenToRetry(t *testing.T) {
 				}
 				time.Sleep(d.RetryAfter)
 				synctest.Wait()
-				// A counter's wait is exact only if both costs fit in one window.
-				if exact := a != engine.SlidingCounter || cost == 1; exact && !lim.Take("k", cost).Allowed {
+				if !lim.Take("k", cost).Allowed {
 					t.Errorf("%v: %d is still denied after %v", a, cost, d.RetryAfter)
 				}
 				if err := result().err; err != nil {
@@ -267,11 +266,8 @@ func TestAWaitThatWouldMissItsDeadlineFailsAtOnce(t *testing.T) {
 			for range ahead {
 				waiting(t.Context(), lim, 1)
 			}
-			due, tooSoon := (ahead+1)*gap, (ahead+1)*gap-1
-			if lim.Limit().Algorithm == engine.SlidingCounter && ahead > 0 {
-				tooSoon = gap + ahead*sec - 1 // only a period is sure for each waiter ahead
-			}
-			short, cancel := context.WithTimeout(t.Context(), tooSoon)
+			due := (ahead + 1) * gap
+			short, cancel := context.WithTimeout(t.Context(), due-1)
 			defer cancel()
 			wantWaited(t, waiting(short, lim, 1)(), 0, context.DeadlineExceeded)
 			long, cancel := context.WithTimeout(t.Context(), due+1)

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"container/list"
+	"context"
 	"sync"
 	"sync/atomic"
 
@@ -24,9 +25,10 @@ type waiters struct {
 type queue struct {
 	list.List
 	firstCost atomic.Int64
-	total     atomic.Int64 // the costs of all its waiters, but for one that is taking its turn
-	// servedAt is the instant before which the next waiter may not be counted. It
-	// belongs to the first waiter.
+	total     int64 // the costs of all its waiters
+	forecast  forecast
+	credit    int // how many waiters the next forecasts may go through
+	// servedAt is the instant before which the next waiter may not be counted.
 	servedAt int64
 }
 
@@ -72,12 +74,21 @@ func (ws *waiters) firstCost(fp uint64) int64 {
 	return 0
 }
 
-// join queues a waiter, and returns the total cost of those ahead of it.
-func (ks *keyspace) join(fp uint64, cost, now int64) (w *waiter, ahead int64) {
-	ws := &ks.waiters
-	w = &waiter{cost: cost, due: now, woken: make(chan struct{}, 1)}
+// join queues a waiter, unless those ahead would make it miss ctx's deadline.
+func (k Key) join(ctx context.Context, cost int64) (*waiter, error) {
+	ks, ws, fp := k.keyspace, &k.keyspace.waiters, k.fp
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
+	var lk lookup
+	ks.find(&lk, fp)
+	if q := ws.queue(fp); q != nil {
+		wait, next := q.predict(&lk, cost)
+		if err := checkDeadline(ctx, wait); err != nil {
+			return nil, err
+		}
+		q.forecast = next
+	}
+	w := &waiter{cost: cost, due: lk.now, woken: make(chan struct{}, 1)}
 	if ws.queues.Load() == nil {
 		ws.queues.Store(xsync.NewMapOf[uint64, *queue]())
 	}
@@ -92,19 +103,29 @@ func (ks *keyspace) join(fp uint64, cost, now int64) (w *waiter, ahead int64) {
 	if w.place = w.queue.PushBack(w); w.queue.Len() == 1 {
 		w.queue.wakeFirst()
 	}
-	return w, w.queue.total.Add(cost) - cost
+	w.queue.total += cost
+	return w, nil
 }
 
+// leave takes w out of its queue, unless it was served.
 func (ks *keyspace) leave(fp uint64, w *waiter) {
-	ws, q := &ks.waiters, w.queue
-	ws.mu.Lock()
-	defer ws.mu.Unlock()
-	first := q.Front() == w.place
-	if !w.served {
-		if q.total.Add(-w.cost); first {
-			q.servedAt = ks.clock.NowNano()
-		}
+	if w.served {
+		return
 	}
+	ks.waiters.mu.Lock()
+	defer ks.waiters.mu.Unlock()
+	q := w.queue
+	if q.forecast = (forecast{}); q.Front() == w.place {
+		q.servedAt = ks.clock.NowNano()
+	}
+	ks.remove(fp, w)
+}
+
+// remove needs waiters.mu.
+func (ks *keyspace) remove(fp uint64, w *waiter) {
+	ws, q := &ks.waiters, w.queue
+	first := q.Front() == w.place
+	q.total -= w.cost
 	if q.Remove(w.place); q.Len() == 0 {
 		ws.counter(fp).Add(-1)
 		ws.queues.Load().Delete(fp)
@@ -124,6 +145,7 @@ func (ws *waiters) wake(fp uint64) {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
 	if q := ws.queue(fp); q != nil {
+		q.forecast = forecast{}
 		q.wakeFirst()
 	}
 }
