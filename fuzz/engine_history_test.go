@@ -24,6 +24,8 @@ const historyKeys = 2
 type historyState struct {
 	keys  [historyKeys]model.Key
 	holds map[int]model.Hold // by client, which has at most one
+	// inDoubt is set by a Reserve that may have lost its refund to a Reset, to its client.
+	inDoubt *historyClient
 }
 
 // transform returns s with every key changed, and its own copy of the holds.
@@ -44,22 +46,32 @@ type historyCall struct {
 }
 
 func historyModel(first model.Key) porcupine.Model {
-	return porcupine.Model{
-		Init: func() any {
-			return historyState{[historyKeys]model.Key{first, first}, map[int]model.Hold{}}
+	m := porcupine.NondeterministicModel{
+		Init: func() []any {
+			return []any{historyState{keys: [historyKeys]model.Key{first, first}, holds: map[int]model.Hold{}}}
 		},
-		Step: func(state, input, _ any) (bool, any) {
+		Step: func(state, input, _ any) []any {
 			call := input.(historyCall)
 			next := state.(historyState).transform(func(k model.Key) model.Key { return k.At(call.now) })
-			ok := call.replay(&next)
-			return ok, next
+			if next.inDoubt = nil; !call.replay(&next) {
+				return nil
+			}
+			if next.inDoubt == nil {
+				return []any{next}
+			}
+			lost := next
+			lost.holds = maps.Clone(next.holds)
+			lost.holds[next.inDoubt.id] = next.holds[next.inDoubt.id].Void()
+			return []any{next, lost}
 		},
-		// The same calls leave the same limit, instant and holds.
+		// The same calls leave the same limit and instant.
 		Equal: func(x, y any) bool {
 			a, b := x.(historyState), y.(historyState)
-			return slices.EqualFunc(a.keys[:], b.keys[:], func(j, k model.Key) bool { return j.Equal(k) && j.SameRefunds(k) })
+			return maps.Equal(a.holds, b.holds) &&
+				slices.EqualFunc(a.keys[:], b.keys[:], func(j, k model.Key) bool { return j.Equal(k) && j.SameRefunds(k) })
 		},
 	}
+	return m.ToModel()
 }
 
 // historian records the calls that several clients make on one limiter.
@@ -106,7 +118,10 @@ type historyClient struct {
 	random  *rand.Rand
 	hold    *engine.Hold
 	holdKey int
+	resets  *[historyKeys]resetCounts // shared by all clients
 }
+
+type resetCounts struct{ begun, ended atomic.Int64 }
 
 func (c *historyClient) call(lim *engine.Limiter) (string, func(*historyState) bool) {
 	i, cost := c.random.IntN(historyKeys), 1+c.random.Int64N(3)
@@ -133,13 +148,17 @@ func (c *historyClient) call(lim *engine.Limiter) (string, func(*historyState) b
 			return want.Allowed == got
 		}
 	case choice < 10:
+		c.resets[i].begun.Add(1)
 		key.Reset()
+		c.resets[i].ended.Add(1)
 		return fmt.Sprintf("Reset(%d)", i), func(s *historyState) bool {
 			s.keys[i] = s.keys[i].Reset()
 			return true
 		}
 	case c.hold == nil:
+		ended := c.resets[i].ended.Load()
 		hold, got := key.Reserve(cost)
+		inDoubt := c.resets[i].begun.Load() > ended && !isBucket(lim.Limit().Algorithm)
 		if got.Allowed {
 			c.hold, c.holdKey = &hold, i
 		}
@@ -148,6 +167,9 @@ func (c *historyClient) call(lim *engine.Limiter) (string, func(*historyState) b
 			ok := take(s)
 			if got.Allowed {
 				s.keys[i], s.holds[c.id] = s.keys[i].Hold(c.id+1, cost)
+				if inDoubt {
+					s.inDoubt = c
+				}
 			}
 			return ok
 		}
@@ -187,9 +209,9 @@ func checkHistory(t *testing.T, a engine.Algorithm, seed uint64) (overlaps int, 
 	defer h.lim.Close()
 	spec := historyModel(model.New(first, h.clock.NowNano()))
 
-	clients := make([]*historyClient, 4)
+	clients, resets := make([]*historyClient, 4), new([historyKeys]resetCounts)
 	for id := range clients {
-		clients[id] = &historyClient{id: id, random: rand.New(rand.NewPCG(seed, random.Uint64()))}
+		clients[id] = &historyClient{id: id, resets: resets, random: rand.New(rand.NewPCG(seed, random.Uint64()))}
 	}
 	for phase := range uint64(4) {
 		var wg sync.WaitGroup

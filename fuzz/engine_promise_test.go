@@ -103,10 +103,6 @@ func (c *greedyClient) rollOver(again func(cost int64)) {
 
 func (c *greedyClient) reset() {
 	c.check()
-	// A window cannot tell the units from before a reset from those after it.
-	for len(c.holds) > 0 && !isBucket(c.lim.Limit().Algorithm) {
-		c.settle(0, 0)
-	}
 	c.lim.Reset("k")
 	c.grants = nil
 }

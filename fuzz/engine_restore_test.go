@@ -77,7 +77,8 @@ func checkRestore(t *testing.T, a engine.Algorithm, body, hold []byte) bool {
 		if d.Remaining < 0 || d.Remaining > 5 || d.RetryAfter < 0 || d.RetryAfter > d.ResetAfter || d.ResetAfter <= 0 {
 			t.Fatalf("Take(%q, 5) = %+v", key, d)
 		}
-		if !isBucket(a) && d.ResetAfter > 2*time.Minute {
+		// A counter has two windows, and a date in the future can add most of a third.
+		if !isBucket(a) && d.ResetAfter > 3*time.Minute {
 			t.Fatalf("%q is held past its windows: %+v", key, d)
 		}
 		if int64(d.ResetAfter) < lastInstant-c.NowNano() {

@@ -54,7 +54,8 @@ func allow(k key) action {
 
 func reset(k key) action {
 	return func(w *world) {
-		w.history.add(call{verb: verbReset, key: k, span: w.holding(func() { w.Reset(keyNames[k]) })})
+		w.wasReset = true
+		w.history.add(call{verb: verbReset, key: k, span: w.locking(func() { w.Reset(keyNames[k]) })})
 	}
 }
 
@@ -72,7 +73,7 @@ func settle(hold int, actual int64) action {
 	return func(w *world) {
 		h := w.holds[hold]
 		c := call{verb: verbSettle, hold: hold, key: h.key, cost: actual}
-		c.span = w.holding(func() {
+		c.span = w.refunding(func() {
 			sched.Step() // an inert Hold takes none
 			c.got.Allowed = h.Settle(actual)
 		})
@@ -111,7 +112,7 @@ func takeAll(cost int64, keys ...key) action {
 			claims[i] = engine.Claim{Limiter: w.Limiter, Key: keyNames[k], Cost: cost}
 		}
 		var d engine.Decision
-		run := w.holding
+		run := w.refunding
 		if len(keys) == 1 { // which leaves nothing to roll back
 			run = w.lockFree
 		}

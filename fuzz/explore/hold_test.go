@@ -57,12 +57,11 @@ func TestTakeAllIsAllOrNothing(t *testing.T) {
 		named{"rate", setRate(2)})
 }
 
-func TestARollBackBesideAResetRefundsABucketNoMore(t *testing.T) {
+func TestARollBackBesideAResetRefundsNoMore(t *testing.T) {
 	// It cannot tell which came first, so the claim may stay charged.
 	explore(t, scenario{
-		algorithms: bucketsOnly,
-		before:     do(take(a, 1), take(b, 1)),
-		race:       actions{takeAll(2, a, b), do(take(b, 2), reset(a), take(a, 1))},
+		before: do(take(a, 1), take(b, 1)),
+		race:   actions{takeAll(2, a, b), do(take(b, 2), reset(a), take(a, 1))},
 		after: func(w *world) {
 			if d := w.Peek(keyNames[a], 0); d.Remaining != 1 && d.Remaining != 3 {
 				sched.Fail("%d remain", d.Remaining)

@@ -44,6 +44,8 @@ type operation struct {
 	// that a TakeAll goes on to refund, units kept for a waiter, or usage that had
 	// yet to go at a stale reading of the clock.
 	shadowed bool
+	// mayLoseRefund marks a Reserve on a window or a log that overlaps a Reset.
+	mayLoseRefund bool
 }
 
 // specification says what the calls of one history may do.
@@ -83,6 +85,7 @@ func (h *history) linearizableJointly() bool {
 	var operations []porcupine.Operation
 	for i := range h.calls {
 		op := operation{call: &h.calls[i]}
+		op.mayLoseRefund = op.verb == verbReserve && !h.limit.Algorithm.IsBucket() && h.overlapsReset(op.call)
 		if op.verb.movesClock() {
 			spec.instants = append(spec.instants, spec.instants[len(spec.instants)-1]+op.cost)
 		}
@@ -116,11 +119,17 @@ func (h *history) linearizableJointly() bool {
 	return porcupine.CheckOperations(m.ToModel(), operations)
 }
 
-// mayStayCharged reports whether c is a claim that a Reset may have kept a bucket
-// from refunding, since it could not tell which came first.
+// mayStayCharged reports whether c is a claim that a Reset may have kept from being
+// refunded.
 func (h *history) mayStayCharged(c *call) bool {
-	return c.verb == verbClaim && !c.got.Allowed && h.limit.Algorithm.IsBucket() &&
-		slices.ContainsFunc(h.calls, func(other call) bool { return other.verb == verbReset && !c.precedes(&other) })
+	return c.verb == verbClaim && !c.got.Allowed && h.overlapsReset(c)
+}
+
+// overlapsReset reports whether c cannot tell if it came before a Reset of its key.
+func (h *history) overlapsReset(c *call) bool {
+	return slices.ContainsFunc(h.calls, func(other call) bool {
+		return other.verb == verbReset && other.key == c.key && !c.precedes(&other) && !other.precedes(c)
+	})
 }
 
 // mayUseCache reports whether the call's answer may rest on a cached reading.
@@ -158,6 +167,11 @@ func (spec *specification) step(s state, op operation) (next []state) {
 				changed.keys = slices.Clone(s.keys)
 				changed.keys[op.key] = after
 				next = append(next, changed)
+				if op.mayLoseRefund && op.writes() {
+					changed.keys = slices.Clone(changed.keys)
+					changed.keys[op.key].holds[op.hold] = after.holds[op.hold].Void()
+					next = append(next, changed)
+				}
 			}
 		}
 		return next

@@ -68,6 +68,7 @@ type world struct {
 	lag      time.Duration // of the clock's cache
 	closed   bool
 	waited   bool // whether Wait has been called
+	wasReset bool // whether Reset has been
 	buffer   [4096]byte
 }
 
@@ -87,7 +88,7 @@ func (w *world) open(s *scenario, algorithm engine.Algorithm) {
 	w.clock, w.maxKeys, w.maxEntries = clock.NewManual(start), int64(cmp.Or(s.maxKeys, 4096)), int64(cmp.Or(s.maxEntries, 1<<20))
 	w.history.reset(limit)
 	w.holds, w.saves, w.flooded, w.inFlight = [maxHolds]heldKey{}, nil, w.flooded[:0], 0
-	w.lag, w.closed, w.waited = 0, false, false
+	w.lag, w.closed, w.waited, w.wasReset = 0, false, false, false
 	w.Limiter = w.newLimiter(limit)
 }
 
@@ -125,6 +126,15 @@ func (w *world) locking(f func()) sched.Span {
 func (w *world) holding(f func()) sched.Span {
 	span := w.locking(f)
 	if span.Waited && !w.waited && !w.history.limit.Algorithm.IsBucket() {
+		sched.Fail("a lock-free call waited for a mutex")
+	}
+	return span
+}
+
+// refunding is holding for a call that may refund, which locks once there has been a Reset.
+func (w *world) refunding(f func()) sched.Span {
+	span := w.locking(f)
+	if span.Waited && !w.waited && !w.wasReset && !w.history.limit.Algorithm.IsBucket() {
 		sched.Fail("a lock-free call waited for a mutex")
 	}
 	return span

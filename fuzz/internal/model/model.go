@@ -59,6 +59,7 @@ type Key struct {
 	now    int64
 	level  *big.Rat // a bucket's usage
 	counts []count  // a window's usage, oldest first
+	resets int
 
 	history []change // what has happened to a bucket since it was last rested
 	// For SettleCautiously: a bucket's holds, oldest first, and what is left of the
@@ -72,8 +73,12 @@ func New(limit Limit, now int64) Key {
 	return Key{limit: limit, now: now, level: new(big.Rat), seen: new(big.Rat)}
 }
 
-// Reset returns k with no usage.
-func (k Key) Reset() Key { return New(k.limit, k.now) }
+// Reset returns k with no usage, and with nothing for its holds to refund.
+func (k Key) Reset() Key {
+	rested := New(k.limit, k.now)
+	rested.resets = k.resets + 1
+	return rested
+}
 
 // At returns k as it will be at an instant no earlier than its own.
 func (k Key) At(now int64) Key {

@@ -10,6 +10,13 @@ type Hold struct {
 	ID       int // above 0, and unlike that of any other Hold on its key
 	Estimate int64
 	Made     int64 // the instant
+	resets   int   // how many its key had had
+}
+
+// Void returns h as if it were from before a Reset of its window or log.
+func (h Hold) Void() Hold {
+	h.resets = -1
+	return h
 }
 
 // change is one step in a bucket's history: units taken, or if negative drained.
@@ -34,7 +41,7 @@ func (k Key) Hold(id int, estimate int64) (Key, Hold) {
 		k = k.look()
 		k.open = append(k.open, openHold{id, k.level})
 	}
-	return k, Hold{id, estimate, k.now}
+	return k, Hold{id, estimate, k.now, k.resets}
 }
 
 // Settle corrects a reservation to its true cost. A bucket then stands as if the
@@ -44,6 +51,8 @@ func (k Key) Settle(h Hold, actual int64) Key {
 	switch {
 	case unused < 0:
 		return k.spend(-unused)
+	case h.resets != k.resets:
+		return k
 	case !k.limit.Algorithm.IsBucket():
 		return k.erase(h.Made, unused)
 	}
