@@ -63,6 +63,33 @@ func TestARestoreBehindItsSaveIsAStepBack(t *testing.T) {
 	}
 }
 
+// stallingClock moves on by stall after its next reading.
+type stallingClock struct {
+	*clock.Manual
+	stall time.Duration
+}
+
+func (c *stallingClock) NowNano() int64 {
+	now, stall := c.Manual.NowNano(), c.stall
+	c.stall = 0
+	c.Advance(stall)
+	return now
+}
+
+func TestAHoldDrainsDuringASlowSave(t *testing.T) {
+	c := &stallingClock{Manual: clock.NewManual(testStart)}
+	lim := newLimiter(t, engine.Limit{Rate: 1, Per: sec, Burst: 100}, engine.WithClock(c))
+	lim.Close() // or the sweep would read the clock
+	hold, _ := lim.Reserve("k", 50)
+	lim.Take("k", 50)
+	data := marshalled(t, hold)
+	c.stall = 10 * sec
+	next := restored(t, saved(t, lim), lim.Limit(), testStart.Add(-time.Hour))
+	wantRemaining(t, next.Key("k"), 10)
+	restoredHold(t, next, data).Settle(0)
+	wantRemaining(t, next.Key("k"), 50)
+}
+
 func TestASavedHoldDrainsAtTheFasterRate(t *testing.T) {
 	for _, pers := range [][2]time.Duration{{24 * time.Hour, time.Minute}, {time.Minute, 24 * time.Hour}} {
 		lim := newLimiter(t, engine.Limit{Rate: 100, Per: pers[0]}, engine.WithClock(clock.NewManual(testStart)))
