@@ -21,9 +21,22 @@ type headerSource fasthttp.RequestHeader
 // Header gives the rules a request's headers.
 func Header(h *fasthttp.RequestHeader) match.HeaderSource { return (*headerSource)(h) }
 
+// plain reports whether every name is in canonical form, and none is a trailer's.
+func (h *headerSource) plain() bool {
+	header := (*fasthttp.RequestHeader)(h)
+	return !header.NormalizingDisabled() && len(header.PeekTrailerKeys()) == 0
+}
+
+func (h *headerSource) First(name string) string {
+	if h.plain() {
+		return view.String((*fasthttp.RequestHeader)(h).PeekCanonical(view.Bytes(name)))
+	}
+	return append(h.Lines(make([]string, 0, 4), name), "")[0]
+}
+
 func (h *headerSource) Lines(scratch []string, name string) []string {
 	header := (*fasthttp.RequestHeader)(h)
-	if !header.NormalizingDisabled() && len(header.PeekTrailerKeys()) == 0 {
+	if h.plain() {
 		for _, line := range header.PeekAll(name) {
 			scratch = append(scratch, view.String(line))
 		}
@@ -54,9 +67,7 @@ func Peer(ctx *fasthttp.RequestCtx) (addr netip.Addr, unix bool) {
 
 // AllowPage lets a page on another origin read a denial.
 func AllowPage(ctx *fasthttp.RequestCtx) {
-	request := &ctx.Request.Header
-	fromPage := request.PeekCanonical(view.Bytes("Origin")) != nil || request.NormalizingDisabled() && len(Header(request).Lines(nil, "Origin")) > 0
-	if h := &ctx.Response.Header; fromPage && h.Peek(respond.AllowOrigin) == nil {
+	if h := &ctx.Response.Header; Header(&ctx.Request.Header).First("Origin") != "" && h.Peek(respond.AllowOrigin) == nil {
 		h.Set(respond.AllowOrigin, "*")
 		h.Set(respond.ExposeHeaders, respond.Exposed)
 	}

@@ -59,10 +59,10 @@ func (m *Match) lines(req *Request, name string) []string {
 
 // first returns a header's first line, which is the one that frameworks give to handlers.
 func (m *Match) first(req *Request, name string) string {
-	if lines := m.lines(req, name); len(lines) > 0 {
-		return credential(name, lines[0])
+	if req.Header == nil || name == "" {
+		return ""
 	}
-	return ""
+	return credential(name, req.Header.First(name))
 }
 
 // credential strips the scheme from a bearer token.

@@ -35,6 +35,8 @@ type HeaderSource interface {
 	// Lines returns the value of each line of the header, in order. The name is
 	// in canonical form. Lines may append to scratch, or return a slice of its own.
 	Lines(scratch []string, name string) []string
+	// First returns the first of those lines, or "".
+	First(name string) string
 }
 
 // HeaderMap is a HeaderSource with canonical names. An http.Header converts to it.
@@ -42,6 +44,14 @@ type HeaderMap map[string][]string
 
 // Lines implements [HeaderSource].
 func (h HeaderMap) Lines(_ []string, name string) []string { return h[name] }
+
+// First implements [HeaderSource].
+func (h HeaderMap) First(name string) string {
+	if lines := h[name]; len(lines) > 0 {
+		return lines[0]
+	}
+	return ""
+}
 
 // Identity is what the embedding program knows about a request. It overrides
 // the API key and the proxy's headers.

@@ -53,9 +53,7 @@ type Path struct {
 
 	canonical         string // once it has been asked for; a view of canonicalBuf, or of raw
 	buf, canonicalBuf []byte
-	// The scratch space of Tree.Match.
-	hits []int32
-	seen []bool
+	segments          segments
 }
 
 // ordinary holds the bytes that every router takes as they stand.

@@ -1,36 +1,35 @@
 package route
 
 import (
-	"cmp"
+	"slices"
 	"strings"
 )
 
-// Tree holds a T for each pattern. A look-up reads each segment of the path once,
+// Tree holds a T for each pattern. A look-up costs the depth of the path,
 // however many patterns there are. The zero value is empty.
 type Tree[T any] struct {
-	nodes []node[T] // the root first
-	all   []*T
+	root node[T]
+	all  []*T
 }
 
-// A node's children are indexes into Tree.nodes; 0 means none.
 type node[T any] struct {
-	few     []edge           // the children, while there are at most scanUpTo
-	many    map[string]int32 // the children, once there are more
-	longest int              // of the children's segments
-	wild    int32
+	few     []edge[T]           // the children, while there are at most scanUpTo
+	many    map[string]*node[T] // the children, once there are more
+	longest int                 // of their segments
+	wild    *node[T]
 	exact   *T
 	below   *T
 }
 
-type edge struct {
+type edge[T any] struct {
 	segment string
-	to      int32
+	to      *node[T]
 }
 
 // scanUpTo is how many segments are quicker to compare than one is to hash.
 const scanUpTo = 6
 
-func (n *node[T]) find(segment string) int32 {
+func (n *node[T]) find(segment string) *node[T] {
 	if n.many != nil && len(segment) <= n.longest {
 		return n.many[segment]
 	}
@@ -39,44 +38,18 @@ func (n *node[T]) find(segment string) int32 {
 			return e.to
 		}
 	}
-	return 0
-}
-
-func (n *node[T]) add(segment string, child int32) {
-	n.few, n.longest = append(n.few, edge{segment, child}), max(n.longest, len(segment))
-	if n.many == nil && len(n.few) > scanUpTo {
-		n.many = map[string]int32{}
-	}
-	if n.many != nil {
-		for _, e := range n.few {
-			n.many[e.segment] = e.to
-		}
-		n.few = nil
-	}
+	return nil
 }
 
 // At returns the pattern's value, adding a zero one if there is none.
 func (t *Tree[T]) At(p *Pattern) *T {
-	if t.nodes == nil {
-		t.nodes = make([]node[T], 1)
-	}
-	var at int32
+	n := &t.root
 	for _, segment := range p.segments {
-		n, fresh := &t.nodes[at], int32(len(t.nodes))
-		if segment == wildcard {
-			n.wild = cmp.Or(n.wild, fresh)
-			at = n.wild
-		} else if at = n.find(segment); at == 0 {
-			n.add(segment, fresh)
-			at = fresh
-		}
-		if at == fresh {
-			t.nodes = append(t.nodes, node[T]{})
-		}
+		n = n.child(segment)
 	}
-	slot := &t.nodes[at].exact
+	slot := &n.exact
 	if p.below {
-		slot = &t.nodes[at].below
+		slot = &n.below
 	}
 	if *slot == nil {
 		*slot = new(T)
@@ -85,39 +58,46 @@ func (t *Tree[T]) At(p *Pattern) *T {
 	return *slot
 }
 
+func (n *node[T]) child(segment string) *node[T] {
+	if segment == wildcard {
+		if n.wild == nil {
+			n.wild = new(node[T])
+		}
+		return n.wild
+	}
+	if found := n.find(segment); found != nil {
+		return found
+	}
+	child := new(node[T])
+	n.longest = max(n.longest, len(segment))
+	if n.few = append(n.few, edge[T]{segment, child}); n.many == nil && len(n.few) > scanUpTo {
+		n.many = map[string]*node[T]{}
+	}
+	if n.many != nil {
+		for _, e := range n.few {
+			n.many[e.segment] = e.to
+		}
+		n.few = nil
+	}
+	return child
+}
+
 // All returns every value. The caller must not change the slice.
 func (t *Tree[T]) All() []*T { return t.all }
 
 // Match appends, once each, the value of every pattern that some spelling of path meets.
 func (t *Tree[T]) Match(found []*T, path *Path) []*T {
-	if path.unknown || t.nodes == nil {
+	if path.unknown {
 		return append(found, t.all...)
 	}
-	// A hit is twice a node's index for the pattern that ends there, and one more for that below it.
-	path.hits = path.hits[:0]
 	if path.simple {
-		t.walk(path, path.raw, true)
-	} else {
-		t.walkSpellings(path)
+		return t.root.walk(found, path.cut(path.raw), 0)
 	}
-	for _, hit := range path.hits {
-		if n := &t.nodes[hit/2]; hit%2 == 0 {
-			found = append(found, n.exact)
-		} else {
-			found = append(found, n.below)
-		}
-	}
-	return found
-}
-
-// walkSpellings walks the path under every subset of its open choices.
-func (t *Tree[T]) walkSpellings(path *Path) {
-	if len(path.seen) < 2*len(t.nodes) {
-		path.seen = make([]bool, 2*len(t.nodes))
-	}
+	var seen map[*T]bool
+	// Visit every subset of the open choices.
 	for made := path.open; ; made = (made - 1) & path.open {
 		form := path.render(made)
-		t.walk(path, form, false)
+		found = t.walkAgain(found, path.cut(form), &seen)
 		if strings.IndexByte(form, innerSlash) >= 0 {
 			// A proxy may resolve the dots, and the router behind it split at %2F.
 			for i, c := range path.buf {
@@ -125,82 +105,98 @@ func (t *Tree[T]) walkSpellings(path *Path) {
 					path.buf[i] = '/'
 				}
 			}
-			t.walk(path, form, false)
+			found = t.walkAgain(found, path.cut(form), &seen)
 		}
 		if made == 0 {
+			return found
+		}
+	}
+}
+
+// walkAgain appends the values that another spelling meets, unless they have been
+// found already. Once those are more than a few, seen holds them too.
+func (t *Tree[T]) walkAgain(found []*T, spelling *segments, seen *map[*T]bool) []*T {
+	n := len(found)
+	all := t.root.walk(found, spelling, 0)
+	if len(all) > 4*scanUpTo && *seen == nil {
+		*seen = map[*T]bool{}
+		for _, value := range found {
+			(*seen)[value] = true
+		}
+	}
+	found = all[:n]
+	for _, value := range all[n:] {
+		if *seen == nil && slices.Contains(found, value) || (*seen)[value] {
+			continue
+		}
+		if found = append(found, value); *seen != nil {
+			(*seen)[value] = true
+		}
+	}
+	return found
+}
+
+// walk appends the values that the segments from depth on lead to. It reaches no node twice.
+func (n *node[T]) walk(found []*T, s *segments, depth int) []*T {
+	for ; n != nil; depth++ {
+		if n.below != nil {
+			found = append(found, n.below)
+		}
+		if n.exact == nil && n.longest == 0 && n.wild == nil {
 			break
 		}
+		segment := s.at(depth)
+		if segment == "" {
+			if n.exact != nil {
+				found = append(found, n.exact)
+			}
+			break
+		}
+		if n.wild != nil {
+			found = n.wild.walk(found, s, depth+1)
+		}
+		if s.suffixed && s.at(depth+1) == "" {
+			for i := 1; i < len(segment) && i <= n.longest; i++ {
+				if segment[i] == '.' {
+					found = n.find(segment[:i]).walk(found, s, depth+1)
+				}
+			}
+		}
+		n = n.find(segment)
 	}
-	for _, hit := range path.hits {
-		path.seen[hit] = false
-	}
+	return found
 }
 
-// walk follows the segments of rest, skipping the empty ones, and notes the
-// patterns that it meets. One walk meets none twice, so if it is the only one
-// it need not mark them as seen.
-func (t *Tree[T]) walk(path *Path, rest string, only bool) {
-	note := func(value *T, hit int32) {
-		if value != nil && (only || !path.seen[hit]) {
-			if path.hits = append(path.hits, hit); !only {
-				path.seen[hit] = true
-			}
-		}
-	}
-	// level has the nodes that are still to be tried against segment, and next
-	// those that it has led to.
-	var room [2][8]int32
-	level, next := room[0][:0], room[1][:0]
-	segment, rest := cutSegment(rest)
-	for at := int32(0); ; {
-		n := &t.nodes[at]
-		if note(n.below, 2*at+1); segment == "" {
-			note(n.exact, 2*at)
-		} else {
-			if child := n.find(segment); child != 0 {
-				next = append(next, child)
-			}
-			if n.wild != 0 {
-				next = append(next, n.wild)
-			}
-			if path.Suffixed && rest == "" {
-				next = n.appendUnsuffixed(next, segment)
-			}
-		}
-		if len(level) == 0 {
-			if len(next) == 0 {
-				return
-			}
-			level, next = next, level[:0]
-			segment, rest = cutSegment(rest)
-		}
-		at, level = level[len(level)-1], level[:len(level)-1]
-	}
+// segments cuts one spelling of a path as far as a walk needs it. Each segment
+// is scanned once, however many wildcards lead to it.
+type segments struct {
+	form     string
+	bounds   []int // the start and the end of each segment so far
+	suffixed bool
 }
 
-// appendUnsuffixed appends the children that are the segment less a suffix.
-func (n *node[T]) appendUnsuffixed(children []int32, segment string) []int32 {
-	for i := 1; i < len(segment) && i <= n.longest; i++ {
-		if segment[i] == '.' && n.find(segment[:i]) != 0 {
-			children = append(children, n.find(segment[:i]))
-		}
-	}
-	return children
+func (p *Path) cut(form string) *segments {
+	s := &p.segments
+	s.form, s.bounds, s.suffixed = form, s.bounds[:0], p.Suffixed
+	return s
 }
 
-// cutSegment returns the first segment that is not empty, and what follows its slashes.
-func cutSegment(path string) (segment, rest string) {
-	start := 0
-	for start < len(path) && path[start] == '/' {
+// at returns a segment, not counting empty ones, or "" past the last. Those before it must have been asked for.
+func (s *segments) at(i int) string {
+	if 2*i < len(s.bounds) {
+		return s.form[s.bounds[2*i]:s.bounds[2*i+1]]
+	}
+	form, start := s.form, 0
+	if i > 0 {
+		start = s.bounds[2*i-1]
+	}
+	for start < len(form) && form[start] == '/' {
 		start++
 	}
 	end := start
-	for end < len(path) && path[end] != '/' {
+	for end < len(form) && form[end] != '/' {
 		end++
 	}
-	next := end
-	for next < len(path) && path[next] == '/' {
-		next++
-	}
-	return path[start:end], path[next:]
+	s.bounds = append(s.bounds, start, end)
+	return form[start:end]
 }
