@@ -80,21 +80,19 @@ func ReserveAll(claims []Claim, holds []Hold, each []Decision) (d Decision, bind
 		}
 	}
 
-	var delay time.Duration
+	tightest, delay := &states[0].outcome, int64(0)
 	for i := range states {
-		var own Decision
-		own.set(states[states[i].first].outcome)
-		if i == 0 || own.Tighter(&d) {
-			binding = i
-			d.set(states[states[i].first].outcome)
+		out := &states[states[i].first].outcome
+		if tighter(out, tightest) {
+			tightest, binding = out, i
 		}
-		delay = max(delay, own.Delay)
+		delay = max(delay, out.Delay)
 		if each != nil {
-			each[i].set(states[states[i].first].outcome)
+			each[i].set(*out)
 		}
 	}
-	if d.Allowed {
-		d.Delay = delay
+	if d.set(*tightest); d.Allowed {
+		d.Delay = time.Duration(delay)
 	}
 	for i := range min(len(holds), len(states)) {
 		holds[i] = Hold{}

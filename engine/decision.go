@@ -28,7 +28,13 @@ type Decision struct {
 // Tighter reports whether d restricts a caller more than other does: it has a
 // longer RetryAfter, or the same one and fewer units Remaining.
 func (d *Decision) Tighter(other *Decision) bool {
-	return d.RetryAfter > other.RetryAfter || d.RetryAfter == other.RetryAfter && d.Remaining < other.Remaining
+	return tighter(
+		&algorithms.Outcome{RetryAfter: int64(d.RetryAfter), Remaining: d.Remaining},
+		&algorithms.Outcome{RetryAfter: int64(other.RetryAfter), Remaining: other.Remaining})
+}
+
+func tighter(a, b *algorithms.Outcome) bool {
+	return a.RetryAfter > b.RetryAfter || a.RetryAfter == b.RetryAfter && a.Remaining < b.Remaining
 }
 
 // set fills d, unless it is nil. A Decision is too large for the compiler to
