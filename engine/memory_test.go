@@ -45,6 +45,25 @@ func TestMemoryIsSmallAndReturnsByItself(t *testing.T) {
 	})
 }
 
+func TestADroppedLimiterIsCollectedAtOnce(t *testing.T) {
+	for _, a := range engine.Algorithms() {
+		for _, closed := range []bool{true, false} {
+			before := liveHeap()
+			lim, err := engine.New(engine.Limit{Algorithm: a, Rate: 5, Per: time.Hour})
+			if err != nil {
+				t.Fatal(err)
+			}
+			flood(t, lim, 0, 50_000, 1)
+			if closed {
+				lim.Close()
+			}
+			if size := liveHeap() - before; size > 256<<10 {
+				t.Errorf("%v, closed %v: %d bytes are left", a, closed, size)
+			}
+		}
+	}
+}
+
 func TestEveryAlgorithmIsSweptAgainAndAgain(t *testing.T) {
 	for _, a := range engine.Algorithms() {
 		synctest.Test(t, func(t *testing.T) {

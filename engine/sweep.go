@@ -4,6 +4,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+	"weak"
 )
 
 const (
@@ -22,8 +23,7 @@ const (
 
 // sweeper drops rested keys. It is a chain of timers (a pause, the grace, a
 // sweep, and again), so it has a goroutine only during a sweep. The chain ends
-// when no shard has a table, so a Limiter that is abandoned without Close is
-// still garbage collected once its keys have rested.
+// when no shard has a table.
 type sweeper struct {
 	started      atomic.Bool // a chain is under way
 	stopped      atomic.Bool
@@ -54,11 +54,24 @@ func (ks *keyspace) startSweeping(now int64) {
 	if s.stopped.Load() || !s.started.CompareAndSwap(false, true) {
 		return
 	}
-	s.keep(&s.pause, ks.clock.At(now+min(ks.version.Load().Lifetime/8, maxPause), func() {
-		cutoff := ks.clock.NowNano()
-		grace := time.AfterFunc(sweepGrace, func() { ks.sweep(cutoff) })
-		s.keep(&s.grace, func() { grace.Stop() })
-	}))
+	s.keep(&s.pause, ks.clock.At(now+min(ks.version.Load().Lifetime/8, maxPause), ks.weakly((*keyspace).startGrace)))
+}
+
+func (ks *keyspace) startGrace() {
+	cutoff := ks.clock.NowNano()
+	grace := time.AfterFunc(sweepGrace, ks.weakly(func(ks *keyspace) { ks.sweep(cutoff) }))
+	ks.sweeper.keep(&ks.sweeper.grace, func() { grace.Stop() })
+}
+
+// weakly returns a timer's function that does not keep ks alive. The runtime
+// holds even a stopped timer for a while, and a Limiter may never be closed.
+func (ks *keyspace) weakly(f func(*keyspace)) func() {
+	ref := weak.Make(ks)
+	return func() {
+		if ks := ref.Value(); ks != nil {
+			f(ks)
+		}
+	}
 }
 
 func (ks *keyspace) stopSweeping() {
