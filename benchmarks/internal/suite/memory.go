@@ -1,6 +1,7 @@
 package suite
 
 import (
+	"errors"
 	"fmt"
 	"runtime"
 	"runtime/debug"
@@ -66,6 +67,9 @@ func (c Config) weigh(t *result.Table, shape string, contestants []contestant.Co
 	figures := map[string]result.Cell{}
 	for _, x := range contestants {
 		f, err := figure(x)
+		if err == nil && f <= 0 && c.MaxKeys == 0 { // a shrunken shape can be lost in the heap's noise
+			err = errors.New("the heap did not grow, so an earlier limiter was still in it at the start")
+		}
 		if err != nil {
 			return nil, fmt.Errorf("%s: %s: %w", shape, x.Name, err)
 		}
