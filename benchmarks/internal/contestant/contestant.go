@@ -34,12 +34,6 @@ func define(name string, role result.Role, open func(Setup) (Limiter, error)) Co
 	return Contestant{result.Column{Name: name, Role: role}, open}
 }
 
-// Named returns c under another name.
-func (c Contestant) Named(name string) Contestant {
-	c.Name = name
-	return c
-}
-
 // plain is a limiter with nothing to close.
 func plain(loop measure.Loop) (Limiter, error) { return Limiter{loop, func() {}}, nil }
 
