@@ -46,6 +46,8 @@ const (
 	// sets it after many Conflicts on one word, since that writer may have
 	// stalled.
 	TakeOver
+	// Hold says that the caller keeps a hold on what it takes. Places are taken in no other way.
+	Hold
 )
 
 // Outcome is the answer to one call, which was admitted if RetryAfter is 0.
@@ -68,6 +70,14 @@ type Limit struct {
 	MaxEntries int
 	// Offset, added to an instant, gives the Unix time to which windows are aligned.
 	Offset int64
+	// Calendar is that of a dated window, or nil.
+	Calendar Calendar
+}
+
+// Terms are what a call may bring in place of those of its Meter's limit.
+type Terms struct {
+	Rate     uint64
+	Calendar Calendar
 }
 
 // Traits are the constants of a CompiledLimit.
@@ -93,9 +103,6 @@ type CompiledLimit interface {
 	Traits() Traits
 	// Meter returns a Meter for up to room keys, whose words count time from base.
 	Meter(base int64, room int) Meter
-	// AgeReceipt returns what is left of a receipt at the instant to, when another
-	// limit replaces this one.
-	AgeReceipt(receipt Entry, to int64) Entry
 }
 
 // Meter interprets words and computes new ones; the caller stores them. It is
@@ -127,6 +134,13 @@ type Meter interface {
 	Export(dst []Entry, word uint64, now int64) ([]Entry, bool)
 	// Import returns the word for entries from Export, none later than the base.
 	Import(entries []Entry) uint64
+}
+
+// Counting is a Meter whose words count units, and so mean the same under any
+// rate. All but a bucket are.
+type Counting interface {
+	// StepUnder is Step under other terms.
+	StepUnder(t Terms, word uint64, now, cost int64, mode Mode) (uint64, Outcome)
 }
 
 // EntryBytes is the memory that one entry of an Indirect Meter takes.

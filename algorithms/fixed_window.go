@@ -53,6 +53,12 @@ func (f *fixedWindow) Step(word uint64, now, cost int64, mode Mode) (uint64, Out
 	return word, out
 }
 
+func (f *fixedWindow) StepUnder(t Terms, word uint64, now, cost int64, mode Mode) (uint64, Outcome) {
+	under := *f
+	under.rate = t.Rate
+	return under.Step(word, now, cost, mode)
+}
+
 // Receipt is the start of the window that was charged.
 func (f *fixedWindow) Receipt(word uint64, _ int64) Entry {
 	return Entry{At: f.start(word & fixedLastNumber)}

@@ -10,7 +10,7 @@ import (
 // since the reservation. The key then stands as if those units had never been
 // taken; any more would be refill that a full bucket had already turned away.
 //
-// Every figure here is a lower bound, in the ticks of one Bucket. Takes that the
+// Every figure here is a lower bound, in the ticks of one Pace. Takes that the
 // Ledger is not told of only raise the usage, so they keep it one. It is not
 // safe for concurrent use.
 type Ledger struct {
@@ -30,6 +30,9 @@ type mark struct {
 // Len returns the number of marks. With none, the Ledger knows nothing.
 func (l *Ledger) Len() int { return len(l.marks) }
 
+// SeenAt returns the instant of the last See.
+func (l *Ledger) SeenAt() int64 { return l.at }
+
 // Clear forgets every hold.
 func (l *Ledger) Clear() { l.remove(0, len(l.marks)) }
 
@@ -45,15 +48,15 @@ func (l *Ledger) remove(i, j int) {
 
 // Drained reports whether the key may have rested by now, which leaves no hold
 // anything to refund.
-func (l *Ledger) Drained(b *Bucket, now int64) bool { return b.drain(l.used, now-l.at) == 0 }
+func (l *Ledger) Drained(p Pace, now int64) bool { return p.Drain(l.used, now-l.at) == 0 }
 
 // See records the key's usage at now, after lowering the last mark to what the
 // usage seen before has drained to. A cached now may be older than the last one.
-func (l *Ledger) See(b *Bucket, used uint64, now int64) {
+func (l *Ledger) See(p Pace, used uint64, now int64) {
 	if n := len(l.marks); n > 0 {
-		used, now = b.drain(used, l.at-now), max(now, l.at)
+		used, now = p.Drain(used, l.at-now), max(now, l.at)
 		last := &l.marks[n-1]
-		if last.low = min(last.low, b.drain(l.used, now-l.at), used); last.low == 0 {
+		if last.low = min(last.low, p.Drain(l.used, now-l.at), used); last.low == 0 {
 			l.Clear()
 		}
 	}
@@ -137,16 +140,16 @@ func (l *Ledger) Merge() {
 	l.remove(best, best+1)
 }
 
-// CarryOver converts the Ledger to a limit that took effect at since.
-func (l *Ledger) CarryOver(from, to *Bucket, since int64) {
-	l.See(from, from.drain(l.used, since-l.at), max(since, l.at))
-	l.used = to.Left(from.entry(l.used, 0), 0)
+// CarryOver converts the Ledger to a pace that took effect at since.
+func (l *Ledger) CarryOver(from, to Pace, since int64) {
+	l.See(from, from.Drain(l.used, since-l.at), max(since, l.at))
+	l.used = to.Left(from.Entry(l.used, 0), 0)
 	for i := range l.marks {
-		l.marks[i].low = to.Left(from.entry(l.marks[i].low, 0), 0)
+		l.marks[i].low = to.Left(from.Entry(l.marks[i].low, 0), 0)
 	}
 }
 
 // Export returns a hold's Lowest and the usage last seen, both dated at that sight.
-func (l *Ledger) Export(b *Bucket, serial uint64) (lowest, seen Entry) {
-	return b.entry(l.Lowest(serial), l.at), b.entry(l.used, l.at)
+func (l *Ledger) Export(p Pace, serial uint64) (lowest, seen Entry) {
+	return p.Entry(l.Lowest(serial), l.at), p.Entry(l.used, l.at)
 }

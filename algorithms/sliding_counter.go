@@ -84,6 +84,12 @@ func (c *slidingCounter) Step(word uint64, now, cost int64, mode Mode) (uint64, 
 	return word, out
 }
 
+func (c *slidingCounter) StepUnder(t Terms, word uint64, now, cost int64, mode Mode) (uint64, Outcome) {
+	under := *c
+	under.rate = t.Rate
+	return under.Step(word, now, cost, mode)
+}
+
 // Receipt is the start of the window that was charged.
 func (c *slidingCounter) Receipt(word uint64, _ int64) Entry {
 	return Entry{At: c.start(word & counterLastNumber)}

@@ -84,6 +84,10 @@ func (l *slidingLog) build(b *ringBuilder, live liveRange) uint64 {
 }
 
 func (l *slidingLog) Step(word uint64, now, cost int64, mode Mode) (uint64, Outcome) {
+	return l.StepUnder(Terms{Rate: l.rate}, word, now, cost, mode)
+}
+
+func (l *slidingLog) StepUnder(t Terms, word uint64, now, cost int64, mode Mode) (uint64, Outcome) {
 	var out Outcome
 	live, ok := l.open(word, now)
 	if !ok {
@@ -94,19 +98,19 @@ func (l *slidingLog) Step(word uint64, now, cost int64, mode Mode) (uint64, Outc
 	if used > 0 {
 		out.ResetAfter = live.ring.at(live.tail-1) + per - now
 	}
-	if used+uint64(cost) > l.rate && mode&Charge == 0 {
+	if used+uint64(cost) > t.Rate && mode&Charge == 0 {
 		// The call fits once the oldest entries that add up to excess have expired.
-		start, excess := live.ring.costBefore(live.head), used+uint64(cost)-l.rate
+		start, excess := live.ring.costBefore(live.head), used+uint64(cost)-t.Rate
 		n := live.seek(func(n uint64) bool { return live.ring.costBefore(n+1)-start >= excess })
 		out.RetryAfter = live.ring.at(n) + per - now
 	} else if mode&Peek == 0 && units > 0 {
-		out.Remaining, out.ResetAfter = int64(sub(l.rate, used+units)), max(out.ResetAfter, per)
+		out.Remaining, out.ResetAfter = int64(sub(t.Rate, used+units)), max(out.ResetAfter, per)
 		return l.record(word, live, now+out.ResetAfter-per, units, mode), out
 	}
 	if !live.valid() {
 		return Conflict, out
 	}
-	out.Remaining = int64(sub(l.rate, used))
+	out.Remaining = int64(sub(t.Rate, used))
 	return word, out
 }
 

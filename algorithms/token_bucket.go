@@ -15,6 +15,8 @@ const (
 	minToken = 1 << 20
 	// With more ticks to the nanosecond, a Meter would last under a second.
 	maxScale = 1 << 32
+	// Unused is the least of the 2^32 highest words, which no bucket writes.
+	Unused = 1<<63 - 1<<32
 )
 
 // Bucket is the generic cell rate algorithm (GCRA). A word is the instant at
@@ -24,9 +26,8 @@ const (
 // The tick is chosen so that both a nanosecond and a token's refill time are
 // whole numbers of ticks, which makes every operation exact.
 type Bucket struct {
-	base     int64
-	scale    uint64 // ticks in a nanosecond
-	token    uint64 // ticks in one unit of cost
+	base int64
+	Pace
 	capacity uint64 // in ticks
 	ceiling  uint64 // in ticks
 	rounded  bool
@@ -54,7 +55,7 @@ func newBucket(l Limit) (*Bucket, error) {
 	}
 
 	g := gcd(per, rate)
-	b := &Bucket{scale: rate / g, token: per / g}
+	b := &Bucket{Pace: Pace{rate / g, per / g}}
 	if maxToken := maxCapacity / burst; b.token <= maxToken && b.scale <= maxScale {
 		finer := mulDivUp(minToken, 1, b.token)
 		b.scale, b.token = b.scale*finer, b.token*finer
@@ -103,12 +104,6 @@ func (b *Bucket) instant(now int64) uint64 { return uint64(now-b.base)*b.scale +
 // nanos returns the time that it takes to refill the given ticks, rounded up.
 func (b *Bucket) nanos(ticks uint64) int64 { return int64(b.byScale.divide(ticks + b.scale - 1)) }
 
-// drain returns how many of the used ticks are left after elapsed nanoseconds.
-// It does not overflow, however long that is.
-func (b *Bucket) drain(used uint64, elapsed int64) uint64 {
-	return sub(used, saturatingMul(uint64(max(elapsed, 0)), b.scale))
-}
-
 // Step implements [Meter].
 func (b *Bucket) Step(word uint64, now, cost int64, mode Mode) (uint64, Outcome) {
 	var out Outcome
@@ -130,65 +125,34 @@ func (b *Bucket) Step(word uint64, now, cost int64, mode Mode) (uint64, Outcome)
 	return word, out
 }
 
-func (b *Bucket) entry(used uint64, at int64) Entry {
-	return Entry{At: at, Units: int64(used / b.token), Part: int64(used % b.token), Of: int64(b.token)}
-}
-
-// ticksLeft returns how much of e's usage has not drained by now, in ticks. A
-// fraction of a tick is rounded up if up is set, and else down.
-func (b *Bucket) ticksLeft(e Entry, now int64, up bool) uint64 {
-	var part, rem uint64
-	if e.Part != 0 {
-		part, rem = mulDiv(uint64(e.Part), b.token, uint64(e.Of))
-	}
-	if up && rem > 0 {
-		part++
-	}
-	whole := min(saturatingMul(uint64(e.Units), b.token), b.ceiling)
-	return b.drain(min(whole+min(part, b.token), b.ceiling), now-e.At)
-}
-
-// Left returns how many whole ticks of e's usage have not drained by now.
-func (b *Bucket) Left(e Entry, now int64) uint64 { return b.ticksLeft(e, now, false) }
-
-// Ticks converts units to ticks, up to the ceiling.
-func (b *Bucket) Ticks(units int64) uint64 {
-	return min(saturatingMul(uint64(units), b.token), b.ceiling)
-}
-
 // RefillTime returns how long the units take to refill, up to the ceiling.
 func (b *Bucket) RefillTime(units int64) int64 { return b.nanos(b.Ticks(units)) }
 
 // Receipt is the key's usage just after the Step.
-func (b *Bucket) Receipt(word uint64, now int64) Entry { return b.entry(b.Usage(word, now), now) }
-
-// AgeReceipt implements [CompiledLimit].
-func (b *Bucket) AgeReceipt(receipt Entry, to int64) Entry {
-	return b.entry(b.ticksLeft(receipt, to, false), max(to, receipt.At))
-}
+func (b *Bucket) Receipt(word uint64, now int64) Entry { return b.Entry(b.Usage(word, now), now) }
 
 // Refund gives back at most the part of the receipt's usage that has not drained
 // yet. That is a bound only until another refund; see [Ledger].
 func (b *Bucket) Refund(word uint64, now int64, receipt Entry, units int64) uint64 {
-	return word - min(saturatingMul(uint64(units), b.token), b.ticksLeft(receipt, now, false), b.Usage(word, now))
+	return word - min(saturatingMul(uint64(units), b.token), b.Left(receipt, now), b.Usage(word, now))
 }
 
 // Usage implements [Meter].
-func (b *Bucket) Usage(word uint64, now int64) uint64 { return b.drain(sub(word, 1), now-b.base) }
+func (b *Bucket) Usage(word uint64, now int64) uint64 { return b.Drain(sub(word, 1), now-b.base) }
 
 // CarryOver implements [Meter].
 func (b *Bucket) CarryOver(from Meter, word uint64, since int64) uint64 {
 	old := from.(*Bucket)
-	if old.token == b.token && old.scale == b.scale {
+	if old.Pace == b.Pace {
 		return 1 + old.Usage(word, b.base)
 	}
-	return 1 + b.ticksLeft(old.Receipt(word, since), b.base, true)
+	return 1 + b.Owed(old.Receipt(word, since), b.base)
 }
 
 // Export implements [Meter].
 func (b *Bucket) Export(dst []Entry, word uint64, now int64) ([]Entry, bool) {
 	if used := b.Usage(word, now); used > 0 {
-		dst = append(dst, b.entry(used, now))
+		dst = append(dst, b.Entry(used, now))
 	}
 	return dst, true
 }
@@ -197,7 +161,7 @@ func (b *Bucket) Export(dst []Entry, word uint64, now int64) ([]Entry, bool) {
 func (b *Bucket) Import(entries []Entry) uint64 {
 	var used uint64
 	for _, e := range entries {
-		used = min(used+b.ticksLeft(e, b.base, true), b.ceiling)
+		used = min(used+b.Owed(e, b.base), b.ceiling)
 	}
 	return 1 + used
 }

@@ -1,10 +1,12 @@
 package algorithms
 
-// Turns works out when calls that queue on one key of a fixed window or a sliding
-// counter will go, if each goes as soon as it fits. It is a value.
+// Turns works out when calls that queue on one key of a fixed or dated window or a
+// sliding counter will go, if each goes as soon as it fits. It is a value.
 type Turns struct {
 	rate, per uint64
 	sliding   bool
+	calendar  Calendar // of a dated window, or nil
+	date      int64    // that of NewTurns's now, if there is a calendar
 	// The last turn and the end of its window, in nanoseconds since NewTurns's now.
 	at, end           uint64
 	previous, current uint64
@@ -14,15 +16,21 @@ type Turns struct {
 const LongestWait = 1 << 61
 
 // NewTurns returns the Turns for a word of m, or false under another algorithm.
-func NewTurns(m Meter, word uint64, now int64) (Turns, bool) {
+func NewTurns(m Meter, t Terms, word uint64, now int64) (Turns, bool) {
 	switch m := m.(type) {
 	case *fixedWindow:
 		number, left := m.locate(now, word&fixedLastNumber)
-		return Turns{rate: m.rate, per: m.per, end: left, current: countIn(word, number)}, true
+		return Turns{rate: t.Rate, per: m.per, end: left, current: countIn(word, number)}, true
+	case *datedWindow:
+		count := m.Usage(word, now)
+		if count == 0 {
+			word = m.open(t.Calendar, word, now)
+		}
+		return Turns{rate: t.Rate, per: m.per, calendar: t.Calendar, date: now + m.offset, end: uint64(m.end(word) - now), current: count}, true
 	case *slidingCounter:
 		number, left := m.locate(now, word&counterLastNumber)
 		previous, current := counts(word, number)
-		return Turns{rate: m.rate, per: m.per, sliding: true, end: left, previous: previous, current: current}, true
+		return Turns{rate: t.Rate, per: m.per, sliding: true, end: left, previous: previous, current: current}, true
 	}
 	return Turns{}, false
 }
@@ -50,4 +58,7 @@ func (t *Turns) nextWindow() {
 		t.previous = t.current
 	}
 	t.at, t.end, t.current = t.end, t.end+t.per, 0
+	if t.calendar != nil && t.at < LongestWait {
+		t.end = uint64(t.calendar.End(t.date+int64(t.at)) - t.date)
+	}
 }

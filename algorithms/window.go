@@ -66,6 +66,3 @@ func (w *window) total(entries []Entry, number, ceiling uint64) (sum uint64) {
 	}
 	return sum
 }
-
-// AgeReceipt changes nothing: a window's or a log's receipt is only an instant.
-func (*window) AgeReceipt(receipt Entry, _ int64) Entry { return receipt }

@@ -25,6 +25,10 @@ const (
 	// SlidingCounter estimates the last period's usage from the counts of two
 	// fixed windows.
 	SlidingCounter
+	// Concurrent limits the calls in flight: a key has Rate places, and no Per. Reserve
+	// and Acquire take places, and settling the Hold, at any cost, frees them. Allow,
+	// Take, Charge and TakeAll give no Hold, so they are denied with [Never].
+	Concurrent
 )
 
 // family groups the algorithms that count in the same way.
@@ -34,6 +38,7 @@ const (
 	bucketFamily family = iota // usage drains continuously
 	windowFamily               // usage belongs to a period of Unix time
 	logFamily                  // each admission expires one period later
+	placesFamily               // usage stays until it is given back
 )
 
 var registry = [...]struct {
@@ -47,11 +52,12 @@ var registry = [...]struct {
 	FixedWindow:    {"fixed-window", algorithms.NewFixedWindow, windowFamily, true},
 	SlidingLog:     {"sliding-log", algorithms.NewSlidingLog, logFamily, true},
 	SlidingCounter: {"sliding-counter", algorithms.NewSlidingCounter, windowFamily, false},
+	Concurrent:     {"concurrent", algorithms.NewPlaces, placesFamily, false},
 }
 
-// Algorithms returns every Algorithm.
+// Algorithms returns those that count a rate, which is all but Concurrent.
 func Algorithms() []Algorithm {
-	all := make([]Algorithm, len(registry))
+	all := make([]Algorithm, Concurrent)
 	for i := range all {
 		all[i] = Algorithm(i)
 	}

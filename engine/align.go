@@ -1,12 +1,15 @@
 package engine
 
 import (
+	"cmp"
 	"math"
 	"runtime"
+	"time"
 	"weak"
 
 	"github.com/weir/weir/algorithms"
 	"github.com/weir/weir/clock"
+	"github.com/weir/weir/internal/calendar"
 	"github.com/weir/weir/shard"
 )
 
@@ -19,7 +22,7 @@ import (
 
 // followWallClock has l realign its windows after each step back. The clock holds
 // l weakly, since it may outlive a Limiter that is never closed.
-func (l *Limiter) followWallClock() {
+func (l *core) followWallClock() {
 	ks := l.keyspace.Load()
 	if !ks.version.Load().limit.Algorithm.IsAligned() {
 		return
@@ -36,10 +39,10 @@ func (l *Limiter) followWallClock() {
 	realign() // in case of a step since the first version was made
 }
 
-// realign aligns the windows to the wall clock, if they are not. Like setLimit,
+// realign aligns the windows to the wall clock, if they are not. Like setVersion,
 // it needs the Limiter's lock.
 func (ks *keyspace) realign() {
-	_ = ks.setLimit(ks.version.Load().limit) // the limit in force cannot be refused
+	_ = ks.setVersion(ks.version.Load().limit, false) // the limit in force cannot be refused
 }
 
 // dateOffset returns what to add to an instant recorded under ver to get its
@@ -54,7 +57,7 @@ func (ks *keyspace) dateOffset(ver *limitVersion) int64 {
 // alignment says where a version's windows lie.
 type alignment struct {
 	offset int64 // the clock's Offset
-	first  int64 // the start of a window; earlier instants count in that one
+	first  int64 // earlier instants count in the window that holds this one
 }
 
 // windowAt returns the start of the window in which now counts.
@@ -69,12 +72,32 @@ func (ver *limitVersion) windows() (_ alignment, shift int64) {
 		return alignment{ver.offset, math.MinInt64}, 0
 	}
 	since, per := ver.since.Load()-1, int64(ver.limit.Per)
+	if ver.isDated() {
+		// Keys differ in their windows, so first is the latest date seen, less whole periods.
+		latest := max(since, ver.inherited.first)
+		first := since + (latest+ver.inherited.offset-since-ver.offset)%ver.wholePeriod()
+		return alignment{ver.offset, first}, first - latest
+	}
 	current := ver.inherited.windowAt(since, per)
 	first := algorithms.WindowStart(current+per-1, per, ver.offset)
 	if first > since+per { // steps must not add up; the window still has over a period to run
 		first -= per
 	}
 	return alignment{ver.offset, first}, first - current
+}
+
+// wholePeriod returns what a window may move by and still end at the same time of day.
+func (ver *limitVersion) wholePeriod() int64 {
+	return int64(cmp.Or(calendar.Longest(ver.limit.Per), ver.limit.Per))
+}
+
+// lead returns how far after the start of its window an entry can be dated. That of a
+// dated window is Per before the end, and clocks may change by some hours besides.
+func (ver *limitVersion) lead() int64 {
+	if !ver.isDated() {
+		return 0
+	}
+	return ver.wholePeriod() - int64(ver.limit.Per) + int64(3*time.Hour)
 }
 
 // meterBase returns the base for a Meter that is made at now.

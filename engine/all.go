@@ -17,7 +17,7 @@ type Claim struct {
 }
 
 // TakeAll takes every claim, or none. Claims on the same key of the same
-// Limiter are summed.
+// Limiter are summed, and decided under the rate of the first.
 //
 // It returns the decision and index of the binding claim: the one with the
 // longest RetryAfter, or else the least Remaining. The Delay is the longest of
@@ -37,7 +37,7 @@ type claimState struct {
 	lk      lookup
 	next    uint64
 	outcome algorithms.Outcome
-	// On a bucket, holds is how many Holds will share the charge. serial is as in a Hold.
+	// On a bucket and on places, holds is how many Holds will share the charge. serial is as in a Hold.
 	holds  int64
 	serial uint64
 }
@@ -67,9 +67,13 @@ func ReserveAll(claims []Claim, holds []Hold, each []Decision) (d Decision, bind
 		states = make([]claimState, n)
 	}
 	mergeClaims(claims, states)
-	for i := range min(len(holds), len(states)) {
-		if claims[i].Cost > 0 && states[i].key.keyspace.isBucket {
-			states[states[i].first].holds++
+	for i := range states {
+		switch ks, first := states[i].key.keyspace, &states[states[i].first]; {
+		case claims[i].Cost <= 0:
+		case holds != nil && (ks.isBucket || ks.isPlaces):
+			first.holds++
+		case ks.isPlaces:
+			first.cost = math.MaxInt64 // nothing would free it, so it can never fit
 		}
 	}
 	var order []int
@@ -114,15 +118,16 @@ func mergeClaims(claims []Claim, states []claimState) {
 	for i := range claims {
 		c, cs := &claims[i], &states[i]
 		cs.key, cs.first = c.Limiter.Key(c.Key), i
+		key := Key{cs.key.keyspace, cs.key.fp, nil}
 		if seen == nil {
 			cs.first = 0
-			for states[cs.first].key != cs.key {
+			for states[cs.first].key.fp != key.fp || states[cs.first].key.keyspace != key.keyspace {
 				cs.first++
 			}
-		} else if earlier, ok := seen[cs.key]; ok {
+		} else if earlier, ok := seen[key]; ok {
 			cs.first = earlier
 		} else {
-			seen[cs.key] = i
+			seen[key] = i
 		}
 		// A sum that overflows, or has a negative term, can never fit.
 		if sum := &states[cs.first].cost; c.Cost < 0 || *sum+c.Cost < 0 {
@@ -166,6 +171,7 @@ func tryAll(states []claimState, order []int, recheckUpTo int64) bool {
 			continue
 		}
 		cs.lk.recheckUpTo, cs.serial = recheckUpTo, cs.key.latestReset()
+		cs.lk.prepare(cs.key.under, cs.cost, 0)
 		cs.key.keyspace.find(&cs.lk, cs.key.fp)
 		// A Step has no effect until its word is committed, so the word computed
 		// here can be committed below. An Indirect Meter's Step does write, so it
@@ -201,25 +207,27 @@ func rollBack(states []claimState, order []int, taken int) {
 		i := nth(order, n)
 		switch cs := &states[i]; {
 		case cs.first != i || cs.cost == 0:
+		case !cs.key.keyspace.isBucket:
+			cs.key.refund(cs.lk.receipt(), cs.serial, cs.cost)
 		case cs.holds > 0:
 			own := cs.lk.ownReceipt(cs.cost)
 			cs.key.settleBucket(&own, cs.serial, cs.cost)
 			for range cs.holds - 1 {
 				cs.key.settleBucket(&own, cs.serial, 0)
 			}
-		case cs.key.keyspace.isBucket:
-			cs.key.undoBucket(&cs.lk, cs.serial, cs.cost)
 		default:
-			cs.key.refund(cs.lk.receipt(), cs.serial, cs.cost)
+			cs.key.undoBucket(&cs.lk, cs.serial, cs.cost)
 		}
 	}
 }
 
-// peekAll gives every claim the outcome of Peek, and reports whether all fit.
+// peekAll gives every claim the outcome of Peek, and reports whether all fit. The
+// claims did try to spend, so each key takes on its claim's rate.
 func peekAll(states []claimState) bool {
 	fits := true
 	for i := range states {
 		if cs := &states[i]; cs.first == i {
+			cs.lk.prepare(cs.key.under, cs.cost, 0)
 			cs.outcome = cs.key.keyspace.decideSlow(&cs.lk, cs.key.fp, cs.cost, algorithms.Peek)
 			fits = fits && cs.outcome.RetryAfter == 0
 		}

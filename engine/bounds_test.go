@@ -62,7 +62,7 @@ func TestLimitsPastABoundAreRefused(t *testing.T) {
 		{onBuckets, engine.Limit{Rate: 1, Per: sec, Burst: math.MaxInt64}, "Burst", "73 years"},
 		{onWindows, engine.Limit{Rate: 5, Per: sec, Burst: 6}, "Burst", "only a bucket"},
 		{onWindows, engine.Limit{Rate: 5, Per: sec, Burst: -1}, "Burst", "only a bucket"},
-		{algorithmSet{engine.Algorithm(len(onAll))}, engine.Limit{Rate: 1, Per: sec}, "Algorithm", "unknown"},
+		{algorithmSet{engine.Concurrent + 1}, engine.Limit{Rate: 1, Per: sec}, "Algorithm", "unknown"},
 	} {
 		for _, c.limit.Algorithm = range c.set {
 			wantRefused(t, c.limit, c.field, c.bound)

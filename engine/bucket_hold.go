@@ -12,33 +12,43 @@ import "github.com/weir/weir/algorithms"
 
 // ownReceipt returns the second of those bounds, for units that lk has committed.
 func (lk *lookup) ownReceipt(units int64) receipt {
-	return receipt{algorithms.Entry{At: lk.now, Units: units}, lk.table.Meta.version}
+	return receipt{algorithms.Entry{At: lk.now, Units: units}, lk.recordedUnder()}
 }
 
 // reserve takes cost for the given number of holds. On a bucket it enters them in
 // the key's ledger. It returns the serial of the charge; see resetRecord.
 func (k Key) reserve(lk *lookup, cost, holds int64) (out algorithms.Outcome, serial uint64) {
 	ks := k.keyspace
+	var mode algorithms.Mode
+	if lk.prepare(k.under, cost, 0); holds > 0 {
+		mode = algorithms.Hold
+	}
 	if !ks.isBucket || cost <= 0 || holds == 0 {
 		serial = k.latestReset()
-		return ks.decideSlow(lk, k.fp, cost, 0), serial
+		return ks.decideSlow(lk, k.fp, cost, mode), serial
 	}
 	s := k.lockLedgers()
-	if out = ks.decideSlow(lk, k.fp, cost, 0); out.RetryAfter == 0 {
-		serial = s.nextSerial()
-		l := s.find(k.fp)
-		if l == nil {
-			l = s.add(k, lk)
-		}
-		if l != nil {
-			had := l.Len()
-			l.see(ks, lk)
-			l.Open(serial, holds)
-			s.update(ks, l, had)
-		}
+	if out = ks.decideSlow(lk, k.fp, cost, mode); out.RetryAfter == 0 {
+		serial = s.open(k, lk, holds)
 	}
 	s.mu.Unlock()
 	return out, serial
+}
+
+// open enters holds on the charge that lk has just committed, and returns their serial.
+func (s *ledgerShard) open(k Key, lk *lookup, holds int64) (serial uint64) {
+	serial = s.nextSerial()
+	l := s.find(k.fp)
+	if l == nil {
+		l = s.add(k, lk)
+	}
+	if l != nil {
+		had := l.Len()
+		l.see(k.keyspace, lk)
+		l.Open(serial, holds)
+		s.update(k.keyspace, l, had)
+	}
+	return serial
 }
 
 // settleBucket closes a hold. It refunds the unused units, or if they are
@@ -56,7 +66,7 @@ func (k Key) settleBucket(own *receipt, serial uint64, unused int64) {
 		}
 		back = k.refundBucket(s, l, own, serial, unused)
 	} else if unused < 0 {
-		var lk lookup
+		lk := lookup{under: k.under, intent: toSpend}
 		if ks.decideSlow(&lk, k.fp, -unused, algorithms.Charge); l != nil {
 			l.see(ks, &lk)
 		}
@@ -77,18 +87,15 @@ func (k Key) refundBucket(s *ledgerShard, l *ledger, r *receipt, serial uint64, 
 	var lk lookup
 	for {
 		ks.find(&lk, k.fp)
-		meta := &lk.table.Meta
-		ver, used := meta.version, meta.meter.Usage(lk.word, lk.now)
-		most := min(ver.bucket.Ticks(units), used)
+		pace, used := lk.pace(), lk.usage()
+		most := min(pace.Ticks(units), used)
 		if back = 0; l != nil {
-			if l.version != ver {
-				l.carryOver(ks, ver)
-			}
-			l.See(ver.bucket, used, lk.now)
+			l.follow(ks, &lk)
+			l.See(pace, used, lk.now)
 			back = min(most, l.Lowest(serial))
 		}
 		if back < most && r != nil {
-			back = max(back, min(most, ver.bucket.Left(ks.ageReceipt(*r, ver).Entry, lk.now)))
+			back = max(back, min(most, pace.Left(ks.age(&lk, *r), lk.now)))
 		}
 		if back == 0 {
 			return 0
@@ -109,7 +116,7 @@ func (k Key) undoBucket(lk *lookup, serial uint64, cost int64) {
 	// A refund that followed the take read a precise time no earlier than
 	// lk.now. If there was none, the usage since is at least what the take left.
 	if !s.resets.since(k.fp, serial) {
-		r := lk.receipt()
+		r := receipt{lk.pace().Entry(lk.usage(), lk.now), lk.recordedUnder()}
 		if s.refundedBy > lk.now {
 			r = lk.ownReceipt(cost)
 		}
@@ -125,21 +132,26 @@ func (k Key) undoBucket(lk *lookup, serial uint64, cost int64) {
 	k.keyspace.waiters.wake(k.fp)
 }
 
-// exportHold returns both bounds on a hold's refund, under the limit in force.
-func (k Key) exportHold(own receipt, serial uint64) (_ receipt, lowest, seen algorithms.Entry) {
+// exportHold returns both bounds on a hold's refund, under the limit in force, and the
+// key's pace if it has one of its own.
+func (k Key) exportHold(own receipt, serial uint64) (_ receipt, lowest, seen algorithms.Entry, pace algorithms.Pace) {
 	ks, s := k.keyspace, k.lockLedgers()
 	defer s.mu.Unlock()
-	own = ks.ageReceipt(own, ks.version.Load())
-	if s.resets.since(k.fp, serial) {
+	var lk lookup
+	ks.find(&lk, k.fp)
+	if own = (receipt{ks.age(&lk, own), lk.table.Meta.version}); s.resets.since(k.fp, serial) {
 		own.Entry = algorithms.Entry{}
 	}
 	if l := s.find(k.fp); l != nil {
 		had := l.Len()
-		l.carryOver(ks, own.version)
-		lowest, seen = l.Export(own.version.bucket, serial)
+		l.follow(ks, &lk)
+		lowest, seen = l.Export(l.pace, serial)
 		s.update(ks, l, had)
 	}
-	return own, lowest, seen
+	if lk.inCell {
+		pace = lk.pace()
+	}
+	return own, lowest, seen, pace
 }
 
 // reopenHold enters a saved hold in the key's ledger, and returns its serial.
@@ -153,9 +165,8 @@ func (k Key) reopenHold(lowest algorithms.Entry, seen receipt) (serial uint64) {
 	}
 	var lk lookup
 	ks.find(&lk, k.fp)
-	meta := &lk.table.Meta
-	b := meta.version.bucket
-	serial = min(b.Left(lowest, lowest.At), b.Left(ks.ageReceipt(seen, meta.version).Entry, lk.now), meta.meter.Usage(lk.word, lk.now))
+	pace := lk.pace()
+	serial = min(pace.Left(lowest, lowest.At), pace.Left(ks.age(&lk, seen), lk.now), lk.usage())
 	if serial == 0 {
 		return 0
 	}

@@ -18,6 +18,20 @@ func appendLimit(b []byte, l Limit) []byte {
 	return appendNumbers(b, int64(l.Algorithm), l.Rate, int64(l.Per), l.Burst)
 }
 
+// appendCalendar writes the rest of a limit: the Anchor, the Zone's length, and its bytes.
+func appendCalendar(b []byte, l Limit) []byte {
+	return append(appendNumbers(b, int64(l.Anchor), int64(len(l.Zone))), l.Zone...)
+}
+
+// appendPace writes the ticks in a nanosecond, and unless they are 0, those in a unit.
+func appendPace(b []byte, p algorithms.Pace) []byte {
+	scale, token := p.Parts()
+	if b = appendNumbers(b, scale); scale != 0 {
+		b = appendNumbers(b, token)
+	}
+	return b
+}
+
 // appendEntry writes At minus before as a signed varint; then Units and Part;
 // then Of, unless Part is 0.
 func appendEntry(b []byte, e algorithms.Entry, before int64) []byte {
@@ -73,7 +87,24 @@ func (d *decoder) number(most int64) int64 {
 }
 
 func (d *decoder) limit() Limit {
-	return Limit{Algorithm(d.number(math.MaxUint8)), d.number(math.MaxInt64), time.Duration(d.number(math.MaxInt64)), d.number(math.MaxInt64)}
+	return Limit{
+		Algorithm: Algorithm(d.number(math.MaxUint8)), Rate: d.number(math.MaxInt64),
+		Per: time.Duration(d.number(math.MaxInt64)), Burst: d.number(math.MaxInt64),
+	}
+}
+
+func (d *decoder) calendar(l *Limit) {
+	l.Anchor = int(d.number(math.MaxInt8))
+	l.Zone = string(d.bytes(int(d.number(math.MaxInt8))))
+}
+
+func (d *decoder) pace() (p algorithms.Pace) {
+	if scale, ok := d.number(math.MaxInt64), true; scale != 0 {
+		if p, ok = algorithms.NewPace(scale, d.number(math.MaxInt64)); !ok {
+			d.fail("a key's rate is out of range")
+		}
+	}
+	return p
 }
 
 func (d *decoder) entry(before int64) algorithms.Entry {
@@ -96,14 +127,15 @@ func (d *decoder) entry(before int64) algorithms.Entry {
 // maxUnits is above every algorithm's ceiling, and safe to add to one.
 const maxUnits = 1 << 61
 
-// format reads a format number, which must be the one given.
-func (d *decoder) format(known int64) {
-	switch n := d.number(math.MaxInt64); {
-	case n > known:
-		d.err, d.rest = fmt.Errorf("%w: it is format %d, and this release reads format %d", ErrNewerFormat, n, known), nil
-	case n < known:
+// format reads a format number, from 1 to latest.
+func (d *decoder) format(latest int64) int64 {
+	n := d.number(math.MaxInt64)
+	if n > latest {
+		d.err, d.rest = fmt.Errorf("%w: it is format %d, and this release reads up to format %d", ErrNewerFormat, n, latest), nil
+	} else if n < 1 {
 		d.fail("its format is unknown")
 	}
+	return n
 }
 
 func (d *decoder) end() {

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/weir/weir/algorithms"
-	"github.com/weir/weir/shard"
 )
 
 const (
@@ -24,7 +23,10 @@ const (
 // allowed. It is the fast path, for a tracked key in an up-to-date table with no
 // contention or waiter, and keeps its state in registers. All else goes to
 // decideSlow.
-func (ks *keyspace) decide(d *Decision, fp uint64, cost int64, mode algorithms.Mode) bool {
+func (ks *keyspace) decide(d *Decision, fp uint64, cost int64, mode algorithms.Mode, under *rate) bool {
+	if under != nil {
+		return ks.decideUnder(d, fp, cost, mode, under)
+	}
 	t := ks.shards.For(fp).Table()
 	if wordAddr, meta := t.Find(fp), &t.Meta; wordAddr != nil && uint64(cost-1) < meta.capacity {
 		word, now := atomic.LoadUint64(wordAddr), ks.cache.Load()
@@ -32,7 +34,7 @@ func (ks *keyspace) decide(d *Decision, fp uint64, cost int64, mode algorithms.M
 			if now <= 0 {
 				now, recheckUpTo = ks.preciseNow(), 0
 			}
-			if int64(word) <= 0 || !meta.covers(now) {
+			if word-1 >= algorithms.Unused-1 || !meta.covers(now) { // absent, frozen, or in a cell
 				break
 			}
 			if meta.version != ks.unqueued.Load() {
@@ -70,7 +72,12 @@ func (ks *keyspace) decide(d *Decision, fp uint64, cost int64, mode algorithms.M
 			return true
 		}
 	}
+	return ks.decideSlowly(d, fp, cost, mode, nil)
+}
+
+func (ks *keyspace) decideSlowly(d *Decision, fp uint64, cost int64, mode algorithms.Mode, under *rate) bool {
 	var lk lookup
+	lk.prepare(under, cost, mode)
 	out := ks.decideSlow(&lk, fp, cost, mode)
 	d.set(out)
 	return out.RetryAfter == 0
@@ -107,22 +114,9 @@ func (ks *keyspace) preciseNow() int64 {
 	return ks.clock.Refresh()
 }
 
-// lookup is what find learned of a key: its word, and the table that was current
-// at the instant now.
-type lookup struct {
-	table    *table
-	wordAddr *uint64 // nil if the key has no slot
-	word     uint64
-	now      int64
-	// A denial whose wait is recheckUpTo or less must be checked again at the
-	// precise time. 0 means that now is precise, and that find will keep it so.
-	recheckUpTo int64
-	fullTables  uint8 // how many this call has met
-}
-
 // decideSlow answers any call, retrying until it has a final denial or has
-// committed its word. It leaves in lk the resulting word and the instant of the
-// decision.
+// committed its word. lk must be prepared for the call, and is left with the
+// resulting word and the instant of the decision.
 func (ks *keyspace) decideSlow(lk *lookup, fp uint64, cost int64, mode algorithms.Mode) algorithms.Outcome {
 	lk.recheckUpTo = recheckWait
 	for stuck := 0; ; stuck++ {
@@ -140,112 +134,13 @@ func (ks *keyspace) decideSlow(lk *lookup, fp uint64, cost int64, mode algorithm
 		} else {
 			next, out = lk.step(cost, mode)
 		}
+		if lk.word == 0 && ks.isPlaces && cost > 0 && out.RetryAfter == 0 && mode&algorithms.Charge == 0 && !ks.hasRoom() {
+			return algorithms.Outcome{RetryAfter: algorithms.PlaceWait}
+		}
 		if !isFinal(out, lk.recheckUpTo) {
 			lk.recheckUpTo = 0
 		} else if ks.commit(lk, fp, next) {
 			return out
 		}
 	}
-}
-
-// step calls the meter's Step, and also handles the costs that Step does not
-// take: 0 is always allowed, and one that is negative or too large never is.
-func (lk *lookup) step(cost int64, mode algorithms.Mode) (uint64, algorithms.Outcome) {
-	meta := &lk.table.Meta
-	if cost > 0 && (cost <= meta.version.Capacity || mode&algorithms.Charge != 0) {
-		return meta.meter.Step(lk.word, lk.now, min(cost, meta.version.Ceiling), mode)
-	}
-	next, out := meta.meter.Step(lk.word, lk.now, 0, algorithms.Peek)
-	out.RetryAfter, out.Delay = 0, 0
-	if cost != 0 {
-		out.RetryAfter = int64(Never)
-	}
-	return next, out
-}
-
-// update replaces a key's word with what change makes of it at the precise time.
-func (ks *keyspace) update(fp uint64, change func(lk lookup) uint64) {
-	var lk lookup
-	for {
-		ks.find(&lk, fp)
-		if ks.commit(&lk, fp, change(lk)) {
-			return
-		}
-	}
-}
-
-// find looks up a key's word into lk, first rebuilding its table if that is
-// frozen or out of date.
-//
-// The order of the loads matters. The word comes before the clock, so that a
-// precise time is never older than the word. The clock comes before the limit's
-// version; see limitVersion.since.
-func (ks *keyspace) find(lk *lookup, fp uint64) {
-	sh := ks.shards.For(fp)
-	for {
-		t := sh.Table()
-		lk.table, lk.wordAddr, lk.word = t, t.Find(fp), 0
-		if lk.wordAddr != nil {
-			lk.word = atomic.LoadUint64(lk.wordAddr)
-		}
-		if lk.now = ks.cache.Load(); lk.recheckUpTo == 0 || lk.now <= 0 || !t.Meta.covers(lk.now) {
-			lk.now, lk.recheckUpTo = ks.preciseNow(), 0
-		}
-		if lk.word&shard.Frozen == 0 && t.Meta.covers(lk.now) && t.Meta.version == ks.version.Load() {
-			return
-		}
-		ks.rebuild(sh, t)
-	}
-}
-
-// commit replaces the word that lk found with next, and evicts keys if that
-// passes a cap. If it reports false no usage has changed, and the caller starts
-// again from find.
-func (ks *keyspace) commit(lk *lookup, fp, next uint64) bool {
-	switch next {
-	case lk.word:
-		// The clock was read after the word. If another call wrote in between, the two
-		// may never have held together. A key with no word is rested at any time.
-		return lk.word == 0 || atomic.LoadUint64(lk.wordAddr) == lk.word
-	case algorithms.Conflict:
-		backOff()
-		return false
-	case algorithms.Full:
-		ks.makeRoom(lk, fp)
-		return false
-	}
-	if lk.wordAddr == nil {
-		if lk.wordAddr = lk.table.Insert(fp); lk.wordAddr == nil {
-			ks.makeRoom(lk, fp)
-			return false
-		}
-	}
-	var added newcomer
-	if lk.word == 0 { // weighed now, since others can write to the key once it is stored
-		added = newcomer{fp, lk.table.Meta.meter.Usage(next, lk.now), lk.table.Meta.version}
-	}
-	var won bool
-	var grown int64
-	if indirect := lk.table.Meta.indirect; indirect != nil {
-		won, grown = indirect.Swap(lk.wordAddr, lk.word, next)
-	} else {
-		won = atomic.CompareAndSwapUint64(lk.wordAddr, lk.word, next)
-	}
-	if !won {
-		backOff()
-		return false
-	}
-	over := lk.word == 0 && ks.keys.Add(1) > int64(ks.maxKeys)
-	short := grown != 0 && ks.entries.Add(grown) > int64(ks.maxEntries)
-	lk.word = next
-	if lk.recheckUpTo != 0 && shouldRefresh(next^fp) {
-		ks.clock.Refresh()
-	}
-	if over {
-		ks.evict(added)
-	}
-	if short {
-		ks.mergeLogs()
-	}
-	return true
 }

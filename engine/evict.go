@@ -47,12 +47,13 @@ func (ks *keyspace) overCap(divisor int) bool {
 }
 
 // evict brings the keys back under their cap. Restore passes the zero newcomer.
+// A key that holds a place is never evicted; see hasRoom.
 func (ks *keyspace) evict(added newcomer) {
 	rounds := maxRounds
 	if added == (newcomer{}) {
 		rounds = math.MaxInt
 	}
-	for more := true; more && ks.overCap(anyExcess); {
+	for more := !ks.isPlaces; more && ks.overCap(anyExcess); {
 		first := rounds > 0 && ks.evictor.busy.CompareAndSwap(false, true)
 		if !first && !ks.overCap(overshootDivisor) {
 			return // the evictor looks again when it has finished, as does the next insert
@@ -83,7 +84,7 @@ func (ks *keyspace) evictOnce(added newcomer) bool {
 		now := ks.clock.NowNano()
 		for fp, word := range t.All() {
 			if fp != added.fp {
-				usages = append(usages, t.Meta.meter.Usage(word, now))
+				usages = append(usages, t.Meta.weight(word, now))
 			}
 			if len(usages) == sampleSize {
 				break

@@ -49,7 +49,7 @@ func NewHold(s Settler, estimate int64) Hold {
 // it. For a Hold on a bucket it is the estimate, at the instant of the reservation.
 type receipt struct {
 	algorithms.Entry
-	version *limitVersion // the limit under which Entry was recorded
+	version *limitVersion // the limit under which Entry was recorded; nil for a key in a cell
 }
 
 func (lk *lookup) receipt() receipt {
@@ -62,7 +62,7 @@ func (h *Hold) set(k Key, lk *lookup, estimate int64, serial uint64) {
 	h.key, h.estimate, h.serial = k, estimate, serial
 	if k.keyspace.isBucket {
 		// This is lk.ownReceipt, without a copy that would stall the processor.
-		h.receipt.Entry, h.receipt.version = algorithms.Entry{At: lk.now, Units: estimate}, lk.table.Meta.version
+		h.receipt.Entry, h.receipt.version = algorithms.Entry{At: lk.now, Units: estimate}, lk.recordedUnder()
 	} else {
 		h.receipt = lk.receipt()
 	}
@@ -81,8 +81,11 @@ func (h *Hold) open() {
 // are given back, unless time has returned them already. A bucket refunds at
 // most the lowest that the key's usage has been since the reservation.
 // A window refunds only the reservation's own window, and a log its own entry.
-// A Hold from before a Reset of its key refunds nothing.
+// A Hold from before a Reset of its key refunds nothing. Places are freed whatever the cost.
 func (h Hold) Settle(actual int64) bool { return h.settle(actual) }
+
+// Release is Settle at the estimate: a rate keeps its charge, and places are freed.
+func (h Hold) Release() bool { return h.settle(h.estimate) }
 
 func (h *Hold) settle(actual int64) bool {
 	if h.state == nil || !h.state.CompareAndSwap(h.generation, h.generation+1) {
@@ -94,6 +97,8 @@ func (h *Hold) settle(actual int64) bool {
 	switch {
 	case settler != nil:
 		settler.Settle(h.estimate, max(actual, 0))
+	case h.key.keyspace.isPlaces:
+		h.freePlaces()
 	case h.key.keyspace.isBucket && h.estimate > 0:
 		h.key.settleBucket(&h.receipt, h.serial, h.estimate-max(actual, 0))
 	case actual > h.estimate:
@@ -104,7 +109,7 @@ func (h *Hold) settle(actual int64) bool {
 	return true
 }
 
-// refund gives units back to a window or a log. It takes no lock until the
+// refund gives units back to any algorithm but a bucket. It takes no lock until the
 // keyspace has had a Reset.
 func (k Key) refund(r receipt, serial uint64, units int64) {
 	if units == 0 {
@@ -140,15 +145,14 @@ func (k Key) tryRefund(r *receipt, units int64, locked bool) bool {
 	return false
 }
 
-// ageReceipt converts a receipt through each later version of the limit, up to
-// to.
+// ageReceipt converts the receipt of any algorithm but a bucket through each later
+// version of the limit, up to to.
 func (ks *keyspace) ageReceipt(r receipt, to *limitVersion) receipt {
 	for r.version != to {
 		next := r.version.next.Load()
-		since := next.start(ks.clock)
+		next.start(ks.clock)
 		_, shift := next.windows()
-		r.At += shift
-		r = receipt{r.version.compiled.AgeReceipt(r.Entry, since), next}
+		r.At, r.version = r.At+shift, next
 	}
 	return r
 }

@@ -12,9 +12,10 @@ import (
 // and unless the Hold is inert, the fixed fingerprint of the number 0 (which
 // identifies the hash's secret), the key's fixed fingerprint, the limit, the
 // estimate and the receipt. On a bucket two entries follow, which are what its
-// ledger exports.
+// ledger exports. If the hold or its key is under another rate, there follow the key's
+// pace, and the hold's limit with its calendar if it is not the Limiter's.
 //
-// Format 1 lacks those two, and a bucket's receipt there is the key's usage just
+// Format 1 ends with the receipt, and a bucket's receipt there is the key's usage just
 // after the reservation.
 const holdFormat = 2
 
@@ -32,14 +33,19 @@ func (h Hold) MarshalBinary() ([]byte, error) {
 	}
 	var r receipt
 	var lowest, seen algorithms.Entry
+	var pace algorithms.Pace
 	if ks.isBucket {
-		r, lowest, seen = h.key.exportHold(h.receipt, h.serial)
+		r, lowest, seen, pace = h.key.exportHold(h.receipt, h.serial)
 	} else {
 		r = ks.ageReceipt(h.receipt, ks.version.Load())
 	}
 	b = binary.LittleEndian.AppendUint64(b, ks.hasher.Uint64(0))
 	b = binary.LittleEndian.AppendUint64(b, h.key.fp)
-	b = appendNumbers(appendLimit(b, r.version.limit), h.estimate)
+	estimate := h.estimate
+	if ks.isPlaces && h.key.wasReset(h.serial) {
+		estimate = 0
+	}
+	b = appendNumbers(appendLimit(b, r.version.limit), estimate)
 	epoch := -ks.dateOffset(r.version) // instants are saved as dates
 	if r.At < longAgo+epoch || !ks.isBucket && h.key.wasReset(h.serial) {
 		r.At = longAgo + epoch
@@ -47,22 +53,25 @@ func (h Hold) MarshalBinary() ([]byte, error) {
 	if b = appendEntry(b, r.Entry, epoch); ks.isBucket {
 		b = appendEntry(appendEntry(b, lowest, epoch), seen, epoch)
 	}
+	if under := h.key.under; under != nil {
+		b = appendCalendar(appendLimit(appendPace(b, pace), under.limit), under.limit)
+	} else if pace != (algorithms.Pace{}) {
+		b = appendPace(b, pace)
+	}
 	return b, nil
 }
 
 // RestoreHold returns the Hold that [Hold.MarshalBinary] saved, once Restore
 // has loaded a snapshot of the Limiter that it came from. Restore each Hold
 // once: every result can be settled. Restore them in any order, but all before
-// the first is settled, or a bucket may refund less.
+// the first is settled, or a bucket may refund less. A hold on places takes
+// them again, even past the limit.
 //
 // The error is [ErrDamaged], [ErrNewerFormat] or [ErrIncompatible].
 func (l *Limiter) RestoreHold(data []byte) (Hold, error) {
 	d := decoder{rest: data}
-	format := int64(holdFormat)
-	if len(data) > 0 && data[0] == 1 {
-		format = 1
-	}
-	if d.format(format); len(d.rest) == 0 {
+	format := d.format(holdFormat)
+	if len(d.rest) == 0 {
 		return Hold{}, d.err
 	}
 	check, fp, limit, estimate, entry := d.fixed(), d.fixed(), d.limit(), d.number(maxUnits), d.entry(0)
@@ -70,17 +79,31 @@ func (l *Limiter) RestoreHold(data []byte) (Hold, error) {
 	if limit.Algorithm.IsBucket() && format > 1 {
 		lowest, seen = d.entry(0), d.entry(0)
 	}
+	var pace algorithms.Pace
+	var under Limit
+	if len(d.rest) > 0 && format > 1 {
+		if pace = d.pace(); len(d.rest) > 0 {
+			under = d.limit()
+			d.calendar(&under)
+		}
+	}
 	if d.end(); fp == 0 {
 		d.fail("it has no key")
 	}
 	if d.err != nil {
 		return Hold{}, d.err
 	}
+	if l = (&Limiter{core: l.core}); under != (Limit{}) {
+		var err error
+		if l, err = l.Under(under); err != nil {
+			return Hold{}, fmt.Errorf("%w: %w", ErrDamaged, err)
+		}
+	}
 	ks := l.keyspace.Load()
 	if check != ks.hasher.Uint64(0) {
 		return Hold{}, fmt.Errorf("%w: the hold is from another limiter; restore that one's snapshot first", ErrIncompatible)
 	}
-	old, err := newLimitVersion(limit, ks.options)
+	old, err := newLimitVersion(limit, false, ks.options)
 	if err != nil {
 		return Hold{}, fmt.Errorf("%w: %w", ErrDamaged, err)
 	}
@@ -90,9 +113,13 @@ func (l *Limiter) RestoreHold(data []byte) (Hold, error) {
 	if ks.isBucket && entry.Units >= estimate {
 		entry = algorithms.Entry{At: entry.At, Units: estimate}
 	}
-	h := Hold{key: Key{ks, fp}, estimate: estimate, receipt: ks.restoreReceipt(entry, old)}
+	k := Key{ks, fp, l.under}
+	h := Hold{key: k, estimate: estimate, receipt: k.restoreReceipt(entry, old, pace)}
 	if ks.isBucket && estimate > 0 {
-		h.serial = h.key.reopenHold(lowest, ks.restoreReceipt(seen, old))
+		h.serial = k.reopenHold(lowest, k.restoreReceipt(seen, old, pace))
+	} else if ks.isPlaces {
+		h.serial = k.latestReset()
+		ks.decide(nil, fp, estimate, algorithms.Hold|algorithms.Charge, nil)
 	}
 	h.open()
 	return h, nil

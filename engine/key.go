@@ -13,26 +13,35 @@ import "github.com/weir/weir/algorithms"
 type Key struct {
 	keyspace *keyspace
 	fp       uint64
+	under    *rate // as in its Limiter
+}
+
+// rate returns the rate that the key's calls are under while ver is in force.
+func (k Key) rate(ver *limitVersion) *rate {
+	if k.under != nil {
+		return k.under
+	}
+	return &ver.rate
 }
 
 // Allow is [Limiter.Allow] for this key.
-func (k Key) Allow() bool { return k.keyspace.decide(nil, k.fp, 1, allowMode) }
+func (k Key) Allow() bool { return k.keyspace.decide(nil, k.fp, 1, allowMode, k.under) }
 
 // Take is [Limiter.Take] for this key.
 func (k Key) Take(cost int64) (d Decision) {
-	k.keyspace.decide(&d, k.fp, cost, 0)
+	k.keyspace.decide(&d, k.fp, cost, 0, k.under)
 	return
 }
 
 // Peek is [Limiter.Peek] for this key.
 func (k Key) Peek(cost int64) (d Decision) {
-	k.keyspace.decide(&d, k.fp, cost, algorithms.Peek)
+	k.keyspace.decide(&d, k.fp, cost, algorithms.Peek, k.under)
 	return
 }
 
 // Charge is [Limiter.Charge] for this key.
 func (k Key) Charge(cost int64) (d Decision) {
-	k.keyspace.decide(&d, k.fp, cost, algorithms.Charge)
+	k.keyspace.decide(&d, k.fp, cost, algorithms.Charge, k.under)
 	return
 }
 
@@ -45,6 +54,9 @@ func (k Key) Reserve(estimate int64) (h Hold, d Decision) {
 // reserveInto writes through pointers, so that its callers are small enough to be
 // inlined and a Hold is not copied from frame to frame.
 func (k Key) reserveInto(h *Hold, d *Decision, estimate int64) {
+	if k.keyspace.isPlaces && k.reservePlaces(h, d, estimate) {
+		return
+	}
 	var lk lookup
 	out, serial := k.reserve(&lk, estimate, 1)
 	if d.set(out); d.Allowed {

@@ -21,6 +21,8 @@ type tableMeta struct {
 	span     uint64
 	capacity uint64              // a copy of version.Capacity, which saves decide a load
 	indirect algorithms.Indirect // meter if it is Indirect, and else nil
+	counting algorithms.Counting // meter, unless it is a bucket
+	cells    cells
 	// filter is set before the table is frozen to drop keys, so that every
 	// goroutine that joins the rebuild drops the same ones.
 	filter atomic.Pointer[dropFilter]
@@ -49,6 +51,7 @@ type keyspace struct {
 	ledgers  atomic.Pointer[ledgerShards] // nil until a Reset, or until a bucket needs one
 	id       uint64                       // distinct for each keyspace; see takingOrder
 	isBucket bool
+	isPlaces bool
 	cache    *clock.Cache // the clock's, or if precise is set one that stays empty
 	precise  bool
 	hasher   shard.Hasher
@@ -73,8 +76,8 @@ type keyspace struct {
 
 var keyspaceIDs atomic.Uint64
 
-func newKeyspace(limit Limit, o options, hasher *shard.Hasher, closed <-chan struct{}) (*keyspace, error) {
-	ver, err := newLimitVersion(limit, o)
+func newKeyspace(limit Limit, perKey bool, o options, hasher *shard.Hasher, closed <-chan struct{}) (*keyspace, error) {
+	ver, err := newLimitVersion(limit, perKey, o)
 	if err != nil {
 		return nil, err
 	}
@@ -83,7 +86,7 @@ func newKeyspace(limit Limit, o options, hasher *shard.Hasher, closed <-chan str
 		ks.cache = new(clock.Cache)
 	}
 	ver.start(o.clock)
-	ks.id, ks.isBucket = keyspaceIDs.Add(1), ver.bucket != nil
+	ks.id, ks.isBucket, ks.isPlaces = keyspaceIDs.Add(1), ver.bucket != nil, limit.Algorithm == Concurrent
 	ks.fenced = make([]atomic.Bool, len(ks.shards))
 	ks.publish(ver)
 	ks.waiters.closed = closed

@@ -21,7 +21,8 @@ const (
 type ledger struct {
 	algorithms.Ledger
 	fp      uint64
-	version *limitVersion // the limit in whose ticks it counts
+	pace    algorithms.Pace // in whose ticks it counts
+	version *limitVersion   // as in a receipt
 }
 
 var spareLedgers = sync.Pool{New: func() any { return new(ledger) }}
@@ -78,10 +79,10 @@ func (s *ledgerShard) find(fp uint64) *ledger {
 
 // add gives a key an empty ledger, or returns nil if the shard is full.
 func (s *ledgerShard) add(k Key, lk *lookup) *ledger {
-	ks, ver := k.keyspace, lk.table.Meta.version
+	ks := k.keyspace
 	if s.full(ks) && s.issued >= s.sweepAt {
 		s.sweepAt = s.issued + uint64(s.marks/2) // which makes the sweep O(1) a hold
-		s.sweep(ks, ver, lk.now)
+		s.sweep(ks)
 	}
 	l := &s.first
 	if l.fp != 0 {
@@ -93,7 +94,7 @@ func (s *ledgerShard) add(k Key, lk *lookup) *ledger {
 		}
 		s.others[k.fp] = l
 	}
-	l.fp, l.version = k.fp, ver
+	l.fp, l.pace, l.version = k.fp, lk.pace(), lk.recordedUnder()
 	return l
 }
 
@@ -117,30 +118,22 @@ func (s *ledgerShard) update(ks *keyspace, l *ledger, had int) {
 	}
 }
 
-// carryOver converts the ledger through each later version of the limit, up to to.
-func (l *ledger) carryOver(ks *keyspace, to *limitVersion) {
-	for l.version != to {
-		next := l.version.next.Load()
-		l.CarryOver(l.version.bucket, next.bucket, next.start(ks.clock))
-		l.version = next
-	}
-}
-
 // see tells the ledger of the key's usage in lk.
 func (l *ledger) see(ks *keyspace, lk *lookup) {
-	meta := &lk.table.Meta
-	if l.version != meta.version {
-		l.carryOver(ks, meta.version)
-	}
-	l.See(l.version.bucket, meta.meter.Usage(lk.word, lk.now), lk.now)
+	l.follow(ks, lk)
+	l.See(l.pace, lk.usage(), lk.now)
 }
 
 // sweep frees the ledgers that have nothing left to refund, and those of keys
-// that were evicted. ver must have been loaded under mu.
-func (s *ledgerShard) sweep(ks *keyspace, ver *limitVersion, now int64) {
+// that were evicted.
+func (s *ledgerShard) sweep(ks *keyspace) {
 	check := func(l *ledger) {
-		had := l.Len()
-		if l.carryOver(ks, ver); l.Drained(ver.bucket, now) || ks.shards.For(l.fp).Table().Find(l.fp) == nil {
+		had, lk := l.Len(), lookup{recheckUpTo: recheckWait}
+		if ks.shards.For(l.fp).Table().Find(l.fp) != nil {
+			ks.find(&lk, l.fp)
+			l.follow(ks, &lk)
+		}
+		if lk.wordAddr == nil || l.Drained(l.pace, lk.now) {
 			l.Clear()
 		}
 		s.update(ks, l, had)
@@ -167,10 +160,9 @@ func (ks *keyspace) sweepLedgers() {
 	if all == nil || !ks.isBucket {
 		return
 	}
-	now := ks.clock.NowNano()
 	for i := range all {
 		if s := &all[i]; s.mu.TryLock() {
-			s.sweep(ks, ks.version.Load(), now)
+			s.sweep(ks)
 			s.mu.Unlock()
 		}
 	}

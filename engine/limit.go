@@ -6,7 +6,16 @@ import (
 	"math/bits"
 	"time"
 
-	"github.com/weir/weir/algorithms"
+	"github.com/weir/weir/internal/calendar"
+	"github.com/weir/weir/internal/units"
+)
+
+// Periods for [Limit.Per]. Month and Year stand for the calendar's, and are not lengths of time.
+const (
+	Day   = calendar.Day
+	Week  = calendar.Week
+	Month = calendar.Month
+	Year  = calendar.Year
 )
 
 // Limit allows each key Rate units in every Per.
@@ -20,6 +29,16 @@ type Limit struct {
 	Per       time.Duration
 	// Burst is a bucket's size; 0 means Rate. The other algorithms have none.
 	Burst int64
+	// Zone is the IANA name of the time zone in which a calendar period starts; ""
+	// is UTC. With one, a Day and a Week (from Monday) are calendar periods too.
+	Zone string
+	// Anchor is the day on which a Month starts, or in a shorter month its last; 0 means 1.
+	Anchor int
+}
+
+// IsCalendar reports whether the periods are a calendar's, which only a FixedWindow counts.
+func (l Limit) IsCalendar() bool {
+	return l.Per == Month || l.Per == Year || l.Zone != "" || l.Anchor != 0
 }
 
 // Capacity returns the most that a rested key may take at once.
@@ -35,7 +54,7 @@ func (l Limit) Capacity() int64 {
 // unit refills just as it ends.
 func (l Limit) Peak() int64 {
 	switch l.Algorithm {
-	case SlidingLog:
+	case SlidingLog, Concurrent:
 		return l.Rate
 	case FixedWindow: // the end of one window and the start of the next
 		return 2 * l.Rate
@@ -50,7 +69,7 @@ func (l Limit) Peak() int64 {
 // does under a sliding log or counter: Peek at a cost of Remaining+1 then.
 func (l Limit) UntilMore(d *Decision) (time.Duration, bool) {
 	if !l.Algorithm.IsBucket() || d.ResetAfter == 0 {
-		return d.ResetAfter, l.Algorithm == FixedWindow || d.ResetAfter == 0
+		return d.ResetAfter, l.Algorithm == FixedWindow || l.Algorithm == Concurrent || d.ResetAfter == 0
 	}
 	// The units after the next one take this long, rounded up.
 	hi, lo := bits.Mul64(uint64(max(l.Capacity()-d.Remaining-1, 0)), uint64(l.Per))
@@ -78,24 +97,13 @@ func (l Limit) CheckCarryOver(next Limit) error {
 	case l.Algorithm != next.Algorithm:
 		return fmt.Errorf("%w: the algorithm changes from %v to %v", ErrIncompatible, l.Algorithm, next.Algorithm)
 	case l.Window() != next.Window():
-		return fmt.Errorf("%w: the period of a %v changes from %v to %v", ErrIncompatible, l.Algorithm, l.Per, next.Per)
+		return fmt.Errorf("%w: the period of a %v changes from %v to %v", ErrIncompatible, l.Algorithm, units.FormatPeriod(l.Per), units.FormatPeriod(next.Per))
 	}
 	return nil
 }
 
 // Validate returns the error that New would return for l.
 func (l Limit) Validate() error {
-	_, err := l.compiled(defaultMaxEntries, 0)
+	_, err := l.compile(defaultMaxEntries, 0, false)
 	return err
-}
-
-func (l Limit) compiled(maxEntries int, offset int64) (algorithms.CompiledLimit, error) {
-	if int(l.Algorithm) >= len(registry) {
-		return nil, fmt.Errorf("invalid limit: unknown %v", l.Algorithm)
-	}
-	compiled, err := registry[l.Algorithm].compiled(algorithms.Limit{Rate: l.Rate, Per: int64(l.Per), Burst: l.Burst, MaxEntries: maxEntries, Offset: offset})
-	if err != nil {
-		return nil, fmt.Errorf("invalid %v limit: %w", l.Algorithm, err)
-	}
-	return compiled, nil
 }

@@ -1,21 +1,21 @@
 package engine
 
 import (
+	"cmp"
 	"math"
 	"sync/atomic"
 
-	"github.com/weir/weir/algorithms"
 	"github.com/weir/weir/clock"
 )
 
 // limitVersion is a limit and the instant at which it took effect. Each SetLimit
 // makes a new one.
 type limitVersion struct {
-	algorithms.Traits
-	limit    Limit
-	compiled algorithms.CompiledLimit
-	bucket   *algorithms.Bucket // nil unless the algorithm is a bucket
-	offset   int64              // the clock's Offset when this version was made
+	rate
+	// perKey says that keys may differ in more than their usage: a bucket's tables
+	// have cells, and a fixed window is dated. Once set, it is in every later version.
+	perKey bool
+	offset int64 // the clock's Offset when this version was made
 	// inherited is where the windows lay before this version took effect.
 	inherited alignment
 	// since is the instant at which this version took effect, plus 1; 0 means not
@@ -28,20 +28,20 @@ type limitVersion struct {
 	next atomic.Pointer[limitVersion]
 }
 
-func newLimitVersion(limit Limit, o options) (*limitVersion, error) {
-	return newLimitVersionAt(limit, o, clock.Offset(o.clock))
+func newLimitVersion(limit Limit, perKey bool, o options) (*limitVersion, error) {
+	return newLimitVersionAt(limit, perKey, o, clock.Offset(o.clock))
 }
 
-func newLimitVersionAt(limit Limit, o options, offset int64) (*limitVersion, error) {
-	compiled, err := limit.compiled(o.maxEntries, offset)
+func newLimitVersionAt(limit Limit, perKey bool, o options, offset int64) (*limitVersion, error) {
+	r, err := limit.compile(o.maxEntries, offset, perKey)
 	if err != nil {
 		return nil, err
 	}
-	return &limitVersion{
-		Traits: compiled.Traits(), limit: limit, compiled: compiled, bucket: algorithms.AsBucket(compiled),
-		offset: offset, inherited: alignment{offset, math.MinInt64},
-	}, nil
+	return &limitVersion{rate: r, perKey: perKey || limit.IsCalendar(), offset: offset, inherited: alignment{offset, math.MinInt64}}, nil
 }
+
+// isDated reports whether each key has a period of its own.
+func (ver *limitVersion) isDated() bool { return ver.perKey && ver.bucket == nil }
 
 // start returns the instant at which a published version took effect. The first
 // caller fixes it, so nobody waits for SetLimit to do so.
@@ -63,19 +63,19 @@ func (ks *keyspace) publish(ver *limitVersion) {
 	}
 }
 
-// setLimit publishes a new version, and then converts every table to it. A
+// setVersion publishes a new version, and then converts every table to it. A
 // decision that meets an unconverted table converts it first. Calls must not
 // overlap, so that no table with keys is ever more than one version behind.
-func (ks *keyspace) setLimit(limit Limit) error {
+func (ks *keyspace) setVersion(limit Limit, perKey bool) error {
 	old := ks.version.Load()
-	if limit == old.limit && ks.dateOffset(old) == clock.Offset(ks.clock) {
+	if perKey = perKey || old.perKey; limit == old.limit && perKey == old.perKey && ks.dateOffset(old) == clock.Offset(ks.clock) {
 		return nil
 	}
-	ver, err := newLimitVersion(limit, ks.options)
-	if err != nil {
+	if err := cmp.Or(limit.Validate(), old.limit.CheckCarryOver(limit)); err != nil {
 		return err
 	}
-	if err := old.limit.CheckCarryOver(limit); err != nil {
+	ver, err := newLimitVersion(limit, perKey, ks.options)
+	if err != nil {
 		return err
 	}
 	ver.inherited, _ = old.windows()

@@ -19,7 +19,11 @@
 //   - [Limiter.Wait]: block until the call may go.
 //   - [Limiter.Reserve]: take an estimate, and settle the true cost later.
 //   - [Limiter.Charge]: record a cost that is already spent.
+//   - [Limiter.Acquire]: Wait and Reserve in one, as for a place in flight.
+//   - [Limiter.Usage]: how much has the key used?
 //   - [TakeAll]: take from several limits, all or none.
+//
+// [Limiter.Under] gives some keys another rate, as for a plan or one customer.
 //
 // A key is rested when time has returned all that it used. A new key and a
 // rested key act alike, and a denial changes nothing. Keys are kept only as
@@ -29,9 +33,11 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"net/netip"
 	"sync"
 	"sync/atomic"
+	"unsafe"
 
 	"github.com/weir/weir/algorithms"
 	"github.com/weir/weir/shard"
@@ -40,6 +46,12 @@ import (
 // Limiter applies one Limit to any number of keys. Make one with [New]. Its
 // methods are safe for concurrent use.
 type Limiter struct {
+	*core
+	under *rate // nil unless Under made this Limiter
+}
+
+// core is what a Limiter shares with those that Under makes of it.
+type core struct {
 	keyspace atomic.Pointer[keyspace] // only Restore replaces it
 
 	mu     sync.Mutex // orders SetLimit, Save, Restore and Close; no decision takes it
@@ -52,8 +64,8 @@ func New(limit Limit, opts ...Option) (*Limiter, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &Limiter{closed: make(chan struct{})}
-	ks, err := newKeyspace(limit, o, shard.NewHasher(), l.closed)
+	l := &Limiter{core: &core{closed: make(chan struct{})}}
+	ks, err := newKeyspace(limit, false, o, shard.NewHasher(), l.closed)
 	if err != nil {
 		return nil, err
 	}
@@ -65,7 +77,7 @@ func New(limit Limit, opts ...Option) (*Limiter, error) {
 // Allow takes one unit from key if the call may go now, and reports whether it did.
 func (l *Limiter) Allow(key string) bool {
 	ks := l.keyspace.Load()
-	return ks.decide(nil, ks.hasher.String(key), 1, allowMode)
+	return ks.decide(nil, ks.hasher.String(key), 1, allowMode, l.under)
 }
 
 // Take takes cost units from key if they fit. A cost of 0 is allowed and free.
@@ -79,7 +91,7 @@ func (l *Limiter) Take(key string, cost int64) (d Decision) {
 // variable.
 func (l *Limiter) decide(d *Decision, key string, cost int64, mode algorithms.Mode) {
 	ks := l.keyspace.Load()
-	ks.decide(d, ks.hasher.String(key), cost, mode)
+	ks.decide(d, ks.hasher.String(key), cost, mode, l.under)
 }
 
 // Peek reports whether Take would be allowed, with Remaining and ResetAfter as
@@ -122,6 +134,12 @@ func (l *Limiter) Wait(ctx context.Context, key string, cost int64) error {
 	return l.Key(key).Wait(ctx, cost)
 }
 
+// Acquire is Wait, and returns a Hold as Reserve does. Under [Concurrent] it blocks
+// until a place is free, which Wait cannot.
+func (l *Limiter) Acquire(ctx context.Context, key string, cost int64) (Hold, error) {
+	return l.Key(key).Acquire(ctx, cost)
+}
+
 // Reset forgets key's usage and debt. A Hold from before can still be settled,
 // though it refunds nothing.
 func (l *Limiter) Reset(key string) { l.Key(key).Reset() }
@@ -147,7 +165,7 @@ func (l *Limiter) TakeBatch(keys []string, cost int64, out []Decision) {
 			ks.shards.For(fp).Table().Prefetch(fp)
 		}
 		for i, fp := range fps {
-			ks.decide(&out[i], fp, cost, 0)
+			ks.decide(&out[i], fp, cost, 0, l.under)
 		}
 		keys, out = keys[len(fps):], out[len(fps):]
 	}
@@ -156,19 +174,19 @@ func (l *Limiter) TakeBatch(keys []string, cost int64, out []Decision) {
 // Key returns a handle on key, which saves hashing it for every call.
 func (l *Limiter) Key(key string) Key {
 	ks := l.keyspace.Load()
-	return Key{ks, ks.hasher.String(key)}
+	return Key{ks, ks.hasher.String(key), l.under}
 }
 
 // Bytes returns a handle on the same key as string(key).
 func (l *Limiter) Bytes(key []byte) Key {
 	ks := l.keyspace.Load()
-	return Key{ks, ks.hasher.Bytes(key)}
+	return Key{ks, ks.hasher.Bytes(key), l.under}
 }
 
 // Uint64 returns a handle on a numeric key, which is distinct from every string.
 func (l *Limiter) Uint64(key uint64) Key {
 	ks := l.keyspace.Load()
-	return Key{ks, ks.hasher.Uint64(key)}
+	return Key{ks, ks.hasher.Uint64(key), l.under}
 }
 
 // Addr returns a handle on an address, which is distinct from every string.
@@ -176,20 +194,26 @@ func (l *Limiter) Uint64(key uint64) Key {
 // IPv6 network one budget, mask the address first.
 func (l *Limiter) Addr(key netip.Addr) Key {
 	ks := l.keyspace.Load()
-	return Key{ks, ks.hasher.Addr(key)}
+	return Key{ks, ks.hasher.Addr(key), l.under}
 }
 
 // Limit returns the limit in force.
-func (l *Limiter) Limit() Limit { return l.keyspace.Load().version.Load().limit }
+func (l *Limiter) Limit() Limit {
+	return Key{under: l.under}.rate(l.keyspace.Load().version.Load()).limit
+}
 
 // SetLimit changes the limit for all keys at one instant, while decisions go
 // on. Every key keeps the units that it has used, and those above the new
 // capacity are debt. Changing the algorithm, or the period of one that is not a
-// bucket, is [ErrIncompatible].
+// bucket, is [ErrIncompatible]. Keys under another rate keep that, and a Limiter from
+// Under cannot be changed.
 func (l *Limiter) SetLimit(limit Limit) error {
+	if l.under != nil {
+		return errors.New("a Limiter from Under cannot be changed: call Under again")
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.keyspace.Load().setLimit(limit)
+	return l.keyspace.Load().setVersion(limit, false)
 }
 
 // Stats describes a Limiter's memory.
@@ -214,18 +238,19 @@ func (l *Limiter) Stats() Stats {
 	stats.Bytes = stats.Entries * algorithms.EntryBytes
 	for i := range ks.shards {
 		if t := ks.shards[i].Table(); t != emptyTable {
-			stats.Bytes += int64(t.Bytes())
+			stats.Bytes += int64(t.Bytes() + len(t.Meta.cells.all)*int(unsafe.Sizeof(cell{})))
 		}
 	}
 	return stats
 }
 
 // Close stops the background sweep and ends every Wait that is blocked. The
-// other verbs go on working. It may be called again, and always returns nil.
+// other verbs go on working. It may be called again, and always returns nil. On a
+// Limiter from Under it does nothing.
 func (l *Limiter) Close() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if !isClosed(l.closed) {
+	if l.under == nil && !isClosed(l.closed) {
 		close(l.closed)
 		l.keyspace.Load().stopSweeping()
 	}

@@ -35,16 +35,18 @@ type origin struct {
 // newOrigin must be called before ks has a table, since it places its first window.
 func newOrigin(ks *keyspace, h *snapshotHeader) (*origin, error) {
 	ver := ks.version.Load()
-	saved, err := newLimitVersionAt(h.limit, ks.options, ver.offset)
+	saved, err := newLimitVersionAt(h.limit, h.perKey, ks.options, ver.offset)
 	if err != nil {
 		return nil, err
 	}
 	o := &origin{saved: saved, savedAt: h.saved, offset: ver.offset}
 	now := max(ver.start(ks.clock)+ver.offset, 0)
 	if o.setBack = max(h.saved-now, 0); o.setBack > 0 && h.limit.Algorithm.IsAligned() {
-		per := int64(h.limit.Per)
+		per := saved.wholePeriod()
 		o.setBack -= o.setBack % per
-		ver.inherited.first = algorithms.WindowStart(o.instant(h.saved), per, ver.offset)
+		if ver.inherited.first = o.instant(h.saved); !ver.isDated() {
+			ver.inherited.first = algorithms.WindowStart(ver.inherited.first, per, ver.offset)
+		}
 	}
 	o.first.Store(ver)
 	return o, nil
@@ -54,10 +56,10 @@ func (o *origin) instant(date int64) int64 {
 	return max(date, longAgo+o.setBack) - o.setBack - o.offset
 }
 
-// placeEntry returns the instant of a key's entry, which is at most base.
+// placeEntry returns the instant of a key's entry, which is not ahead of base.
 func (o *origin) placeEntry(date, base int64) int64 {
 	at := o.instant(date)
-	if at > base {
+	if base += o.saved.lead(); at > base {
 		o.overrun = max(o.overrun, at-base)
 	}
 	return min(at, base)
@@ -73,25 +75,39 @@ func (o *origin) noteChange() {
 	}
 }
 
-// restoreReceipt converts a dated entry of a hold that was saved under held.
-func (ks *keyspace) restoreReceipt(e algorithms.Entry, held *limitVersion) receipt {
+// restoreReceipt converts a dated entry of a hold that was saved under held, when its
+// key was at the given pace, or the zero one if it had none of its own.
+func (k Key) restoreReceipt(e algorithms.Entry, held *limitVersion, pace algorithms.Pace) receipt {
+	ks := k.keyspace
 	o, ver := ks.origin, ks.version.Load()
 	if o == nil { // the hold is this keyspace's own
 		o = &origin{saved: held, savedAt: ver.meterBase(ks.clock.NowNano()) + ks.dateOffset(ver), offset: ks.dateOffset(ver)}
 		o.first.Store(ver)
 	}
 	first := o.first.Load()
-	if first == nil || !ks.isBucket && e.At > o.savedAt { // the snapshot cannot have that charge
+	if first == nil || !ks.isBucket && e.At > o.savedAt+ver.lead() { // the snapshot cannot have that charge
 		return receipt{algorithms.Entry{At: longAgo}, ver}
 	}
-	if e.At = o.instant(min(e.At, o.savedAt)); !ks.isBucket {
+	if e.At = o.instant(min(e.At, o.savedAt+ver.lead())); !ks.isBucket {
 		return receipt{e, first}
 	}
 	e.At = max(e.At, longAgo+o.overrun) - o.overrun // a hold must have drained no less than its key
+	if ver.perKey || pace != (algorithms.Pace{}) {
+		// Nothing says when the key's pace replaced the hold's, so the faster counts.
+		var lk lookup
+		if ks.find(&lk, k.fp); pace == (algorithms.Pace{}) && lk.inCell {
+			pace = held.bucket.Pace
+		}
+		if lk.inCell {
+			return receipt{pace.Faster(lk.cell().fastest()).AgeReceipt(e, lk.now), nil}
+		} else if pace != (algorithms.Pace{}) {
+			return receipt{pace.Faster(o.saved.bucket.Pace).Faster(lk.pace()).AgeReceipt(e, lk.now), lk.recordedUnder()}
+		}
+	}
 	if held.limit != first.limit || o.saved.limit != first.limit {
 		// Nothing says when the snapshot's limit replaced the hold's, so the faster counts.
 		since := first.start(ks.clock)
-		a, b := held.compiled.AgeReceipt(e, since), o.saved.compiled.AgeReceipt(e, since)
+		a, b := held.bucket.AgeReceipt(e, since), o.saved.bucket.AgeReceipt(e, since)
 		if e = a; first.bucket.Left(b, since) < first.bucket.Left(a, since) {
 			e = b
 		}

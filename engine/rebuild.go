@@ -43,6 +43,7 @@ func (ks *keyspace) rebuild(sh *shard.Shard[tableMeta], old *table) {
 	if old != emptyTable {
 		slots = old.Freeze(slots)
 		*buf = slots
+		old.Meta.cells.freeze(slots)
 		if ks.finishRebuild(sh, old) {
 			return
 		}
@@ -61,7 +62,7 @@ func (ks *keyspace) rebuild(sh *shard.Shard[tableMeta], old *table) {
 	if filter != nil && from.version == ver && (filter == restedOnly || filter.version == ver) {
 		kept := slots[:0]
 		for _, slot := range slots {
-			usage := from.meter.Usage(slot.Word, now)
+			usage := from.weight(slot.Word, now)
 			if !filter.drops(slot.Fingerprint, usage) {
 				kept = append(kept, slot)
 				continue
@@ -76,7 +77,8 @@ func (ks *keyspace) rebuild(sh *shard.Shard[tableMeta], old *table) {
 
 	next := emptyTable
 	if len(slots) > 0 || filter == nil {
-		next = ver.newTable(len(slots)+int(from.spare.Load()), now)
+		spare := int(from.spare.Load())
+		next = ver.newTable(len(slots)+spare, from.cells.count(slots)+spare, now)
 		carryOver(slots, from, &next.Meta, since)
 		next.Fill(slots)
 	}
@@ -152,16 +154,23 @@ func carryOver(slots []shard.Slot, from, to *tableMeta, since int64) {
 		return
 	}
 	for i := range slots {
-		slots[i].Word = to.meter.CarryOver(from.meter, slots[i].Word, since)
+		if c := from.cells.find(slots[i].Word); c != nil {
+			slots[i].Word = to.cells.add(carryCell(c, from.version, to.version, since))
+		} else {
+			slots[i].Word = to.meter.CarryOver(from.meter, slots[i].Word, since)
+		}
 	}
 }
 
-func (ver *limitVersion) newTable(keys int, now int64) *table {
+func (ver *limitVersion) newTable(keys, cells int, now int64) *table {
 	t := shard.NewTable[tableMeta](keys)
 	meta := &t.Meta
 	meta.meter, meta.version, meta.base, meta.span = ver.compiled.Meter(ver.meterBase(now), t.Room()), ver, now, uint64(ver.Span)
 	meta.capacity = uint64(ver.Capacity)
 	meta.indirect, _ = meta.meter.(algorithms.Indirect)
+	if meta.counting, _ = meta.meter.(algorithms.Counting); ver.perKey && ver.bucket != nil {
+		meta.cells = newCells(cells, keys)
+	}
 	return t
 }
 

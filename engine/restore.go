@@ -40,11 +40,12 @@ func Load(r io.Reader, opts ...Option) (*Limiter, error) {
 
 func (l *Limiter) restore(r *snapshotReader) error {
 	// The lock is not held while reading, which may take any time.
-	limit := l.Limit()
+	ver := l.keyspace.Load().version.Load()
+	limit := ver.limit
 	if err := cmp.Or(r.err, r.header.limit.CheckCarryOver(limit)); err != nil {
 		return cmp.Or(r.finish(), err)
 	}
-	ks, err := newKeyspace(limit, l.keyspace.Load().options, shard.HasherOf(r.header.secret), l.closed)
+	ks, err := newKeyspace(limit, ver.perKey || r.header.perKey, l.keyspace.Load().options, shard.HasherOf(r.header.secret), l.closed)
 	if err != nil {
 		return err
 	}
@@ -55,7 +56,8 @@ func (l *Limiter) restore(r *snapshotReader) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	old := l.keyspace.Load()
-	if err := ks.setLimit(old.version.Load().limit); err != nil {
+	ver = old.version.Load()
+	if err := ks.setVersion(ver.limit, ver.perKey); err != nil {
 		return err
 	}
 	ks.evicted.Add(old.evicted.Load())
@@ -105,6 +107,15 @@ type importBatch struct {
 type importedKey struct {
 	shard.Slot
 	batch *importBatch
+	cell  *cell // in place of Word, for a key with a pace of its own
+}
+
+// weight is that of [tableMeta], under the saved limit.
+func (ld *loader) weight(key importedKey, now int64) uint64 {
+	if key.cell != nil {
+		return key.cell.weight(ld.ks.origin.saved, now)
+	}
+	return key.batch.meter.Usage(key.Word, now)
 }
 
 // load reads r's keys, to its end.
@@ -117,7 +128,7 @@ func (ks *keyspace) load(r *snapshotReader) error {
 	ld := loader{ks: ks, pending: make([][]importedKey, len(ks.shards)), checked: make([]int, len(ks.shards))}
 	var batch *importBatch
 	var keys, reads int
-	for fp, entries := r.key(nil); fp != 0; fp, entries = r.key(entries) {
+	for fp, entries, pace := r.key(nil); fp != 0; fp, entries, pace = r.key(entries) {
 		// A batch's base is read after its keys were, since the Save may still be going on.
 		if keys%batchKeys == 0 || reads != r.reads {
 			batch, reads = ld.newBatch(batchKeys), r.reads
@@ -125,8 +136,12 @@ func (ks *keyspace) load(r *snapshotReader) error {
 		for i := range entries {
 			entries[i].At = o.placeEntry(entries[i].At, batch.base)
 		}
-		if word := batch.meter.Import(entries); batch.meter.Usage(word, batch.base) > 0 {
-			ld.add(importedKey{shard.Slot{Fingerprint: fp, Word: word}, batch})
+		key := importedKey{shard.Slot{Fingerprint: fp, Word: batch.meter.Import(entries)}, batch, nil}
+		if pace != (algorithms.Pace{}) && len(entries) > 0 {
+			key.cell = &cell{word: 1 + pace.Owed(entries[0], batch.base), base: batch.base, pace: pace}
+		}
+		if ld.weight(key, batch.base) > 0 {
+			ld.add(key)
 		}
 		if keys++; keys%(quietKeys*len(ks.shards)) == 0 {
 			ld.buildQuiet(r)
@@ -159,8 +174,7 @@ func (ld *loader) add(key importedKey) {
 // one keeps the entries of all its keys alive.
 func (ld *loader) keepHeaviest(keys []importedKey, n int) []importedKey {
 	batch := ld.newBatch(n)
-	usage := func(key importedKey) uint64 { return key.batch.meter.Usage(key.Word, batch.base) }
-	slices.SortFunc(keys, func(a, b importedKey) int { return cmp.Compare(usage(b), usage(a)) })
+	slices.SortFunc(keys, func(a, b importedKey) int { return cmp.Compare(ld.weight(b, batch.base), ld.weight(a, batch.base)) })
 	for i, key := range keys[:n] {
 		keys[i].Word, keys[i].batch = batch.meter.CarryOver(key.batch.meter, key.Word, batch.base), batch
 	}
@@ -188,15 +202,25 @@ func (ld *loader) build(i int, r *snapshotReader) {
 	old, added := ks.shards[i].Table(), len(keys)
 	built := &importBatch{old.Meta.meter, old.Meta.base}
 	for fp, word := range old.All() {
-		keys = append(keys, importedKey{shard.Slot{Fingerprint: fp, Word: word}, built})
+		keys = append(keys, importedKey{shard.Slot{Fingerprint: fp, Word: word}, built, old.Meta.cells.find(word)})
+	}
+	var cells int
+	for _, key := range keys {
+		if key.cell != nil {
+			cells++
+		}
 	}
 	// The table starts halfway to full. The saved one may have been full, and a new
 	// one for as many keys would be over half as large again.
-	t := ks.version.Load().newTable(len(keys)-len(keys)/5, ks.clock.NowNano())
+	t := ks.version.Load().newTable(len(keys)-len(keys)/5, cells, ks.clock.NowNano())
 	var entries int64
 	ld.slots = ld.slots[:0]
 	for j, key := range keys {
-		key.Word = t.Meta.meter.CarryOver(key.batch.meter, key.Word, key.batch.base)
+		if key.cell != nil {
+			key.Word = t.Meta.cells.add(*key.cell)
+		} else {
+			key.Word = t.Meta.meter.CarryOver(key.batch.meter, key.Word, key.batch.base)
+		}
 		if ld.slots = append(ld.slots, key.Slot); t.Meta.indirect != nil && j < added {
 			entries += t.Meta.indirect.Size(key.Word)
 		}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"hash/crc32"
 	"io"
+	"sync/atomic"
 
 	"github.com/weir/weir/algorithms"
 )
@@ -16,10 +17,14 @@ import (
 //	a fixed 0
 //	the fixed CRC-32C of all the above, in 4 bytes
 //
+// Format 2 is written only if keys may have a rate or a calendar of their own. The
+// limit is followed by its calendar, and on a bucket each key by its pace, which is
+// zero under the limit itself. A fixed window's entries are those of a dated one.
+//
 // Every format must begin with the same two fields and end with the same checksum.
 const (
 	snapshotMagic  = "WEIRSNAP"
-	snapshotFormat = 1
+	snapshotFormat = 2
 	flushAbove     = 64 << 10
 )
 
@@ -35,7 +40,7 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // Save writes every key's usage to w while decisions go on. Each key is saved
 // as it stood at some moment of the call. SetLimit, Restore and Close wait
-// for it.
+// for it. Places are not saved, except by their holds.
 //
 // The snapshot holds no key, but it holds the hash's secret, with which one
 // could test for a key or make two keys collide. Keep it private.
@@ -50,9 +55,11 @@ func (l *Limiter) Save(w io.Writer) error {
 	// The format has no date before 1970. A current window that starts in the future
 	// is saved as of its start, which Restore takes for the step back that it was.
 	saved = ver.meterBase(max(saved, -offset))
-	b := appendNumbers([]byte(snapshotMagic), snapshotFormat)
-	b = append(appendLimit(b, ver.limit), secret[:]...)
-	b = appendNumbers(b, saved+offset)
+	b := appendLimit(appendNumbers([]byte(snapshotMagic), 1), ver.limit)
+	if ver.perKey {
+		b = appendCalendar(appendLimit(appendNumbers([]byte(snapshotMagic), 2), ver.limit), ver.limit)
+	}
+	b = appendNumbers(append(b, secret[:]...), saved+offset)
 
 	var sum uint32
 	var entries []algorithms.Entry
@@ -62,12 +69,8 @@ func (l *Limiter) Save(w io.Writer) error {
 		t := ks.shards[i].Table()
 		now := ks.clock.NowNano()
 		for fp, word := range t.All() {
-			var ok bool
-			for entries, ok = t.Meta.meter.Export(entries[:0], word, now); !ok; {
-				var lk lookup
-				ks.find(&lk, fp)
-				entries, ok = lk.table.Meta.meter.Export(entries[:0], lk.word, lk.now)
-			}
+			var pace algorithms.Pace
+			entries, pace = ks.export(entries[:0], t, fp, word, now)
 			if len(entries) == 0 {
 				continue
 			}
@@ -75,6 +78,9 @@ func (l *Limiter) Save(w io.Writer) error {
 			before := saved
 			for _, e := range entries {
 				b, before = appendEntry(b, e, before), e.At
+			}
+			if ver.perKey && ks.isBucket {
+				b = appendPace(b, pace)
 			}
 		}
 		if len(b) > flushAbove {
@@ -87,4 +93,25 @@ func (l *Limiter) Save(w io.Writer) error {
 	b = binary.LittleEndian.AppendUint64(b, 0)
 	_, err := w.Write(binary.LittleEndian.AppendUint32(b, crc32.Update(sum, castagnoli, b)))
 	return err
+}
+
+// export appends the usage of a key that t has word for, and returns its pace if it has one of its own.
+func (ks *keyspace) export(dst []algorithms.Entry, t *table, fp, word uint64, now int64) (entries []algorithms.Entry, pace algorithms.Pace) {
+	if c := t.Meta.cells.find(word); c != nil {
+		now = max(now, c.base)
+		if used := c.usage(atomic.LoadUint64(&c.word), now); used > 0 {
+			dst = append(dst, c.pace.Entry(used, now))
+		}
+		if !c.follows() {
+			pace = c.pace
+		}
+		return dst, pace
+	}
+	entries, ok := t.Meta.meter.Export(dst, word, now)
+	for !ok {
+		var lk lookup
+		ks.find(&lk, fp)
+		entries, ok = lk.table.Meta.meter.Export(entries[:len(dst)], lk.word, lk.now)
+	}
+	return entries, pace
 }

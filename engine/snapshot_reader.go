@@ -8,6 +8,7 @@ import (
 	"math"
 
 	"github.com/weir/weir/algorithms"
+	"github.com/weir/weir/internal/calendar"
 	"github.com/weir/weir/shard"
 )
 
@@ -35,6 +36,7 @@ type snapshotReader struct {
 type snapshotHeader struct {
 	recognized bool // it begins with snapshotMagic
 	limit      Limit
+	perKey     bool
 	secret     [shard.SecretSize]byte
 	saved      int64 // in Unix nanoseconds
 }
@@ -47,10 +49,16 @@ func openSnapshot(src io.Reader) *snapshotReader {
 	if h.recognized = string(r.bytes(len(snapshotMagic))) == snapshotMagic; !h.recognized {
 		r.fail("it is not a Weir snapshot")
 	}
-	r.format(snapshotFormat)
-	h.limit, h.secret, h.saved = r.limit(), [shard.SecretSize]byte(r.bytes(shard.SecretSize)), r.number(math.MaxInt64)
+	if h.perKey, h.limit = r.format(snapshotFormat) > 1, r.limit(); h.perKey {
+		r.calendar(&h.limit)
+	}
+	h.secret, h.saved = [shard.SecretSize]byte(r.bytes(shard.SecretSize)), r.number(math.MaxInt64)
 	if err := h.limit.Validate(); err != nil {
 		r.fail(err.Error())
+	}
+	mayBePerKey := h.limit.Algorithm.IsBucket() || h.limit.Algorithm == FixedWindow && calendar.Longest(h.limit.Per) != 0
+	if h.perKey && !mayBePerKey || !h.perKey && h.limit.IsCalendar() {
+		r.fail("its format does not suit its limit")
 	}
 	return r
 }
@@ -78,11 +86,11 @@ func (r *snapshotReader) more() {
 
 // key returns the next key, with its entries in buf and their At in Unix
 // nanoseconds. fp is 0 after the last key, and after an error.
-func (r *snapshotReader) key(buf []algorithms.Entry) (fp uint64, entries []algorithms.Entry) {
+func (r *snapshotReader) key(buf []algorithms.Entry) (fp uint64, entries []algorithms.Entry, pace algorithms.Pace) {
 	r.more()
 	if fp = r.fixed(); fp == 0 {
 		r.end()
-		return 0, nil
+		return 0, nil, pace
 	}
 	entries, before := buf[:0], r.header.saved
 	for n := r.number(math.MaxInt32); n > 0 && r.err == nil; n-- {
@@ -93,10 +101,13 @@ func (r *snapshotReader) key(buf []algorithms.Entry) (fp uint64, entries []algor
 		}
 		entries, before = append(entries, e), e.At
 	}
-	if r.err != nil {
-		return 0, nil
+	if r.header.perKey && r.header.limit.Algorithm.IsBucket() {
+		pace = r.pace()
 	}
-	return fp, entries
+	if r.err != nil {
+		return 0, nil, pace
+	}
+	return fp, entries, pace
 }
 
 // finish reads src to its end, and returns the error that explains the rest:

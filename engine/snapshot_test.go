@@ -82,7 +82,7 @@ func TestABadSnapshotChangesNothing(t *testing.T) {
 			refuse(file[:i], engine.ErrDamaged)
 		}
 		newer := slices.Clone(file[:len(file)-4])
-		newer[len("WEIRSNAP")]++
+		newer[len("WEIRSNAP")] = 3
 		refuse(checksummed(newer), engine.ErrNewerFormat)
 		// A snapshot with no keys shows where the keys begin; 12 bytes follow them.
 		keys := len(saved(t, newLimiter(t, lim.Limit()))) - 12

@@ -125,7 +125,7 @@ func worthSweeping(t *table, cutoff int64) bool {
 		if meta.indirect != nil {
 			size += meta.indirect.Size(word)
 		}
-		if meta.meter.Usage(word, max(cutoff, meta.base)) == 0 {
+		if meta.weight(word, max(cutoff, meta.base)) == 0 {
 			rested += size
 		}
 		// A few keys can hold most of an Indirect Meter's entries, and a sample

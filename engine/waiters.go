@@ -79,11 +79,11 @@ func (k Key) join(ctx context.Context, cost int64) (*waiter, error) {
 	ks, ws, fp := k.keyspace, &k.keyspace.waiters, k.fp
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
-	var lk lookup
+	lk := lookup{under: k.under, intent: toPeek}
 	ks.find(&lk, fp)
-	if q := ws.queue(fp); q != nil {
+	if q := ws.queue(fp); q != nil && !ks.isPlaces {
 		wait, next := q.predict(&lk, cost)
-		if err := checkDeadline(ctx, wait); err != nil {
+		if err := ks.checkDeadline(ctx, wait); err != nil {
 			return nil, err
 		}
 		q.forecast = next

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/weir/weir/internal/calendar"
 )
 
 // Error is text that could not be read, and what to write instead.
@@ -31,10 +33,10 @@ var lengths = map[string]time.Duration{
 	"w": 7 * day, "wk": 7 * day, "week": 7 * day, "weeks": 7 * day,
 }
 
-// uneven maps the units that have no one length to their usual stand-ins.
-var uneven = map[string]string{
-	"mo": "30d", "mon": "30d", "month": "30d", "months": "30d",
-	"y": "365d", "yr": "365d", "year": "365d", "years": "365d",
+// uneven maps the units that have no one length to the calendar's periods.
+var uneven = map[string]time.Duration{
+	"mo": calendar.Month, "mon": calendar.Month, "month": calendar.Month, "months": calendar.Month,
+	"y": calendar.Year, "yr": calendar.Year, "year": calendar.Year, "years": calendar.Year,
 }
 
 var (
@@ -55,7 +57,7 @@ func checkCapitalM(text string) *Error {
 	if !capitalM.MatchString(text) || afterHours.MatchString(text) {
 		return nil
 	}
-	return &Error{fmt.Sprintf("%.40q is ambiguous, since M may be minutes or months", text), "write min for minutes, or a month in days, such as 30d"}
+	return &Error{fmt.Sprintf("%.40q is ambiguous, since M may be minutes or months", text), "write min for minutes, or month"}
 }
 
 // Count reads a whole number of at least 1. Underscores may group its digits.
@@ -95,8 +97,8 @@ func Duration(text string) (time.Duration, *Error) {
 			return 0, &Error{fmt.Sprintf("%.40q is not a length of time", text), fix}
 		}
 		rest = rest[len(m[0]):]
-		if usual, found := uneven[m[2]]; found {
-			return 0, &Error{fmt.Sprintf("%q has no fixed length", m[2]), "write it in days, such as " + usual}
+		if mean, found := uneven[m[2]]; found {
+			return 0, &Error{fmt.Sprintf("%q has no fixed length", m[2]), "write it in days, such as " + FormatDuration(mean.Truncate(day))}
 		}
 		unit, found := lengths[m[2]]
 		if !found {
@@ -115,7 +117,8 @@ func Duration(text string) (time.Duration, *Error) {
 	return time.Duration(nanos.Int64()), nil
 }
 
-// Rate reads a count and a period, such as "100/min", "5/15m" or "100 per minute".
+// Rate reads a count and a period, such as "100/min", "5/15m" or "100 per minute". One
+// month or year is the calendar's.
 func Rate(text string) (int64, time.Duration, *Error) {
 	clean := tidy(text)
 	m := rate.FindStringSubmatch(clean)
@@ -139,6 +142,9 @@ func Rate(text string) (int64, time.Duration, *Error) {
 	if period[0] >= 'a' {
 		period = "1" + period
 	}
+	if per, found := uneven[strings.TrimSpace(strings.TrimPrefix(period, "1"))]; found {
+		return n, per, nil
+	}
 	per, err := Duration(period)
 	if err != nil {
 		return 0, 0, err
@@ -156,13 +162,24 @@ func FormatDuration(d time.Duration) string {
 	return strconv.FormatInt(int64(d), 10) + "ns"
 }
 
+// FormatPeriod writes a rate's period as Rate reads it.
+func FormatPeriod(per time.Duration) string {
+	switch per {
+	case calendar.Day:
+		return "day"
+	case calendar.Month:
+		return "month"
+	case calendar.Year:
+		return "year"
+	}
+	period := FormatDuration(per)
+	if _, single := lengths[period[1:]]; single && period[0] == '1' {
+		return period[1:]
+	}
+	return period
+}
+
 // FormatRate writes a rate as Rate reads it.
 func FormatRate(n int64, per time.Duration) string {
-	period := FormatDuration(per)
-	if per == day {
-		period = "day"
-	} else if _, single := lengths[period[1:]]; single && period[0] == '1' {
-		period = period[1:]
-	}
-	return strconv.FormatInt(n, 10) + "/" + period
+	return strconv.FormatInt(n, 10) + "/" + FormatPeriod(per)
 }

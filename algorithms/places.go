@@ -1,0 +1,63 @@
+package algorithms
+
+import (
+	"fmt"
+	"math"
+	"time"
+)
+
+// PlaceWait is the RetryAfter of a call that finds no place free. Nothing says when one will be.
+const PlaceWait = int64(time.Second)
+
+// places counts the calls in flight. A word is that number plus 1, and time does not change it.
+type places struct{ capacity uint64 }
+
+// NewPlaces returns a limit of Rate places, each of which is held until it is refunded.
+func NewPlaces(l Limit) (CompiledLimit, error) {
+	switch {
+	case l.Rate < 1 || l.Rate > maxCount:
+		return nil, fmt.Errorf("the Rate, which is the number of places, is %d; it must be from 1 to %d", l.Rate, maxCount)
+	case l.Per != 0 || l.Burst != 0:
+		return nil, fmt.Errorf("the Per is %v and the Burst %d, but places have neither; leave them 0", time.Duration(l.Per), l.Burst)
+	}
+	return &places{uint64(l.Rate)}, nil
+}
+
+func (p *places) Traits() Traits {
+	return Traits{Capacity: int64(p.capacity), Ceiling: maxCount, Span: maxSpan, Lifetime: int64(time.Minute)}
+}
+
+func (p *places) Meter(int64, int) Meter { return p }
+
+func (p *places) Step(word uint64, now, cost int64, mode Mode) (uint64, Outcome) {
+	return p.StepUnder(Terms{Rate: p.capacity}, word, now, cost, mode)
+}
+
+func (*places) StepUnder(t Terms, word uint64, _, cost int64, mode Mode) (uint64, Outcome) {
+	var out Outcome
+	held := sub(word, 1)
+	switch {
+	case mode&(Hold|Peek) == 0: // nothing would ever free it
+		out.RetryAfter = math.MaxInt64
+	case held+uint64(cost) > t.Rate && mode&Charge == 0:
+		out.RetryAfter = PlaceWait
+	case mode&Peek == 0:
+		held += uint64(cost)
+		word = held + 1
+	}
+	out.Remaining = int64(sub(t.Rate, held))
+	return word, out
+}
+
+func (*places) Receipt(uint64, int64) Entry { return Entry{} }
+
+func (*places) Refund(word uint64, _ int64, _ Entry, units int64) uint64 {
+	return word - min(uint64(units), sub(word, 1))
+}
+
+func (*places) Usage(word uint64, _ int64) uint64              { return sub(word, 1) }
+func (*places) CarryOver(_ Meter, word uint64, _ int64) uint64 { return word }
+
+// Export gives nothing, since a place that is saved without its hold could never be freed.
+func (*places) Export(dst []Entry, _ uint64, _ int64) ([]Entry, bool) { return dst, true }
+func (*places) Import([]Entry) uint64                                 { return Rested }

@@ -1,0 +1,165 @@
+package engine
+
+import (
+	"sync/atomic"
+
+	"github.com/weir/weir/algorithms"
+	"github.com/weir/weir/shard"
+)
+
+// lookup is what find learned of a key: its word, and the table that was current
+// at the instant now.
+type lookup struct {
+	table    *table
+	wordAddr *uint64 // nil if the key has no slot
+	word     uint64
+	now      int64
+	// A denial whose wait is recheckUpTo or less must be checked again at the
+	// precise time. 0 means that now is precise, and that find will keep it so.
+	recheckUpTo int64
+	fullTables  uint8 // how many this call has met
+
+	// The caller sets these; see prepare.
+	intent intent
+	under  *rate
+
+	// The rest is for a table with cells. If inCell is set, word is not the slot's: it
+	// is that of the key's cell, or if switching is set, of the one that it is to get.
+	inCell, switching  bool
+	slotWord, cellWord uint64
+}
+
+// prepare says which call lk is for. Without it, lk is for adjusting the key as it is.
+func (lk *lookup) prepare(under *rate, cost int64, mode algorithms.Mode) {
+	if lk.under, lk.intent = under, toSpend; cost <= 0 || mode&algorithms.Peek != 0 {
+		lk.intent = toPeek
+	}
+}
+
+// rate returns the rate that the call is under.
+func (lk *lookup) rate() *rate { return Key{under: lk.under}.rate(lk.table.Meta.version) }
+
+// step calls the meter's Step, and also handles the costs that Step does not
+// take: 0 is always allowed, and one that is negative or too large never is.
+func (lk *lookup) step(cost int64, mode algorithms.Mode) (next uint64, out algorithms.Outcome) {
+	r, meta := lk.rate(), &lk.table.Meta
+	possible := cost > 0 && (cost <= r.Capacity || mode&algorithms.Charge != 0)
+	units := min(cost, r.Ceiling)
+	if !possible {
+		units, mode = 0, algorithms.Peek
+	}
+	switch {
+	case lk.inCell:
+		next, out = r.stepBucket(lk.word, lk.now-lk.base(), units, mode)
+	case lk.under != nil:
+		next, out = meta.counting.StepUnder(r.terms(), lk.word, lk.now, units, mode)
+	default:
+		next, out = meta.meter.Step(lk.word, lk.now, units, mode)
+	}
+	if !possible {
+		if out.RetryAfter, out.Delay = 0, 0; cost != 0 {
+			out.RetryAfter = int64(Never)
+		}
+	}
+	return next, out
+}
+
+// update replaces a key's word with what change makes of it at the precise time.
+func (ks *keyspace) update(fp uint64, change func(lk lookup) uint64) {
+	var lk lookup
+	for {
+		ks.find(&lk, fp)
+		if ks.commit(&lk, fp, change(lk)) {
+			return
+		}
+	}
+}
+
+// find looks up a key's word into lk, first rebuilding its table if that is
+// frozen or out of date.
+//
+// The order of the loads matters. The word comes before the clock, so that a
+// precise time is never older than the word. The clock comes before the limit's
+// version; see limitVersion.since.
+func (ks *keyspace) find(lk *lookup, fp uint64) {
+	sh := ks.shards.For(fp)
+	for {
+		t := sh.Table()
+		lk.table, lk.wordAddr, lk.word = t, t.Find(fp), 0
+		if lk.wordAddr != nil {
+			lk.word = atomic.LoadUint64(lk.wordAddr)
+		}
+		hasCells := t.Meta.cells.all != nil
+		if hasCells {
+			if lk.slotWord, lk.cellWord = lk.word, 0; lk.cell() != nil {
+				lk.cellWord = atomic.LoadUint64(&lk.cell().word)
+			}
+		}
+		if lk.now = ks.cache.Load(); lk.recheckUpTo == 0 || lk.now <= 0 || !t.Meta.covers(lk.now) {
+			lk.now, lk.recheckUpTo = ks.preciseNow(), 0
+		}
+		switch {
+		case lk.word&shard.Frozen != 0 || !t.Meta.covers(lk.now) || t.Meta.version != ks.version.Load():
+			ks.rebuild(sh, t)
+		case !hasCells || lk.resolve():
+			return
+		default:
+			lk.recheckUpTo = 0
+		}
+	}
+}
+
+// commit replaces the word that lk found with next, and evicts keys if that
+// passes a cap. If it reports false no usage has changed, and the caller starts
+// again from find.
+func (ks *keyspace) commit(lk *lookup, fp, next uint64) bool {
+	if lk.inCell {
+		return ks.commitCell(lk, fp, next)
+	}
+	switch next {
+	case lk.word:
+		// The clock was read after the word. If another call wrote in between, the two
+		// may never have held together. A key with no word is rested at any time.
+		return lk.word == 0 || atomic.LoadUint64(lk.wordAddr) == lk.word
+	case algorithms.Conflict:
+		backOff()
+		return false
+	case algorithms.Full:
+		ks.makeRoom(lk, fp)
+		return false
+	}
+	if lk.wordAddr == nil {
+		if lk.wordAddr = lk.table.Insert(fp); lk.wordAddr == nil {
+			ks.makeRoom(lk, fp)
+			return false
+		}
+	}
+	var added newcomer
+	if lk.word == 0 { // weighed now, since others can write to the key once it is stored
+		added = newcomer{fp, lk.table.Meta.weight(next, lk.now), lk.table.Meta.version}
+	}
+	var won bool
+	var grown int64
+	if indirect := lk.table.Meta.indirect; indirect != nil {
+		won, grown = indirect.Swap(lk.wordAddr, lk.word, next)
+	} else {
+		won = atomic.CompareAndSwapUint64(lk.wordAddr, lk.word, next)
+	}
+	if !won {
+		backOff()
+		return false
+	}
+	over := lk.word == 0 && ks.keys.Add(1) > int64(ks.maxKeys)
+	short := grown != 0 && ks.entries.Add(grown) > int64(ks.maxEntries)
+	lk.word = next
+	if lk.recheckUpTo != 0 && shouldRefresh(next^fp) {
+		ks.clock.Refresh()
+	}
+	if over {
+		ks.evict(added)
+	}
+	if short {
+		ks.mergeLogs()
+	}
+	return true
+}
