@@ -216,7 +216,7 @@ func (l *Limiter) SetLimit(limit Limit) error {
 	return l.keyspace.Load().setVersion(limit, false)
 }
 
-// Stats describes a Limiter's memory.
+// Stats describes a Limiter's keys.
 type Stats struct {
 	// Keys is the number of keys tracked. It includes rested ones, which are
 	// dropped in the background once they are about half of their shard.
@@ -229,6 +229,8 @@ type Stats struct {
 	Rebuilds int64
 	// Bytes is the size of the tables and of the sliding log's entries.
 	Bytes int64
+	// Places is how many are held over all keys, under Concurrent. Counting them reads every key.
+	Places int64
 }
 
 // Stats returns the current figures.
@@ -239,6 +241,12 @@ func (l *Limiter) Stats() Stats {
 	for i := range ks.shards {
 		if t := ks.shards[i].Table(); t != emptyTable {
 			stats.Bytes += int64(t.Bytes() + len(t.Meta.cells.all)*int(unsafe.Sizeof(cell{})))
+			for _, word := range t.All() {
+				if !ks.isPlaces {
+					break
+				}
+				stats.Places += int64(t.Meta.meter.Usage(word, 0))
+			}
 		}
 	}
 	return stats

@@ -65,7 +65,6 @@ func TestBadRequestsNameTheCauseAndChargeNothing(t *testing.T) {
 		{"GET /v1/peek?key=k&cost=99999999999999999999999", 422, "capacity of 3"},
 		{"POST /v1/reserve?key=k&cost=4", 422, "capacity of 3"},
 		{"POST /v1/reserve?key=k&ttl=soon", 400, "ttl"},
-		{"POST /v1/settle?id=00", 400, "missing cost"},
 		{"POST /v1/settle?id=00&cost=1", 404, "unknown"},
 		{`POST /v1/take?key=k cost: 2`, 415, "query"},
 		{`POST /v1/take?key=k {"key":"j"}`, 400, "twice"},

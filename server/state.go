@@ -47,7 +47,7 @@ func (s *Server) openState(rc *rules.Config) error {
 	}
 	sections, err := file.Read()
 	if err == nil {
-		err = s.svc.Restore(sections, rc)
+		err = s.svc.Restore(sections)
 	}
 	file.EndRead()
 	if err == nil {

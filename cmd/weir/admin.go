@@ -62,7 +62,7 @@ func (c *inspectCmd) Run(k *kong.Context) error {
 	return ask(k, c.adminFlags, keyTable("No such key."), func(ctx context.Context, d admin.Client) ([]admin.KeyStatus, error) {
 		rows, err := d.Inspect(ctx, c.Limit, c.Key)
 		// A person wants to see where the key is in use, if it is anywhere.
-		used := slices.DeleteFunc(slices.Clone(rows), func(k admin.KeyStatus) bool { return k.ResetAfterMs == 0 })
+		used := slices.DeleteFunc(slices.Clone(rows), func(k admin.KeyStatus) bool { return k.ResetAfterMs == 0 && k.Used == 0 })
 		if len(used) > 0 && !c.JSON {
 			rows = used
 		}

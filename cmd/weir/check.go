@@ -9,6 +9,7 @@ import (
 
 	"github.com/alecthomas/kong"
 
+	"github.com/weir/weir/engine"
 	"github.com/weir/weir/server/rules"
 	"github.com/weir/weir/server/sharedlimit"
 )
@@ -27,7 +28,19 @@ var checkTable = table[rules.LimitReport]{
 		if l.Reference != "" {
 			return fmt.Sprintf("%s\tfrom %s\t-\t-\t-\t-\t-", l.Name, l.Reference)
 		}
+		if l.Unlimited {
+			return fmt.Sprintf("%s\t%s\t-\t-\t-\t-\t-", l.Name, l.Rate)
+		}
 		most, scope := fmt.Sprint(l.Peak), "node"
+		if l.Limit.Anchor > 1 {
+			l.Rate += fmt.Sprint(" from day ", l.Limit.Anchor)
+		}
+		if l.Limit.IsCalendar() {
+			l.Rate += " in " + cmp.Or(l.Limit.Zone, "UTC")
+		}
+		if l.Limit.Algorithm == engine.Concurrent {
+			most = "-"
+		}
 		if l.Limit.Algorithm.IsAligned() {
 			most = fmt.Sprintf("%d in a window, %d across two", l.Limit.Rate, l.Peak)
 		}
@@ -82,7 +95,24 @@ func (c *checkCmd) check(file string) (*rules.Report, error) {
 }
 
 func printReport(w io.Writer, report *rules.Report) error {
-	err := checkTable.print(w, report.Limits, false)
+	const listed = 10 // of a limit's clients
+	var rows []rules.LimitReport
+	var unlisted int
+	add := func(kind string, rates []rules.LimitReport) {
+		for _, rate := range rates {
+			rate.Name = "  " + kind + " " + rate.Name
+			rows = append(rows, rate)
+		}
+	}
+	for _, l := range report.Limits {
+		rows, unlisted = append(rows, l), unlisted+max(len(l.Clients)-listed, 0)
+		add("tier", l.Tiers)
+		add("client", l.Clients[:min(len(l.Clients), listed)])
+	}
+	err := checkTable.print(w, rows, false)
+	if unlisted > 0 {
+		fmt.Fprintf(w, "And %s; --json lists them all.\n", counted(unlisted, "more client"))
+	}
 	fmt.Fprintln(w)
 	for _, warning := range report.Warnings {
 		fmt.Fprintln(w, "warning:", warning)

@@ -32,7 +32,7 @@ type explainCmd struct {
 var methodName = regexp.MustCompile(`^[A-Za-z_-]+$`)
 
 var explainTable = table[rules.RuleMatch]{
-	"LINE\tRULE\tLIMIT\tKEY\tEFFECT", "No rule matches, so the request is not limited.",
+	"LINE\tRULE\tLIMIT\tKEY\tEFFECT\tRATE", "No rule matches, so the request is not limited.",
 	func(m rules.RuleMatch) string {
 		line, key, effect := "-", m.Key.String(), fmt.Sprint("costs ", m.Cost)
 		if m.Line > 0 {
@@ -48,7 +48,7 @@ var explainTable = table[rules.RuleMatch]{
 		case m.Shadow:
 			effect += " in shadow, never refused"
 		}
-		return strings.Join([]string{line, m.Rule, cmp.Or(m.Limit, "-"), key, effect}, "\t")
+		return strings.Join([]string{line, m.Rule, cmp.Or(m.Limit, "-"), key, effect, cmp.Or(m.Rate, "-")}, "\t")
 	},
 }
 

@@ -28,7 +28,10 @@ type errorJSON struct {
 type limitJSON struct {
 	Limit     string `json:"limit"`
 	Reference string `json:"reference,omitempty"`
+	Unlimited bool   `json:"unlimited,omitempty"`
 	*figuresJSON
+	Tiers   map[string]limitJSON `json:"tiers,omitempty"`
+	Clients map[string]limitJSON `json:"clients,omitempty"`
 }
 
 type figuresJSON struct {
@@ -39,6 +42,9 @@ type figuresJSON struct {
 	Peak      int64  `json:"mostInOnePeriod"`
 	BanMs     int64  `json:"banMs"`
 	Shared    bool   `json:"shared"`
+	Terms     string `json:"terms"`
+	Zone      string `json:"zone,omitempty"`
+	Anchor    int    `json:"anchor,omitempty"`
 }
 
 func refused(mistakes rules.ErrorList) checkJSON {
@@ -52,18 +58,30 @@ func refused(mistakes rules.ErrorList) checkJSON {
 func checked(r *rules.Report) checkJSON {
 	out := checkJSON{Valid: true, Errors: []errorJSON{}, Rules: append([]string{}, r.Rules...), APIKeys: r.APIKeys, Warnings: []string{}}
 	for _, l := range r.Limits {
-		row := limitJSON{Limit: l.Name, Reference: l.Reference}
-		if l.Reference == "" {
-			row.figuresJSON = &figuresJSON{
-				l.Limit.Algorithm.String(), l.Limit.Rate, l.Limit.Per.Milliseconds(), l.Limit.Capacity(), l.Peak, l.Ban.Milliseconds(), l.Shared,
-			}
-		}
-		out.Limits = append(out.Limits, row)
+		out.Limits = append(out.Limits, described(l.Name, l))
 	}
 	for _, warning := range r.Warnings {
 		out.Warnings = append(out.Warnings, warning.Error())
 	}
 	return out
+}
+
+func described(name string, l rules.LimitReport) limitJSON {
+	rates := func(reports []rules.LimitReport) map[string]limitJSON {
+		rows := map[string]limitJSON{}
+		for _, rate := range reports {
+			rows[rate.Name] = described(name, rate)
+		}
+		return rows
+	}
+	row := limitJSON{name, l.Reference, l.Unlimited, nil, rates(l.Tiers), rates(l.Clients)}
+	if l.Reference == "" && !l.Unlimited {
+		row.figuresJSON = &figuresJSON{
+			l.Limit.Algorithm.String(), l.Limit.Rate, l.Limit.Per.Milliseconds(), l.Limit.Capacity(), l.Peak, l.Ban.Milliseconds(), l.Shared,
+			l.Rate, l.Limit.Zone, l.Limit.Anchor,
+		}
+	}
+	return row
 }
 
 // explainJSON is what explain prints for scripts.
@@ -83,12 +101,13 @@ type matchJSON struct {
 	Cost   int64  `json:"cost"`
 	Exempt bool   `json:"exempt"`
 	Shadow bool   `json:"shadow"`
+	Rate   string `json:"rate,omitempty"`
 }
 
 func explained(e *rules.Explanation) explainJSON {
 	out := explainJSON{e.Address, e.Client, e.Tier, []matchJSON{}, e.Unreadable}
 	for _, m := range e.Rules {
-		row := matchJSON{m.Rule, m.Line, m.Limit, "", m.Cost, m.Exempt, m.Shadow}
+		row := matchJSON{m.Rule, m.Line, m.Limit, "", m.Cost, m.Exempt, m.Shadow, m.Rate}
 		if !m.Exempt {
 			row.Key = m.Key.String()
 		}

@@ -7,7 +7,6 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"github.com/weir/weir/internal/units"
 	"github.com/weir/weir/server/admin"
 )
 
@@ -40,9 +39,8 @@ var limitTable = table[admin.Limit]{
 		if l.Shared {
 			keys = "shared"
 		}
-		rate := units.FormatRate(l.Rate, time.Duration(l.PeriodMs)*time.Millisecond)
 		return fmt.Sprintf("%s\t%s\t%s\t%d\t%s\t%d\t%d\t%d\t%d",
-			l.Limit, rate, l.Algorithm, l.Capacity, keys, l.Banned, l.Allowed, l.Denied, l.Shadowed)
+			l.Limit, l.Terms, l.Algorithm, l.Capacity, keys, l.Banned, l.Allowed, l.Denied, l.Shadowed)
 	},
 }
 
@@ -52,9 +50,13 @@ var denialTable = table[admin.Denials]{
 }
 
 func keyTable(ifEmpty string) table[admin.KeyStatus] {
-	return table[admin.KeyStatus]{"LIMIT\tKEY\tREMAINING\tRETRY IN\tRESTED IN\tBANNED FOR", ifEmpty, func(k admin.KeyStatus) string {
-		return fmt.Sprintf("%s\t%s\t%d of %d\t%s\t%s\t%s",
-			k.Limit, k.Key, k.Remaining, k.Capacity, shortTime(k.RetryAfterMs), shortTime(k.ResetAfterMs), shortTime(k.BannedForMs))
+	return table[admin.KeyStatus]{"LIMIT\tKEY\tREMAINING\tRETRY IN\tRESTED IN\tBANNED FOR\tUSED\tRATE", ifEmpty, func(k admin.KeyStatus) string {
+		remaining := fmt.Sprintf("%d of %d", k.Remaining, k.Capacity)
+		if k.Capacity == 0 {
+			remaining = "-"
+		}
+		return fmt.Sprintf("%s\t%s\t%s\t%s\t%s\t%s\t%d\t%s",
+			k.Limit, k.Key, remaining, shortTime(k.RetryAfterMs), shortTime(k.ResetAfterMs), shortTime(k.BannedForMs), k.Used, k.Terms)
 	}}
 }
 

@@ -57,7 +57,7 @@ func checkCapitalM(text string) *Error {
 	if !capitalM.MatchString(text) || afterHours.MatchString(text) {
 		return nil
 	}
-	return &Error{fmt.Sprintf("%.40q is ambiguous, since M may be minutes or months", text), "write min for minutes, or month"}
+	return &Error{fmt.Sprintf("%.40q is ambiguous, since M may be minutes or months", text), "write min for minutes; for a month, /month in a rate and otherwise days, such as 30d"}
 }
 
 // Count reads a whole number of at least 1. Underscores may group its digits.

@@ -7,6 +7,7 @@ package admin
 type Limit struct {
 	Limit     string `json:"limit"`
 	Algorithm string `json:"algorithm"`
+	Terms     string `json:"terms"` // such as "100/min", "4 at once" or "unlimited"
 	Rate      int64  `json:"rate"`
 	PeriodMs  int64  `json:"periodMs"`
 	Capacity  int64  `json:"capacity"`
@@ -22,6 +23,8 @@ type Limit struct {
 type KeyStatus struct {
 	Limit        string `json:"limit"`
 	Key          string `json:"key"`
+	Terms        string `json:"terms"` // the rate that the file gives the key
+	Used         int64  `json:"used"`  // debt included
 	Capacity     int64  `json:"capacity"`
 	Remaining    int64  `json:"remaining"`
 	RetryAfterMs int64  `json:"retryAfterMs"`

@@ -2,6 +2,7 @@ package fastlimit
 
 import (
 	"context"
+	"sync"
 
 	"github.com/valyala/fasthttp"
 
@@ -29,6 +30,8 @@ func (x exchange) Deny(r *rules.Result) {
 	fastwire.AllowPage(x.ctx)
 	x.setHeaders(x.ctx, r)
 }
+
+func (x exchange) Fail() { x.ctx.Error(adapter.Failure, fasthttp.StatusInternalServerError) }
 
 // Wait cannot be cut short: fasthttp does not say when a client has gone.
 func (exchange) Wait(r *rules.Result) bool { return r.Wait(context.Background()) == nil }
@@ -81,3 +84,18 @@ func trailOf(ctx *fasthttp.RequestCtx) *limits.Trail {
 	trail, _ := ctx.UserValue(trailKey{}).(*limits.Trail)
 	return trail
 }
+
+// costs gives the rules a request's costs.
+type costs struct {
+	m   *middleware
+	ctx *fasthttp.RequestCtx
+}
+
+func (c *costs) Cost(limit string) (int64, bool) {
+	if f := c.m.costs[limit]; f != nil {
+		return f(c.ctx), true
+	}
+	return 0, false
+}
+
+var spareCosts = sync.Pool{New: func() any { return new(costs) }}

@@ -66,9 +66,11 @@ func (x exchange) Deny(r *rules.Result) {
 
 func deny(w http.ResponseWriter, _ *http.Request, r rules.Result) {
 	w.Header()["Content-Type"] = []string{"application/json"}
-	w.WriteHeader(http.StatusTooManyRequests)
+	w.WriteHeader(respond.Status(&r))
 	_, _ = w.Write(append(respond.AppendJSON(make([]byte, 0, 256), &r), '\n')) // the client may have gone
 }
+
+func (x exchange) Fail() { http.Error(x.w, adapter.Failure, http.StatusInternalServerError) }
 
 func (x exchange) Wait(r *rules.Result) bool {
 	err := r.Wait(x.r.Context())
@@ -107,3 +109,16 @@ func (w *statusWriter) WriteHeader(status int) {
 
 // Unwrap serves http.ResponseController.
 func (w *statusWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+
+// costs gives the rules a request's costs.
+type costs struct {
+	m *middleware
+	r *http.Request
+}
+
+func (c *costs) Cost(limit string) (int64, bool) {
+	if f := c.m.costs[limit]; f != nil {
+		return f(c.r), true
+	}
+	return 0, false
+}

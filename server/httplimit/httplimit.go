@@ -11,8 +11,10 @@
 package httplimit
 
 import (
+	"maps"
 	"net"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/weir/weir/server/internal/adapter"
@@ -26,6 +28,7 @@ type Option func(*middleware)
 type middleware struct {
 	adapter.Middleware
 	identify func(*http.Request) rules.Identity
+	costs    map[string]func(*http.Request) int64
 	deny     func(http.ResponseWriter, *http.Request, rules.Result)
 }
 
@@ -47,6 +50,18 @@ func WithSettle(names ...string) Option {
 	return func(m *middleware) { m.AllowSettle(names) }
 }
 
+// WithCost has f work out what a request costs under a limit, in place of the rules' cost.
+// f is called only for a request that meets a rule on that limit. A cost of 0 is free, and
+// one that is negative or above the capacity can never fit: the answer is then 422.
+func WithCost(limit string, f func(*http.Request) int64) Option {
+	return func(m *middleware) {
+		if m.costs == nil {
+			m.costs = map[string]func(*http.Request) int64{}
+		}
+		m.costs[limit] = f
+	}
+}
+
 // WithHeaders writes only these of the rate-limit headers, in place of all.
 // A denial has Retry-After regardless.
 func WithHeaders(headers ...rules.Header) Option {
@@ -58,11 +73,23 @@ func WithHeaders(headers ...rules.Header) Option {
 // share those budgets. It trusts no proxy; behind one, use [New]. It panics if
 // the limit is out of range, or is given [WithIdentity].
 func PerIP(rate int64, per time.Duration, opts ...Option) func(http.Handler) http.Handler {
-	var m middleware
-	for _, opt := range opts {
-		opt(&m)
-	}
-	return New(adapter.PerIP(rate, per, m.identify != nil), opts...)
+	return oneLimit(adapter.OneLimit("PerIP", rate, per, "ip"), nil, opts)
+}
+
+// PerKey is PerIP with a budget for each value of key, or where that is empty, for the
+// address. A client that can choose its key can choose a new budget, so verify it first.
+func PerKey(rate int64, per time.Duration, key func(*http.Request) string, opts ...Option) func(http.Handler) http.Handler {
+	identify := func(r *http.Request) rules.Identity { return rules.Identity{Client: key(r)} }
+	return oneLimit(adapter.OneLimit("PerKey", rate, per, "client"), identify, opts)
+}
+
+func oneLimit(set *rules.Set, identify func(*http.Request) rules.Identity, opts []Option) func(http.Handler) http.Handler {
+	return New(set, append(slices.Clip(opts), func(m *middleware) {
+		if m.identify != nil {
+			panic(adapter.IgnoredIdentity)
+		}
+		m.identify = identify
+	})...)
 }
 
 // New returns middleware that applies the rules, and follows their reloads.
@@ -71,14 +98,14 @@ func PerIP(rate int64, per time.Duration, opts ...Option) func(http.Handler) htt
 // It waits out a leaky bucket's delay. If the request's context ends first,
 // the answer is 503.
 //
-// It panics if [WithSettle] names a limit that the rules lack, or if they have a
+// It panics if [WithSettle] or [WithCost] names a limit that the rules lack, or if they have a
 // value: key and there is no [WithIdentity].
 func New(set *rules.Set, opts ...Option) func(http.Handler) http.Handler {
 	m := &middleware{Middleware: adapter.Middleware{Set: set}, deny: deny}
 	for _, opt := range opts {
 		opt(m)
 	}
-	m.Start(m.identify != nil)
+	m.Start(m.identify != nil, maps.Keys(m.costs))
 	return func(next http.Handler) http.Handler {
 		m.Wrap()
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { m.serve(w, r, next) })
@@ -98,6 +125,9 @@ func (m *middleware) serve(w http.ResponseWriter, r *http.Request, next http.Han
 	if m.identify != nil {
 		req.Identity = m.identify(r)
 	}
+	if m.costs != nil {
+		req.Cost = &costs{m, r}
+	}
 	adapter.Serve(&m.Middleware, &req, exchange{m, w, r, next})
 }
 
@@ -112,3 +142,8 @@ var ErrNotHeld = limits.ErrNotHeld
 func Settle(r *http.Request, limit string, cost int64) error {
 	return carriedBy(r).trail.Settle(limit, cost)
 }
+
+// Keep is for work that outlasts its handler, such as a stream or a hijacked connection.
+// The request's places in flight are then held until Release, unless the handler panics,
+// and its charges can be settled through the result. Call it before the handler returns.
+func Keep(r *http.Request) *rules.Kept { return carriedBy(r).trail.Keep() }

@@ -2,6 +2,7 @@ package rules
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/weir/weir/server/internal/keys"
 	"github.com/weir/weir/server/internal/limits"
@@ -12,9 +13,9 @@ import (
 func (s *Set) Registry() *limits.Registry { return s.current.Load().limits }
 
 // Attach tells the Set of one of this module's middlewares, and returns what
-// all of them on the Set share. It is an error if the middleware settles a limit
-// that the rules lack, or if they need values and no middleware so far has a callback.
-func (s *Set) Attach(settles []string, hasCallback bool) (*limits.Nesting, error) {
+// all of them on the Set share. It is an error if the middleware settles or costs
+// a limit that the rules lack, or if they need values and no middleware so far has a callback.
+func (s *Set) Attach(settles, costs []string, hasCallback bool) (*limits.Nesting, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, name := range settles {
@@ -22,11 +23,17 @@ func (s *Set) Attach(settles []string, hasCallback bool) (*limits.Nesting, error
 			return nil, fmt.Errorf("WithSettle names the limit %q, which the rules do not define", name)
 		}
 	}
+	for _, name := range costs {
+		if s.Limiter(name) == nil {
+			return nil, fmt.Errorf("WithCost names the limit %q, which the rules do not define", name)
+		}
+	}
 	if err := checkNoValues(s.current.Load().matcher.Plan); err != nil && !hasCallback && !s.hasCallback {
 		return nil, err
 	}
 	s.attached, s.hasCallback = true, s.hasCallback || hasCallback
 	s.nesting.AddSettles(settles)
+	s.costed = append(s.costed, costs...)
 	return &s.nesting, nil
 }
 
@@ -39,11 +46,11 @@ func checkNoValues(plan *rulefile.Plan) *Error {
 	return nil
 }
 
-// warnOfLostSettles logs the limits that middlewares settle, and that a reload has just removed.
+// warnOfLostSettles logs the limits that middlewares settle or cost, and that a reload has just removed.
 func (s *Set) warnOfLostSettles(old, next *limits.Registry) {
-	for _, name := range s.nesting.Settles() {
+	for _, name := range slices.Concat(s.nesting.Settles(), s.costed) {
 		if old.Find(name) != nil && next.Find(name) == nil {
-			s.options.Logger().Warn("WithSettle names a limit that is gone; if it was renamed, its charges are no longer settled", "limit", name)
+			s.options.Logger().Warn("WithCost or WithSettle names a limit that is gone; if it was renamed, its charges are no longer corrected", "limit", name)
 		}
 	}
 }

@@ -1,11 +1,14 @@
 package rules
 
 import (
+	"cmp"
+	"maps"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/weir/weir/engine"
-	"github.com/weir/weir/internal/units"
+	"github.com/weir/weir/server/internal/limits"
 	"github.com/weir/weir/server/internal/match"
 	"github.com/weir/weir/server/internal/rulefile"
 )
@@ -21,15 +24,18 @@ type Report struct {
 
 // LimitReport is a limit with its defaults filled in.
 type LimitReport struct {
-	Name   string
-	Rate   string // in its usual spelling
-	Limit  engine.Limit
-	Ban    time.Duration
-	Shared bool
-	Peak   int64 // see engine.Limit.Peak
+	Name      string
+	Rate      string // in its usual spelling
+	Limit     engine.Limit
+	Unlimited bool // Limit then does not apply
+	Ban       time.Duration
+	Shared    bool
+	Peak      int64 // see engine.Limit.Peak
 	// Reference is the text, such as "${RATE}", by which the limit takes a setting
 	// from the environment. If it is set, only Name is given besides.
 	Reference string
+	// Tiers and Clients are the limit under each of their rates, in order of Name.
+	Tiers, Clients []LimitReport
 }
 
 // Check validates the configuration and describes it, without putting it in
@@ -45,16 +51,28 @@ func (c *Config) Check(opts ...Option) (*Report, error) {
 		if l.BuiltIn {
 			continue
 		}
-		described := LimitReport{Name: l.Name, Reference: p.Reference(l.Name)}
-		if described.Reference == "" {
-			described = LimitReport{l.Name, units.FormatRate(l.Limit.Rate, l.Limit.Per), l.Limit, l.Ban, l.Shared, l.Limit.Peak(), ""}
+		described := describe(l.Name, &l, l.Terms, p.Reference(l.Name))
+		rates := func(section string, rates map[string]Rate) (all []LimitReport) {
+			for _, name := range slices.Sorted(maps.Keys(rates)) {
+				terms, _ := l.With(rates[name]) // it has been checked
+				all = append(all, describe(name, &l, terms, p.Reference(l.Name, section+"."+name)))
+			}
+			return all
 		}
+		described.Tiers, described.Clients = rates("tiers", c.Limits[l.Name].Tiers), rates("clients", l.Clients)
 		report.Limits = append(report.Limits, described)
 	}
 	for _, r := range p.Rules {
 		report.Rules = append(report.Rules, r.Name)
 	}
 	return report, nil
+}
+
+func describe(name string, spec *limits.Spec, t limits.Terms, reference string) LimitReport {
+	if reference != "" {
+		return LimitReport{Name: name, Reference: reference}
+	}
+	return LimitReport{Name: name, Rate: t.String(), Limit: t.Limit, Unlimited: t.Unlimited, Ban: spec.Ban, Shared: spec.Shared, Peak: t.Limit.Peak()}
 }
 
 // Explanation says how the rules see a request.
@@ -74,6 +92,7 @@ type RuleMatch struct {
 	Line           int // in the rules file, or 0
 	Exempt, Shadow bool
 	Limit          string
+	Rate           string // that which applies to the client, or the reference that gives it
 	Key            Key
 	// Spared reports that the rule passes the request over as a CORS preflight.
 	Spared bool
@@ -98,6 +117,7 @@ func (c *Config) Explain(req *Request, opts ...Option) (*Explanation, error) {
 	for i, r := range m.Rules {
 		charge := m.Charges[m.ChargeOf[i]]
 		met := RuleMatch{Rule: r.Name, Line: r.Line, Shadow: r.Shadow, Limit: p.Limits[r.Limit].Name, Key: charge.Key}
+		met.Rate = c.rateFor(p, &p.Limits[r.Limit], m.Client, req.Identity.Rates[met.Limit])
 		met.Spared = m.ChargeOf[i] >= len(m.Charges)-m.Spared
 		if charge.Rule == r {
 			met.Cost = r.Cost
@@ -105,4 +125,21 @@ func (c *Config) Explain(req *Request, opts ...Option) (*Explanation, error) {
 		e.Rules = append(e.Rules, met)
 	}
 	return e, nil
+}
+
+func (c *Config) rateFor(p *rulefile.Plan, l *limits.Spec, who rulefile.Client, call Rate) string {
+	from := []string{"clients." + who.ID}
+	for name := range c.Limits[l.Name].Tiers {
+		if tier, _ := p.Clients.Tier(name); tier == who.Tier {
+			from = append(from, "tiers."+name)
+		}
+	}
+	terms := l.Terms
+	for _, rate := range []Rate{l.Tiers[int(who.Tier)], l.Clients[who.ID], call} {
+		var err *limits.RateError
+		if terms, err = terms.With(rate); err != nil {
+			return err.Error()
+		}
+	}
+	return cmp.Or(p.Reference(l.Name, from...), terms.String())
 }

@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"fmt"
 	"net/netip"
 	"slices"
 	"time"
@@ -14,13 +15,13 @@ import (
 
 type (
 	// Request describes an HTTP request to the rules: its Method, Host, raw
-	// Target, Peer (or Unix), Header, HasBody and Identity, and the limits whose charges to Hold.
+	// Target, Peer (or Unix), Header, HasBody, Identity and Cost, and the limits whose charges to Hold.
 	Request = match.Request
 	// HeaderMap gives a Request its headers. An http.Header converts to it.
 	HeaderMap = match.HeaderMap
 	// Identity is what the embedding program has verified about a request: a
-	// Client's id, its Tier, and the Values for keys written as value:NAME. The id
-	// is shown to operators whole, so it must not be the credential.
+	// Client's id, its Tier, the Values for keys written as value:NAME, and Rates by the
+	// names of limits. The id is shown to operators whole, so it must not be the credential.
 	Identity = match.Identity
 	// Result is a limit's engine.Decision, with the Limiter that made it and
 	// whether the key is Banned.
@@ -57,9 +58,11 @@ type Verdict struct {
 	// Rule names the binding rule, or the exempt one.
 	Rule   string
 	Exempt bool
-	// Holds are an allowed request's charges to the limits in Request.Hold.
-	// The next Decide overwrites the slice.
+	// Holds are an allowed request's charges to the limits in Request.Hold, and its
+	// places in flight, which the caller must settle. The next Decide overwrites the slice.
 	Holds []Hold
+	// Err is a mistake in the Identity's Rates. The request is then neither allowed nor charged.
+	Err error
 
 	// Preflight reports that rules have passed the request over as a CORS
 	// preflight. Call NotGranted if the response does not grant it.
@@ -88,7 +91,10 @@ func (s *Set) Decide(req *Request, v *Verdict) {
 	if g.matcher.Match(req, m); m.UnreadHeader != "" || m.UndefinedTier {
 		s.warn(m)
 	}
-	v.generation, v.Preflight = g, false
+	if len(req.Identity.Rates) > 0 {
+		s.warnOfRates(g, req.Identity.Rates)
+	}
+	v.generation, v.Preflight, v.Err = g, false, nil
 	v.Result = Result{Decision: engine.Decision{Allowed: true}}
 	v.Rule, v.Exempt, v.Holds = "", m.Exempt != nil, v.Holds[:0]
 	switch {
@@ -98,14 +104,33 @@ func (s *Set) Decide(req *Request, v *Verdict) {
 	case m.Unreadable != nil:
 		v.Rule = m.Unreadable.Name
 		v.Result = Result{Decision: engine.Decision{RetryAfter: engine.Never}, Limiter: g.limits.All[m.Unreadable.Limit], Unreadable: true}
-	case len(m.Rules) == 1 && !m.Rules[0].Shadow && len(req.Hold) == 0 && req.Trail == nil: // the usual case needs no batch
-		r := m.Rules[0]
-		v.Rule = r.Name
-		g.limits.All[r.Limit].TakeInto(&v.Result, m.Charges[0].Key, r.Cost)
-		g.ruleCounts[r.Index].Add(&v.Result)
+	case len(m.Rules) == 1 && len(req.Hold) == 0 && req.Trail == nil && req.Cost == nil && v.takeOne(req):
 	case len(m.Rules) > 0:
 		v.enforce(req)
 	}
+	if v.Err != nil {
+		if v.Result = (Result{}); s.warnedRates.first(v.Err.Error()) {
+			s.options.Logger().Error("a request was refused for a mistake in its Identity", "client", fmt.Sprintf("%.64s", m.Client.ID), "error", v.Err)
+		}
+	}
+}
+
+// takeOne decides the usual case, which needs no batch, and reports whether this was it.
+func (v *Verdict) takeOne(req *Request) bool {
+	r, g := v.match.Rules[0], v.generation
+	l := g.limits.All[r.Limit]
+	if r.Shadow || l.CountsPlaces() {
+		return false
+	}
+	if r.Rated || len(req.Identity.Rates) > 0 {
+		if l, v.Err = v.limiter(r, req); v.Err != nil {
+			return true
+		}
+	}
+	v.Rule = r.Name
+	l.TakeInto(&v.Result, v.match.Charges[0].Key, r.Cost)
+	g.ruleCounts[r.Index].Add(&v.Result)
+	return true
 }
 
 func (v *Verdict) enforce(req *Request) {
@@ -117,7 +142,9 @@ func (v *Verdict) enforce(req *Request) {
 	}) {
 		n = len(m.Charges)
 	}
-	if binding := v.take(0, n, req.Hold, req.Trail); binding >= 0 {
+	if binding := v.take(0, n, req); v.Err != nil {
+		return
+	} else if binding >= 0 {
 		v.Result, v.Rule = b.Results[binding], m.Charges[binding].Rule.Name
 	}
 	for i := range b.Claims {
@@ -139,20 +166,33 @@ func (v *Verdict) NotGranted() {
 	}
 	v.Preflight = false
 	m, own := &v.match, v.generation.matcher.Preflight
-	if binding := v.take(len(m.Charges)-m.Spared, len(m.Charges), nil, nil); binding >= 0 && !v.batch.Results[binding].Allowed {
+	if binding := v.take(len(m.Charges)-m.Spared, len(m.Charges), new(Request)); binding >= 0 && !v.batch.Results[binding].Allowed {
 		key := m.Charges[m.ChargeOf[slices.Index(m.Rules, own)]].Key
 		limits.Pause(v.generation.limits.All[own.Limit], key, min(v.batch.Results[binding].RetryAfter, time.Minute))
+	}
+	for i, c := range v.batch.Claims {
+		if c.Reserve {
+			v.batch.Holds[i].Keep() // the request is over, so it needs no place
+		}
 	}
 }
 
 // take makes the charges from one index up to another, all or none, and returns the batch's binding claim.
-func (v *Verdict) take(from, to int, hold []string, trail *limits.Trail) (binding int) {
+func (v *Verdict) take(from, to int, req *Request) (binding int) {
 	g, m, b := v.generation, &v.match, &v.batch
-	b.Claims, b.Trail = slices.Grow(b.Claims[:0], to-from)[:to-from], trail
+	b.Claims, b.Trail = slices.Grow(b.Claims[:0], to-from)[:to-from], req.Trail
 	for i := range b.Claims {
 		c := &m.Charges[from+i]
 		l := g.limits.All[c.Rule.Limit]
-		b.Claims[i].Set(l, c.Key, c.Rule.Cost, limits.Covers(hold, l.Name()), c.Rule.Shadow)
+		if c.Rule.Rated || len(req.Identity.Rates) > 0 {
+			if l, v.Err = v.limiter(c.Rule, req); v.Err != nil {
+				return -1
+			}
+		}
+		b.Claims[i].Set(l, c.Key, c.Rule.Cost, l.CountsPlaces() || limits.Covers(req.Hold, l.Name()), c.Rule.Shadow)
+		if req.Cost != nil {
+			computeCost(&b.Claims[i], b.Claims[:i], req.Cost)
+		}
 	}
 	binding = b.TakeAll()
 	for i := 0; i < len(m.Rules) && g.limits.Counting; i++ {
@@ -161,4 +201,17 @@ func (v *Verdict) take(from, to int, hold []string, trail *limits.Trail) (bindin
 		}
 	}
 	return binding
+}
+
+// computeCost asks the program once for each limit, since it may read the request's body.
+func computeCost(c *limits.Claim, earlier []limits.Claim, source match.CostSource) {
+	for i := range earlier {
+		if other := &earlier[i]; other.Computed && other.Limiter.Name() == c.Limiter.Name() {
+			c.Cost, c.Computed = other.Cost, true
+			return
+		}
+	}
+	if cost, ok := source.Cost(c.Limiter.Name()); ok {
+		c.Cost, c.Computed = cost, true
+	}
 }

@@ -17,6 +17,8 @@
 //   - [Set.Decide] gives the [Verdict] on a [Request], which formats the
 //     response's headers and JSON.
 //   - [Set.Limiter] finds a limit by name, to take from, inspect, reset or ban a [Key].
+//   - [Set.Budget] names what the rules spend for a client or an address.
+//   - [Set.Save] and [Set.Restore] keep usage and bans across restarts.
 //   - [Set.Reload] changes the rules under traffic, and keeps usage and bans.
 //   - [Config.Check] and [Config.Explain] say what a configuration would do.
 package rules

@@ -30,7 +30,7 @@ func ExampleSet_Decide() {
 }
 
 func ExampleParse() {
-	_, err := rules.Parse("rules.yaml", []byte("limits:\n  free: {rate: 100/month}\n"))
+	_, err := rules.Parse("rules.yaml", []byte("limits:\n  free: {rate: 100/2months}\n"))
 	fmt.Println(err)
-	// Output: rules.yaml:2: limits.free.rate: "month" has no fixed length; write it in days, such as 30d
+	// Output: rules.yaml:2: limits.free.rate: "months" has no fixed length; write it in days, such as 30d
 }

@@ -10,9 +10,9 @@ import (
 
 type (
 	// Limiter is one named limit of a [Set]. It has a Name, a Limit and Counts;
-	// the engine's verbs Take, Peek, Charge, Reserve and Reset; and Ban and Unban.
+	// the engine's verbs Take, Peek, Charge, Reserve, Usage, Under and Reset; and Ban and Unban.
 	Limiter = limits.Limiter
-	// Key says whose budget is meant. Get one from [PlainKey] or [Set.Resolve].
+	// Key says whose budget is meant. Get one from [Set.Budget], [PlainKey] or [Set.Resolve].
 	// Its String masks whatever may be a credential.
 	Key = keys.Key
 	// Counts are the totals Allowed, Denied, Shadowed and Bans. They stay at zero

@@ -93,7 +93,7 @@ func TestMistakesNameLineCauseAndFix(t *testing.T) {
 		{limits + "  a:\n    rate: 1,000/min", 3, "ambiguous", "1000 or 1_000"},
 		{limits + "  a: 1.000/min", 2, "ambiguous", "1000"},
 		{limits + "  a: {rate: 5/s, burst: 1,000}", 2, "ambiguous", "1000"},
-		{limits + "  a: 100/month", 2, "no fixed length", "30d"},
+		{limits + "  a: 100/2months", 2, "no fixed length", "30d"},
 		{limits + "  a: 10000/1M", 2, "ambiguous", "30d"},
 		{limits + "  a: 100/M", 2, "ambiguous", "min"},
 		{limits + "  a: 100 per 3 M", 2, "ambiguous", "min"},
@@ -177,7 +177,7 @@ func TestEveryMistakeIsReportedOnceInOrder(t *testing.T) {
   - {limit: a, cost: 3, method: PSOT}
   - {limit: slow, tier: paid}
 limits:
-  a: {rate: 5/month, ban: soon}
+  a: {rate: 5/2months, ban: soon}
   slow: {rate: 5/s, algorithm: leaky-bucket}
 clients:
   keys: {k1: paid, k2: , k3: gold}

@@ -14,15 +14,16 @@ import (
 // Set is a configuration in force, with the usage and bans of its limits. Its
 // methods are safe for concurrent use.
 type Set struct {
-	options                    *options
-	current                    atomic.Pointer[generation]
-	warnedHeaders, warnedTiers warnings
-	nesting                    limits.Nesting
+	options                                 *options
+	current                                 atomic.Pointer[generation]
+	warnedHeaders, warnedTiers, warnedRates warnings
+	nesting                                 limits.Nesting
 
 	mu     sync.Mutex // orders Reload and Close; no decision takes it
 	closed bool
 	// Whether any middleware is on the Set, and whether one has a callback.
 	attached, hasCallback bool
+	costed                []string // the limits whose costs they work out
 }
 
 // generation is all that one configuration put in force. A decision loads one
@@ -32,6 +33,8 @@ type generation struct {
 	limits     *limits.Registry
 	ruleCounts []*limits.Counters // as matcher.Rules
 }
+
+var errClosed = errors.New("the rule set is closed")
 
 // New checks config and puts it in force. Its mistakes are an [ErrorList].
 // The Set does not keep config.
@@ -58,7 +61,7 @@ func (s *Set) Reload(config *Config) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closed {
-		return errors.New("the rule set is closed")
+		return errClosed
 	}
 	old := s.current.Load()
 	if len(plan.Rules) == 0 && len(old.matcher.Rules) > 0 {

@@ -35,9 +35,8 @@ var warningSeed = maphash.MakeSeed()
 // warn logs, once each, the signs that requests are not being limited as the rules intend.
 func (s *Set) warn(m *match.Match) {
 	log := s.options.Logger()
-	if m.UndefinedTier && s.warnedTiers.first(m.GivenTier) {
-		log.Warn("a client's tier is not defined, so it counts as anonymous; where no rule names anonymous, every tier's limits apply to it",
-			"tier", fmt.Sprintf("%.64s", m.GivenTier))
+	if m.UndefinedTier {
+		s.warnOfTier(m.GivenTier)
 	}
 	if m.UnreadHeader == "" || !s.warnedHeaders.first(m.UnreadHeader) {
 		return
@@ -52,5 +51,12 @@ func (s *Set) warn(m *match.Match) {
 	} else {
 		log.Warn(m.UnreadHeader+" is not read, so all the clients of this peer share one budget; "+
 			"if it is your proxy, have it send X-Forwarded-For, and list it in trusted_proxies", "peer", peer)
+	}
+}
+
+func (s *Set) warnOfTier(tier string) {
+	if s.warnedTiers.first(tier) {
+		s.options.Logger().Warn("a client's tier is not defined, so it counts as anonymous; where no rule names anonymous, every tier's limits apply to it",
+			"tier", fmt.Sprintf("%.64s", tier))
 	}
 }

@@ -36,3 +36,12 @@ func (*store) Charge(string, int64) (engine.Decision, error) {
 func (*store) CheckSettle() error      { return limits.ErrShared }
 func (*store) Engine() *engine.Limiter { return nil }
 func (s *store) Close() error          { return errors.Join(s.Limiter.Close(), s.leave()) }
+
+func (s *store) Under(engine.Limit) (limits.Store, error) {
+	return nil, errors.New("a shared limit has one rate")
+}
+
+func (s *store) Usage(key string) engine.Usage {
+	d, capacity := s.Peek(key, 0), s.Limit().Capacity()
+	return engine.Usage{Used: capacity - d.Remaining, Capacity: capacity, ResetAfter: d.ResetAfter}
+}

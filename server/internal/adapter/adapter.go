@@ -3,31 +3,38 @@ package adapter
 
 import (
 	"fmt"
+	"iter"
 	"net/textproto"
+	"slices"
 	"time"
 
+	"github.com/weir/weir/engine"
 	"github.com/weir/weir/server/internal/limits"
 	"github.com/weir/weir/server/rules"
 )
 
-// defaultLimit names the one limit of a PerIP middleware.
+// defaultLimit names the one limit of a PerIP or PerKey middleware.
 const defaultLimit = "default"
 
-// PerIP returns rules that hold each address to a token bucket. It panics if
-// the limit is out of range, which is a mistake in the program.
-func PerIP(rate int64, per time.Duration, hasCallback bool) *rules.Set {
-	if hasCallback {
-		panic("PerIP limits by address alone, and would ignore WithIdentity: pass rules to New instead")
+// OneLimit returns rules that hold each value of key to a token bucket, or to a calendar's
+// quota. It panics if the limit is out of range, which is a mistake in the program.
+func OneLimit(name string, rate int64, per time.Duration, key string) *rules.Set {
+	limit := rules.Limit{Rate: fmt.Sprintf("%d/%dns", rate, per), Algorithm: engine.TokenBucket.String()}
+	if (engine.Limit{Per: per}).IsCalendar() {
+		limit.Algorithm = ""
 	}
 	set, err := rules.New(&rules.Config{
-		Limits: map[string]rules.Limit{defaultLimit: {Rate: fmt.Sprintf("%d/%dns", rate, per), Algorithm: "token-bucket"}},
-		Rules:  []rules.Rule{{Name: defaultLimit, Limit: defaultLimit, Key: []string{"ip"}}},
+		Limits: map[string]rules.Limit{defaultLimit: limit},
+		Rules:  []rules.Rule{{Name: defaultLimit, Limit: defaultLimit, Key: []string{key}}},
 	})
 	if err != nil {
-		panic(fmt.Sprintf("PerIP(%d, %v): %v", rate, per, err))
+		panic(fmt.Sprintf("%s(%d, %v): %v", name, rate, per, err))
 	}
 	return set
 }
+
+// IgnoredIdentity is the panic of such a middleware that is given a callback.
+const IgnoredIdentity = "PerIP and PerKey make their own keys, and would ignore WithIdentity: pass rules to New instead"
 
 // HeaderNames are the headers' names in the canonical form under which net/http
 // and fasthttp look them up. Setting them so saves converting them each time.
@@ -48,10 +55,10 @@ type Middleware struct {
 }
 
 // Start checks the settings against the rules. It panics on a mistake, which is the program's.
-func (m *Middleware) Start(hasCallback bool) {
+func (m *Middleware) Start(hasCallback bool, costs iter.Seq[string]) {
 	var err error
 	m.hasCallback = hasCallback
-	if m.nesting, err = m.Set.Attach(m.settle, hasCallback); err != nil {
+	if m.nesting, err = m.Set.Attach(m.settle, slices.Sorted(costs), hasCallback); err != nil {
 		panic("rate-limiting middleware: " + err.Error())
 	}
 }

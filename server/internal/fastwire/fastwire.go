@@ -81,10 +81,10 @@ func SetHeaders(header *fasthttp.ResponseHeader, r *limits.Result) {
 	}
 }
 
-// Deny answers 429 with the result's JSON. It sets none of the result's headers.
+// Deny answers a denial with its status and the result's JSON. It sets none of the result's headers.
 func Deny(ctx *fasthttp.RequestCtx, r *limits.Result) {
 	var buf [512]byte
-	ctx.SetStatusCode(fasthttp.StatusTooManyRequests)
+	ctx.SetStatusCode(respond.Status(r))
 	ctx.SetContentType("application/json")
 	ctx.SetBody(append(respond.AppendJSON(buf[:0], r), '\n'))
 }

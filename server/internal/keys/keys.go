@@ -71,6 +71,14 @@ func appendField(key []byte, text string) []byte {
 	return append(append(key, digested), sum[:]...)
 }
 
+// Client returns the id in a key whose first part is a client, or "".
+func (k Key) Client() string {
+	if len(k) < 3 || k[0] != Marker || Kind(k[1]) != Client || k[2] == digested || len(k) < 3+int(k[2]) {
+		return ""
+	}
+	return string(k[3 : 3+int(k[2])])
+}
+
 // Digest returns the SHA-256 of text without copying it.
 func Digest(text string) [sha256.Size]byte {
 	return sha256.Sum256(view.Bytes(text))

@@ -18,13 +18,15 @@ type Claim struct {
 	Reserve bool
 	// Shadow makes TakeAll count the claim in a budget of its own, and refuse nothing for it.
 	Shadow bool
+	// Computed says that the program worked the cost out, so no rule further in raises it.
+	Computed bool
 	// repeat says that the request has been charged to this budget already; see [Trail].
 	repeat bool
 }
 
 // Set fills c in place, which is quicker than copying a Claim.
 func (c *Claim) Set(l *Limiter, key keys.Key, cost int64, reserve, shadow bool) {
-	c.Limiter, c.Key, c.Cost, c.Reserve, c.Shadow, c.repeat = l, key, cost, reserve, shadow, false
+	c.Limiter, c.Key, c.Cost, c.Reserve, c.Shadow, c.Computed, c.repeat = l, key, cost, reserve, shadow, false, false
 }
 
 // Batch decides several claims. Reusing one reuses its memory.
@@ -83,7 +85,7 @@ func (b *Batch) takeRun(claims []Claim, out []Result) int {
 func (b *Batch) binding() int {
 	binding := -1
 	for i := range b.Results {
-		if !b.Claims[i].Shadow && (binding < 0 || b.Results[i].Tighter(&b.Results[binding].Decision)) {
+		if !b.Claims[i].Shadow && (binding < 0 || b.Results[i].binds(&b.Results[binding])) {
 			binding = i
 		}
 	}
@@ -125,7 +127,7 @@ func (b *Batch) TakeAll() (binding int) {
 	for i := range b.Claims {
 		switch c, r := &b.Claims[i], &b.Results[i]; {
 		case c.Shadow:
-			if *r, b.Holds[i] = (Result{Limiter: c.Limiter}), (Hold{Limiter: c.Limiter}); fits && c.Cost > 0 { // a denied request would not be charged if the claim enforced
+			if *r, b.Holds[i] = (Result{Limiter: c.Limiter}), (Hold{Limiter: c.Limiter}); fits && (c.Cost > 0 || c.Reserve && !c.repeat) { // a denied request would not be charged if the claim enforced
 				b.takeShadow(i)
 			}
 		case fits && c.repeat:
@@ -150,7 +152,7 @@ func (b *Batch) gatherLocal() (all bool) {
 	b.local, all = b.local[:0], true
 	for i := range b.Claims {
 		if c := &b.Claims[i]; !c.Shadow {
-			local := c.Limiter.Engine()
+			local := c.Limiter.local
 			if local != nil {
 				b.local = append(b.local, engine.Claim{Limiter: local, Key: view.String(c.Key), Cost: c.Cost})
 			}
@@ -180,7 +182,7 @@ func (b *Batch) recall() (fits bool) {
 func (b *Batch) takeMixed(reserving bool) (fits bool) {
 	b.remote, fits = b.remote[:0], true
 	for i, c := range b.Claims {
-		if fits && !c.Shadow && c.Limiter.Engine() == nil {
+		if fits && !c.Shadow && c.Limiter.local == nil {
 			b.reserve(i, c.Key)
 			b.remote, fits = append(b.remote, i), b.Results[i].Allowed
 		}
@@ -213,7 +215,7 @@ func (b *Batch) takeLocal(reserving bool) (fits bool) {
 	n := 0
 	for i := range b.Claims {
 		c := &b.Claims[i]
-		if c.Shadow || len(b.local) < len(b.Claims) && c.Limiter.Engine() == nil {
+		if c.Shadow || len(b.local) < len(b.Claims) && c.Limiter.local == nil {
 			continue
 		}
 		b.Results[i] = Result{Decision: b.decisions[n], Limiter: c.Limiter}

@@ -29,9 +29,9 @@ func (h Hold) Settle(actual int64) bool {
 	return settled
 }
 
-// Keep settles the hold at what was charged.
+// Keep settles the hold at what was charged, which frees a place.
 func (h *Hold) Keep() {
-	h.Hold.Settle(h.Cost)
+	h.Release()
 	h.expire()
 }
 
@@ -78,7 +78,7 @@ var pendingSeed = maphash.MakeSeed()
 // is timed, it stays so until it is settled or expired.
 func (h *Hold) open(l *Limiter, key keys.Key, cost int64, timed bool) {
 	h.Limiter, h.Cost, h.pending = l, cost, 0
-	if l.spec.Ban == 0 || cost < 1 || cost > l.spec.Limit.Capacity() || l.store.CheckSettle() != nil {
+	if l.spec.Ban == 0 || cost < 1 || cost > l.Limit().Capacity() || l.Unlimited() || l.store.CheckSettle() != nil {
 		return
 	}
 	p, hash := l.pending, maphash.Bytes(pendingSeed, key)

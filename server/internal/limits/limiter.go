@@ -13,8 +13,11 @@ import (
 
 // Spec describes a limit.
 type Spec struct {
-	Name    string
-	Limit   engine.Limit
+	Name string
+	Terms
+	// Tiers, by number, and Clients, by id, have rates of their own. They never change.
+	Tiers   map[int]Rate
+	Clients map[string]Rate
 	Ban     time.Duration // how long a key that is denied is then refused
 	MaxKeys int           // 0 means the default
 	BuiltIn bool          // the configuration does not define it
@@ -22,6 +25,9 @@ type Spec struct {
 	Redis   string // of a shared limit; may be empty
 	Nodes   int    // of a shared limit; at least 1
 }
+
+// Rated reports whether the rate depends on the client.
+func (s Spec) Rated() bool { return len(s.Tiers)+len(s.Clients) > 0 }
 
 // Labels are a limit's figures as text, made once because every response has them.
 type Labels struct {
@@ -35,27 +41,41 @@ type Labels struct {
 // counting added. Its methods are safe for concurrent use.
 type Limiter struct {
 	// A reload makes a new Limiter, and hands these on to it.
-	store   Store
+	own     Store // under the limit's own rate
 	bans    *bans.Table
 	counts  *Counters
 	pending *pendingHolds
 
 	// retired are the stores that earlier limits of this name left; see retired.go.
-	retired []Store
+	retired *[]Store
 
-	options        *Options
-	spec           Spec
+	options      *Options
+	spec         *Spec
+	storeMaxKeys int        // the cap that own was made with
+	tiers        []*Limiter // by number; nil for one with no rate of its own
+	rates        *rateCache
+
+	// The rest depends on the rate; see under.go.
+	store          Store
+	local          *engine.Limiter // what store decides with, if it is that simple
+	terms          Terms
+	origin         origin
 	labels         Labels
 	restsOnSeconds bool // keys come to rest exactly on a second
 	asksUntilMore  bool // see Result.complete
-	storeMaxKeys   int  // the cap that store was made with
 }
 
 // Name returns the limit's name.
 func (l *Limiter) Name() string { return l.spec.Name }
 
 // Limit returns the limit's algorithm, rate and burst.
-func (l *Limiter) Limit() engine.Limit { return l.spec.Limit }
+func (l *Limiter) Limit() engine.Limit { return l.terms.Limit }
+
+// Unlimited reports whether the rate is "unlimited", in which case Limit does not apply.
+func (l *Limiter) Unlimited() bool { return l.terms.Unlimited }
+
+// CountsPlaces reports whether the limit is on calls in flight. Only Reserve takes a place.
+func (l *Limiter) CountsPlaces() bool { return l.terms.Limit.Algorithm == engine.Concurrent }
 
 // Labels returns the limit's figures as text.
 func (l *Limiter) Labels() *Labels { return &l.labels }
@@ -64,10 +84,10 @@ func (l *Limiter) Labels() *Labels { return &l.labels }
 func (l *Limiter) Counts() Counts { return l.counts.Read() }
 
 // Store returns what holds the usage, that of shadow rules included.
-func (l *Limiter) Store() Store { return l.store }
+func (l *Limiter) Store() Store { return l.own }
 
 // Engine returns the limiter that holds the usage, or nil for a shared limit.
-func (l *Limiter) Engine() *engine.Limiter { return l.store.Engine() }
+func (l *Limiter) Engine() *engine.Limiter { return l.own.Engine() }
 
 // Take takes cost units from key if they fit and the key is not banned.
 func (l *Limiter) Take(key keys.Key, cost int64) (r Result) {
@@ -92,6 +112,15 @@ func (l *Limiter) Peek(key keys.Key, cost int64) (r Result) {
 	}
 	r.complete(key)
 	return r
+}
+
+// Usage returns what key has used, debt included. If the rate is unlimited, Capacity is 0.
+func (l *Limiter) Usage(key keys.Key) engine.Usage {
+	usage := l.store.Usage(view.String(key))
+	if l.Unlimited() {
+		usage.Capacity = 0
+	}
+	return usage
 }
 
 // Charge takes cost units from key whether or not they fit, and whether or not
@@ -129,7 +158,7 @@ func (l *Limiter) Reserve(key keys.Key, estimate int64) (h Hold, r Result, err e
 // Reset forgets key's usage, that under shadow rules included, and any that a
 // rollback would bring back. It leaves a ban.
 func (l *Limiter) Reset(key keys.Key) (err error) {
-	for _, store := range append([]Store{l.store}, l.retired...) {
+	for _, store := range append([]Store{l.own}, *l.retired...) {
 		if err = errors.Join(err, store.Reset(string(key))); len(key) > 0 && key[0] == keys.Marker {
 			err = errors.Join(err, store.Reset(string(keys.AppendShadow(nil, key))))
 		}

@@ -6,11 +6,9 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
-	"time"
 
 	"github.com/weir/weir/clock"
 	"github.com/weir/weir/engine"
-	"github.com/weir/weir/internal/units"
 	"github.com/weir/weir/server/internal/bans"
 	"github.com/weir/weir/server/internal/keys"
 )
@@ -46,12 +44,16 @@ func (r *Registry) Find(name string) *Limiter { return r.byName[name] }
 // If a limit is refused, its name comes with the error, and nothing has changed.
 func (r *Registry) Next(specs []Spec) (next *Registry, refused string, err error) {
 	next = &Registry{Options: r.Options, byName: make(map[string]*Limiter, len(specs))}
+	rates := new(rateCache)
 	for _, spec := range specs {
-		l, err := r.newLimiter(spec)
+		l, err := r.newLimiter(spec, rates)
+		if err == nil {
+			next.All, next.byName[spec.Name] = append(next.All, l), l
+			err = l.setStore(l.own)
+		}
 		if err != nil {
 			return nil, spec.Name, errors.Join(err, next.closeExcept(r))
 		}
-		next.All, next.byName[spec.Name] = append(next.All, l), l
 	}
 	if refused, err := r.setLimits(next); err != nil {
 		return nil, refused, errors.Join(err, next.closeExcept(r))
@@ -60,28 +62,21 @@ func (r *Registry) Next(specs []Spec) (next *Registry, refused string, err error
 	return next, "", nil
 }
 
-func (r *Registry) newLimiter(spec Spec) (l *Limiter, err error) {
+func (r *Registry) newLimiter(spec Spec, rates *rateCache) (l *Limiter, err error) {
 	spec.MaxKeys = cmp.Or(spec.MaxKeys, r.MaxKeys)
-	limit := spec.Limit
-	l = &Limiter{options: r.Options, spec: spec, storeMaxKeys: spec.MaxKeys}
-	_, known := limit.UntilMore(&engine.Decision{ResetAfter: 1})
-	l.asksUntilMore = !known
-	l.labels = Labels{Rate: units.FormatRate(limit.Rate, limit.Per), Count: fmt.Sprint(limit.Rate), Capacity: fmt.Sprint(limit.Capacity())}
-	if limit.Per%time.Second == 0 {
-		l.labels.Seconds, l.restsOnSeconds = fmt.Sprint(int64(limit.Per/time.Second)), limit.Algorithm.IsAligned()
-	}
+	l = &Limiter{options: r.Options, spec: &spec, storeMaxKeys: spec.MaxKeys, rates: rates, retired: new([]Store)}
 	if earlier := r.named(spec.Name); len(earlier) > 0 {
 		l.bans, l.counts, l.pending = earlier[0].bans, earlier[0].counts, earlier[0].pending
 	} else {
 		l.bans, l.counts, l.pending = new(bans.Table), r.NewCounters(), new(pendingHolds)
 	}
 	for _, old := range r.named(spec.Name) {
-		if old.store != nil && old.spec.keepsStore(&spec) {
-			l.store, l.storeMaxKeys = old.store, old.storeMaxKeys
+		if old.own != nil && old.spec.keepsStore(&spec) {
+			l.own, l.storeMaxKeys = old.own, old.storeMaxKeys
 			return l, nil
 		}
 	}
-	l.store, err = r.open(spec)
+	l.own, err = r.open(spec)
 	return l, err
 }
 
@@ -115,9 +110,9 @@ func (r *Registry) setLimits(next *Registry) (refused string, err error) {
 			if l.spec.Shared != shared || old == nil {
 				continue
 			}
-			if err := l.store.SetLimit(l.Limit()); err != nil {
+			if err := l.own.SetLimit(l.spec.Limit); err != nil {
 				for _, old := range done {
-					err = errors.Join(err, old.store.SetLimit(old.Limit()))
+					err = errors.Join(err, old.own.SetLimit(old.spec.Limit))
 				}
 				return l.Name(), err
 			}
@@ -129,9 +124,9 @@ func (r *Registry) setLimits(next *Registry) (refused string, err error) {
 
 // owner returns the limit of r, in force or retired, that has l's store, or nil.
 func (r *Registry) owner(l *Limiter) *Limiter {
-	for _, own := range r.named(l.Name()) {
-		if own.store == l.store {
-			return own
+	for _, other := range r.named(l.Name()) {
+		if other.own == l.own {
+			return other
 		}
 	}
 	return nil
@@ -166,10 +161,10 @@ func (r *Registry) Close() error { return r.closeExcept(new(Registry)) }
 
 func (r *Registry) closeExcept(kept *Registry) (err error) {
 	for _, l := range slices.Concat(r.All, r.retired) {
-		if l.store == nil || kept.owner(l) != nil {
+		if l.own == nil || kept.owner(l) != nil {
 			continue
 		}
-		if failed := l.store.Close(); failed != nil {
+		if failed := l.own.Close(); failed != nil {
 			err = errors.Join(err, fmt.Errorf("closing the limit %q: %w", l.Name(), failed))
 		}
 	}

@@ -32,9 +32,18 @@ func (r *Result) banFor(left time.Duration) {
 	r.Banned = true
 }
 
+// binds reports whether r says more about the call than other does. While a place is
+// free it is a rate that a client must keep to, however few the places are.
+func (r *Result) binds(other *Result) bool {
+	if places := r.Limiter.CountsPlaces(); places != other.Limiter.CountsPlaces() && r.Allowed && other.Allowed && !r.Limiter.Unlimited() && !other.Limiter.Unlimited() {
+		return !places
+	}
+	return r.Tighter(&other.Decision)
+}
+
 // UntilMore returns how long it is until the key has more units than it has now.
 func (r *Result) UntilMore() time.Duration {
-	if wait, known := r.Limiter.spec.Limit.UntilMore(&r.Decision); known && !r.Banned {
+	if wait, known := r.Limiter.terms.Limit.UntilMore(&r.Decision); known && !r.Banned {
 		return wait
 	}
 	return cmp.Or(r.untilMore, r.ResetAfter)

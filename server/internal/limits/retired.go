@@ -27,7 +27,7 @@ func (r *Registry) named(name string) (found []*Limiter) {
 // inherit retires whatever of old r has not taken over.
 func (r *Registry) inherit(old *Registry) {
 	for _, l := range slices.Concat(old.All, old.retired) {
-		if l.store == nil || r.owner(l) == nil {
+		if l.own == nil || r.owner(l) == nil {
 			r.retire(*l)
 		}
 	}
@@ -35,15 +35,15 @@ func (r *Registry) inherit(old *Registry) {
 
 // retire keeps l if there is room, and it has something that no later limit of its name has.
 func (r *Registry) retire(l Limiter) (kept *Limiter) {
-	if l.store != nil && (l.Engine() == nil || l.Engine().Stats().Keys == 0) {
-		l.store = nil // a shared limit's usage stays in Redis
+	if l.own != nil && (l.Engine() == nil || l.Engine().Stats().Keys == 0) {
+		l.own = nil // a shared limit's usage stays in Redis
 	}
-	if len(r.retired) == maxRetired || l.store == nil && (l.NumBans() == 0 || len(r.named(l.Name())) > 0) {
+	if len(r.retired) == maxRetired || l.own == nil && (l.NumBans() == 0 || len(r.named(l.Name())) > 0) {
 		return nil
 	}
-	if successor := r.Find(l.Name()); successor != nil {
-		successor.retired = append(successor.retired, l.store)
+	if successor := r.Find(l.Name()); successor != nil && l.own != nil {
+		*successor.retired = append(*successor.retired, l.own)
 	}
-	l.retired, r.retired = nil, append(r.retired, &l)
+	l.retired, l.tiers, l.rates, r.retired = new([]Store), nil, nil, append(r.retired, &l)
 	return &l
 }

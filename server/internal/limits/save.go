@@ -19,16 +19,18 @@ import (
 const (
 	usageSection = "usage"
 	bansSection  = "bans"
+	// ReservationsSection is the daemon's. It comes last, since it refers to the usage.
+	ReservationsSection = "reservations"
 )
 
 // Sources returns the sections that save the registry, and the limits whose
 // usage they hold, each under the name that its section has.
 func (r *Registry) Sources() (sources []archive.Source, saved []*Limiter) {
 	for i, l := range slices.Concat(r.All, r.retired) {
-		if l.store != nil && l.Engine() != nil {
+		if l.own != nil && l.Engine() != nil {
 			named := *l
 			if i >= len(r.All) {
-				named.spec.Name += fmt.Sprint("#", i)
+				named.spec = &Spec{Name: fmt.Sprint(l.Name(), "#", i)}
 			}
 			saved = append(saved, &named)
 			sources = append(sources, archive.Source{Name: usageSection + "/" + named.Name(), Save: l.Engine().Save})
@@ -42,13 +44,36 @@ func (r *Registry) Sources() (sources []archive.Source, saved []*Limiter) {
 	return sources, saved
 }
 
-// Restore loads one of those sections into a registry that is not yet in use.
-// If it is usage, the limit that took it is added to restored, under the section's name.
-func (r *Registry) Restore(section archive.Section, restored map[string]*Limiter) error {
+// RestoreFunc loads the reservations, given the limits that took each section of usage.
+type RestoreFunc func(data io.Reader, restored map[string]*Limiter) error
+
+// Restore loads sections into a registry that is not yet in use, which must be discarded
+// after an error. That is archive's ErrDamaged or ErrNewer. reservations may be nil.
+func (r *Registry) Restore(sections []archive.Section, reservations RestoreFunc) (err error) {
+	restored := map[string]*Limiter{}
+	for _, section := range sections {
+		if section.Name != ReservationsSection {
+			err = r.restore(section, restored)
+		} else if reservations != nil {
+			err = reservations(section.Data, restored)
+		}
+		if err != nil {
+			cause := archive.ErrDamaged
+			if errors.Is(err, engine.ErrNewerFormat) {
+				cause = archive.ErrNewer
+			}
+			return fmt.Errorf("%w: %.80q: %w", cause, section.Name, err)
+		}
+	}
+	return nil
+}
+
+// restore adds the limit that takes a section of usage to restored, under the section's name.
+func (r *Registry) restore(section archive.Section, restored map[string]*Limiter) error {
 	kind, label, _ := strings.Cut(section.Name, "/")
 	name, _, wasRetired := strings.Cut(label, "#")
 	l := r.Find(name)
-	gone := Limiter{options: r.Options, spec: Spec{Name: name, MaxKeys: r.MaxKeys}, bans: new(bans.Table), counts: r.NewCounters(), pending: new(pendingHolds)}
+	gone := Limiter{options: r.Options, spec: &Spec{Name: name, MaxKeys: r.MaxKeys}, bans: new(bans.Table), counts: r.NewCounters(), pending: new(pendingHolds)}
 	if earlier := r.named(name); len(earlier) > 0 {
 		gone.bans, gone.spec.MaxKeys = earlier[0].bans, earlier[0].spec.MaxKeys
 	}
@@ -67,17 +92,18 @@ func (r *Registry) Restore(section archive.Section, restored map[string]*Limiter
 	if err != nil {
 		return err
 	}
-	gone.store, gone.spec.Limit, gone.storeMaxKeys = Local{local}, local.Limit(), gone.spec.MaxKeys
-	if l != nil && gone.spec.keepsStore(&l.spec) && l.Engine().Stats().Keys == 0 {
-		empty := l.store
-		l.store, restored[label] = gone.store, l
-		return errors.Join(empty.Close(), local.SetLimit(l.Limit()))
+	gone.own, gone.spec.Limit, gone.storeMaxKeys = Local{local}, local.Limit(), gone.spec.MaxKeys
+	gone.setTerms(gone.spec.Terms, gone.own)
+	if l != nil && gone.spec.keepsStore(l.spec) && l.Engine().Stats().Keys == 0 {
+		empty := l.own
+		restored[label] = l
+		return errors.Join(empty.Close(), local.SetLimit(l.spec.Limit), l.setStore(gone.own))
 	}
 	if l != nil && !wasRetired {
 		r.Logger().Warn("limit starts afresh: its algorithm, window length or sharing changed", "limit", name)
 	}
 	kept := r.retire(gone)
-	if kept == nil || kept.store == nil {
+	if kept == nil || kept.own == nil {
 		return local.Close()
 	}
 	if restored[label] = kept; l == nil {

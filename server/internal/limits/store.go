@@ -23,11 +23,20 @@ type Store interface {
 	Charge(key string, cost int64) (engine.Decision, error)
 	// CheckSettle returns an error if a Hold is good only for undoing its call.
 	CheckSettle() error
+	Usage(key string) engine.Usage
+	Under(engine.Limit) (Store, error)
 	Reset(key string) error
 	SetLimit(engine.Limit) error
 	Close() error
 	// Engine returns the limiter that has all the usage, or nil if that is elsewhere.
 	Engine() *engine.Limiter
+}
+
+// Figure is a number that a Store reports of itself, by its name as a metric.
+type Figure struct {
+	Name, Help string
+	Value      int64
+	Counter    bool // it only rises
 }
 
 // ErrShared refuses what a shared limit cannot do.
@@ -46,6 +55,12 @@ func (s Local) Charge(key string, cost int64) (engine.Decision, error) {
 
 // CheckSettle implements [Store].
 func (s Local) CheckSettle() error { return nil }
+
+// Under implements [Store].
+func (s Local) Under(limit engine.Limit) (Store, error) {
+	under, err := s.Limiter.Under(limit)
+	return Local{under}, err
+}
 
 // Reset implements [Store].
 func (s Local) Reset(key string) error {

@@ -18,16 +18,28 @@ type Trail struct {
 	// MaySettle names the limits that this middleware lets handlers settle; "*" is all.
 	MaySettle []string
 	// Identity is what this middleware knows of the sender, for those further in that share its Nesting.
-	Identity struct {
-		Client, Tier string
-		Values       map[string]string
-	}
-	Nesting *Nesting
+	Identity Identity
+	Nesting  *Nesting
 
+	kept    atomic.Pointer[Kept]
 	charges []charge
 	keys    []byte
 	// first is where charges starts out. Under net/http each request has its own Trail.
 	first [1]charge
+}
+
+// Identity is what the embedding program knows about a request. It overrides
+// the API key and the proxy's headers.
+type Identity struct {
+	// Client is the id of an authenticated client, or empty. It is shown to
+	// operators whole, so it must not be the credential.
+	Client string
+	// Tier counts only with a Client. One that is not declared is anonymous.
+	Tier string
+	// Values supplies the keys written as value:NAME.
+	Values map[string]string
+	// Rates change the limits that they name, for this request. The map is only read.
+	Rates map[string]Rate
 }
 
 // Nesting is what the middlewares of one Set know of each other. Any may turn
@@ -83,6 +95,13 @@ func (t *Trail) Reset(outer *Trail, nesting *Nesting, maySettle []string) {
 	t.Outer, t.Nesting, t.MaySettle, t.charges, t.keys = outer, nesting, maySettle, t.charges[:0], t.keys[:0]
 }
 
+// Add notes holds that were made without the trail.
+func (t *Trail) Add(holds []Hold) {
+	for _, h := range holds {
+		t.charges = append(t.charges, charge{Claim{Limiter: h.Limiter, Cost: h.Cost, Reserve: true}, h})
+	}
+}
+
 // Holding reports whether this middleware has made a charge that can be settled.
 func (t *Trail) Holding() bool {
 	for i := range t.charges {
@@ -98,16 +117,20 @@ func (t *Trail) discount(claims []Claim) {
 	if t.Outer == nil {
 		return
 	}
-	charged := map[budget]int64{}
+	charged := map[budget]Claim{}
 	for outer := t.Outer; outer != nil; outer = outer.Outer {
 		for i := range outer.charges {
-			charged[outer.charges[i].budget()] += outer.charges[i].Cost
+			c := &outer.charges[i]
+			sum := charged[c.budget()]
+			charged[c.budget()] = Claim{Cost: sum.Cost + c.Cost, Computed: sum.Computed || c.Computed}
 		}
 	}
 	for i := range claims {
 		c := &claims[i]
-		if cost, repeat := charged[c.budget()]; repeat {
-			c.Cost, c.repeat = max(c.Cost-cost, 0), true
+		if sum, repeat := charged[c.budget()]; repeat && c.Cost >= 0 {
+			if c.Cost, c.repeat = max(c.Cost-sum.Cost, 0), true; sum.Computed && !c.Computed {
+				c.Cost = 0
+			}
 		}
 	}
 }
@@ -162,7 +185,7 @@ func (t *Trail) Settle(limit string, cost int64) error {
 			}
 			if c.repeat { // the first charge to the budget stands for the whole cost
 				c.hold.Settle(0)
-			} else if c.hold.Settle(cost) {
+			} else if c.hold.Settle(cost) || c.Limiter.Unlimited() {
 				err = nil
 			}
 		}
@@ -170,14 +193,19 @@ func (t *Trail) Settle(limit string, cost int64) error {
 	return err
 }
 
-// End says that the handler has returned. The holds then count towards a ban.
-// Unless they may still be settled, they keep their charge and are freed.
-func (t *Trail) End(settleLater bool) {
+// End says that the handler has ended, and frees its places, unless it has kept them and
+// did not panic. The other holds then count towards a ban, and unless something can still
+// reach the trail to settle them they keep their charge. End reports whether nothing can.
+func (t *Trail) End(reachable, panicked bool) (reusable bool) {
+	kept := t.kept.Load() != nil
 	for i := range t.charges {
-		if c := &t.charges[i]; c.Reserve && settleLater {
-			c.hold.expire()
-		} else if c.Reserve {
+		switch c := &t.charges[i]; {
+		case !c.Reserve:
+		case c.Limiter.CountsPlaces() && (!kept || panicked), !reachable && !kept:
 			c.hold.Keep()
+		default:
+			c.hold.expire()
 		}
 	}
+	return !reachable && !kept
 }

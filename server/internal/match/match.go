@@ -3,6 +3,7 @@
 package match
 
 import (
+	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
@@ -24,6 +25,7 @@ const maxGuessed = 256
 type Matcher struct {
 	*rulefile.Plan
 	index      route.Tree[group]
+	byLimit    map[int][]*rulefile.PlanRule // one for each kind of key that a limit has
 	trustLocal bool
 	// What some rule looks at; a request is spared the rest.
 	usesPath, usesHost, usesClient, usesTier bool
@@ -31,10 +33,14 @@ type Matcher struct {
 
 // New indexes a plan. trustLocal makes peers on this machine trusted proxies.
 func New(plan *rulefile.Plan, trustLocal bool) *Matcher {
-	p := &Matcher{Plan: plan, trustLocal: trustLocal}
+	p := &Matcher{Plan: plan, trustLocal: trustLocal, byLimit: map[int][]*rulefile.PlanRule{}}
+	kinds := map[string]bool{}
 	for _, r := range plan.Rules {
+		if kind := fmt.Sprint(r.Limit, r.Parts); !r.Exempt && !kinds[kind] {
+			kinds[kind], p.byLimit[r.Limit] = true, append(p.byLimit[r.Limit], r)
+		}
 		p.usesPath = p.usesPath || len(r.Paths) > 0 || r.KeyedBy(keys.Path)
-		p.usesTier = p.usesTier || len(r.Tiers) > 0
+		p.usesTier = p.usesTier || len(r.Tiers) > 0 || r.Rated && len(plan.Limits[r.Limit].Tiers) > 0
 		p.usesHost = p.usesHost || len(r.Hosts) > 0
 		p.usesClient = p.usesClient || len(r.Tiers) > 0 || r.KeyedBy(keys.Client)
 		for _, pattern := range r.Patterns() {

@@ -23,6 +23,8 @@ type Request struct {
 	Header HeaderSource
 	// Identity is what the embedding program has verified.
 	Identity Identity
+	// Cost may be nil.
+	Cost CostSource
 	// Hold names the limits whose charges the caller will settle, or has "*" for all.
 	Hold []string
 	// Trail, if set, has what the request has been charged already, and is told what it is charged now.
@@ -53,14 +55,11 @@ func (h HeaderMap) First(name string) string {
 	return ""
 }
 
-// Identity is what the embedding program knows about a request. It overrides
-// the API key and the proxy's headers.
-type Identity struct {
-	// Client is the id of an authenticated client, or empty. It is shown to
-	// operators whole, so it must not be the credential.
-	Client string
-	// Tier counts only with a Client. One that is not declared is anonymous.
-	Tier string
-	// Values supplies the keys written as value:NAME.
-	Values map[string]string
+// Identity is what the embedding program knows about a request.
+type Identity = limits.Identity
+
+// CostSource works out what a request costs.
+type CostSource interface {
+	// Cost returns the cost under a limit that the request meets, or false to leave it to the rules.
+	Cost(limit string) (cost int64, ok bool)
 }

@@ -10,7 +10,9 @@ import (
 
 	"github.com/weir/weir/server/internal/address"
 	"github.com/weir/weir/server/internal/keys"
+	"github.com/weir/weir/server/internal/limits"
 	"github.com/weir/weir/server/internal/route"
+	"github.com/weir/weir/server/internal/rulefile"
 )
 
 // Resolve returns the keys that an operator may mean by text under a limit.
@@ -41,6 +43,9 @@ func (p *Matcher) Resolve(limit, text string) ([]keys.Key, error) {
 	_, isAddr := p.operatorAddr(text)
 	if p.Preflight != nil && p.Limits[p.Preflight.Limit].Name == limit && isAddr {
 		add(keys.Part{Kind: keys.IP})
+	}
+	if slices.ContainsFunc(p.Limits, func(l limits.Spec) bool { return l.Name == limit && l.Clients[text] != rulefile.Rate{} }) {
+		add(keys.Part{Kind: keys.Client})
 	}
 	for _, r := range p.Rules {
 		switch {

@@ -4,7 +4,8 @@
 // An id is one AES block holding a serial number and an expiry. So an id that
 // decrypts to a serial which was issued, has not expired and is no longer in the
 // map must have been settled: repeats are recognised without remembering
-// anything, and only outstanding holds count against the bound.
+// anything, and only outstanding holds count against the bound. A renewal
+// changes only the entry in the map.
 package reservation
 
 import (
@@ -31,7 +32,11 @@ const (
 	Unknown Outcome = iota // never issued, or expired
 	Settled
 	Repeated
+	NeedsCost // nothing, since only places can be settled at NoCost
 )
+
+// NoCost is Settle's cost when the client has given none.
+const NoCost = -1
 
 // ticket is what an id stands for.
 type ticket struct {
@@ -65,7 +70,7 @@ type Registry struct {
 	secret [16]byte
 	block  cipher.Block
 
-	open    *xsync.MapOf[ticket, limits.Hold]
+	open    *xsync.MapOf[ticket, *entry]
 	used    atomic.Int64 // holds in open, and room allotted for more
 	swept   atomic.Int64 // when a full registry was last swept
 	first   uint64       // this run's serials start after it
@@ -75,7 +80,7 @@ type Registry struct {
 
 // New returns a registry for at most limit holds that live at most maxTTL.
 func New(c clock.Clock, limit int, maxTTL time.Duration) *Registry {
-	r := &Registry{clock: c, max: int64(limit), maxTTL: maxTTL, open: xsync.NewMapOf[ticket, limits.Hold]()}
+	r := &Registry{clock: c, max: int64(limit), maxTTL: maxTTL, open: xsync.NewMapOf[ticket, *entry]()}
 	var seed [24]byte
 	rand.Read(seed[:])
 	r.setSecret([16]byte(seed[:]))
@@ -126,27 +131,61 @@ func (r *Registry) Release(n int) { r.used.Add(-int64(n)) }
 // Add keeps a hold in room that was allotted.
 func (r *Registry) Add(hold limits.Hold, ttl time.Duration) (id ID) {
 	t := ticket{r.last.Add(1), r.clock.NowNano() + int64(ttl)}
-	r.open.Store(t, hold)
+	r.keep(t, hold, t.Expiry)
 	binary.LittleEndian.PutUint64(id[:], t.Serial)
 	binary.LittleEndian.PutUint64(id[8:], uint64(t.Expiry))
 	r.block.Encrypt(id[:], id[:])
 	return id
 }
 
-// Settle settles the hold behind id at its true total cost.
-func (r *Registry) Settle(id string, actual int64) Outcome {
+// find returns what id stands for, and its entry if it has one.
+func (r *Registry) find(id string) (t ticket, e *entry) {
 	raw, err := hex.DecodeString(id)
 	if err != nil || len(raw) != aes.BlockSize {
-		return Unknown
+		return t, nil
 	}
 	r.block.Decrypt(raw, raw)
-	t := ticket{binary.LittleEndian.Uint64(raw), int64(binary.LittleEndian.Uint64(raw[8:]))}
-	if r.expired(t, r.clock.NowNano()) {
-		return Unknown
+	t = ticket{binary.LittleEndian.Uint64(raw), int64(binary.LittleEndian.Uint64(raw[8:]))}
+	e, _ = r.open.Load(t)
+	return t, e
+}
+
+// Renew makes the hold behind id last for ttl from now, and reports whether it was still open.
+func (r *Registry) Renew(id string, ttl time.Duration) bool {
+	t, e := r.find(id)
+	now := r.clock.NowNano()
+	for e != nil {
+		if until := e.until.Load(); until <= now {
+			break
+		} else if e.until.CompareAndSwap(until, now+int64(ttl)) {
+			r.watch(t, e)
+			return true
+		}
 	}
-	if e, ok := r.remove(t); ok {
-		e.Settle(actual)
-		return Settled
+	return false
+}
+
+// Settle settles the hold behind id at its true total cost.
+func (r *Registry) Settle(id string, actual int64) Outcome {
+	t, e := r.find(id)
+	now := r.clock.NowNano()
+	if e != nil {
+		switch until := e.until.Load(); {
+		case until == settled:
+			return Repeated
+		case until <= now:
+			return Unknown
+		case actual == NoCost && !e.hold.Limiter.CountsPlaces():
+			return NeedsCost
+		case e.until.CompareAndSwap(until, settled):
+			e.hold.Settle(actual)
+			r.remove(t, e)
+			return Settled
+		}
+		return r.Settle(id, actual) // another call has just renewed, settled or expired it
+	}
+	if r.expiry(t) <= now {
+		return Unknown
 	}
 	issued := func(s span) bool { return s.has(t.Serial) && t.Expiry <= s.Until }
 	if issued(r.current()) || slices.ContainsFunc(r.earlier, issued) {
@@ -159,32 +198,12 @@ func (r *Registry) current() span {
 	return span{After: r.first, Last: r.last.Load(), Until: r.clock.NowNano() + int64(r.maxTTL)}
 }
 
-func (r *Registry) expired(t ticket, now int64) bool {
+// expiry returns the instant at which a ticket was issued to expire.
+func (r *Registry) expiry(t ticket) int64 {
 	for _, s := range r.earlier {
 		if s.has(t.Serial) {
-			return t.Expiry+s.Offset <= now
+			return t.Expiry + s.Offset
 		}
 	}
-	return t.Expiry <= now
-}
-
-func (r *Registry) remove(t ticket) (limits.Hold, bool) {
-	e, ok := r.open.LoadAndDelete(t)
-	if ok {
-		r.Release(1)
-	}
-	return e, ok
-}
-
-// Sweep drops expired holds, which keep their charge.
-func (r *Registry) Sweep() {
-	now := r.clock.NowNano()
-	r.open.Range(func(t ticket, _ limits.Hold) bool {
-		if r.expired(t, now) {
-			if e, ok := r.remove(t); ok {
-				e.Keep()
-			}
-		}
-		return true
-	})
+	return t.Expiry
 }

@@ -23,6 +23,7 @@ type (
 		Limit    string
 		Hold     []byte
 		Estimate int64
+		Until    int64 // the date of expiry; 0 in the files of the first release
 	}
 )
 
@@ -55,14 +56,15 @@ func (r *Registry) Saver(limiters []*limits.Limiter) func(io.Writer) error {
 			}
 			page = page[:0]
 		}
-		r.open.Range(func(t ticket, e limits.Hold) bool {
-			name, live := names[e.Limiter.Engine()]
-			if !live || r.expired(t, now) || run.Last < t.Serial && t.Serial <= r.last.Load() {
+		r.open.Range(func(t ticket, e *entry) bool {
+			name, live := names[e.hold.Limiter.Engine()]
+			until := e.until.Load()
+			if !live || until <= now || run.Last < t.Serial && t.Serial <= r.last.Load() {
 				return true
 			}
 			var hold []byte
-			hold, err = e.MarshalBinary()
-			page = append(page, record{t, name, hold, e.Cost})
+			hold, err = e.hold.MarshalBinary()
+			page = append(page, record{t, name, hold, e.hold.Cost, until + offset})
 			if len(page) == pageSize {
 				flush()
 			}
@@ -99,16 +101,19 @@ func (r *Registry) Restore(in io.Reader, limiters map[string]*limits.Limiter) er
 			return err
 		}
 		for _, rec := range page {
-			lim := limiters[rec.Limit]
-			if lim == nil || r.expired(rec.Ticket, now) {
+			lim, until := limiters[rec.Limit], rec.Until+toInstant
+			if rec.Until == 0 {
+				until = r.expiry(rec.Ticket)
+			}
+			if lim == nil || until <= now {
 				continue
 			}
 			hold, err := limits.RestoreHold(lim, rec.Hold, rec.Estimate)
 			if err != nil {
 				return err
 			}
-			if _, dup := r.open.LoadOrStore(rec.Ticket, hold); !dup {
-				r.used.Add(1)
+			if r.used.Add(1); !r.keep(rec.Ticket, hold, until) {
+				r.Release(1)
 			}
 		}
 	}

@@ -40,15 +40,23 @@ const (
 var Exposed = strings.Join(headerNames[:], ", ")
 
 // Headers returns how many headers the response has, for a range loop: none if
-// no limit applied, and Retry-After only in a denial.
+// no limit applied or its rate is unlimited, and Retry-After only in a denial.
 func Headers(r *limits.Result) Header {
 	switch {
-	case r.Limiter == nil:
+	case r.Limiter == nil, r.Limiter.Unlimited() && (r.Allowed || !r.Banned):
 		return 0
 	case r.Allowed || r.RetryAfter == engine.Never:
 		return HeaderRetryAfter
 	}
 	return HeaderRetryAfter + 1
+}
+
+// Status returns the HTTP status of a denial. A cost that can never fit gets no 429, which clients retry.
+func Status(r *limits.Result) int {
+	if r.RetryAfter == engine.Never && !r.Unreadable {
+		return 422
+	}
+	return 429
 }
 
 // AppendHeader appends the value of one of the result's [Headers].
@@ -71,6 +79,8 @@ func AppendHeader(dst []byte, r *limits.Result, h Header) []byte {
 		dst = append(append(append(append(dst, '"'), l.Name()...), `";q=`...), l.Labels().Count...)
 		if seconds := l.Labels().Seconds; seconds != "" { // the field cannot say any other window
 			dst = append(append(dst, ";w="...), seconds...)
+		} else if l.CountsPlaces() {
+			dst = append(dst, `;qu="concurrent-requests"`...)
 		}
 		return dst
 	}
@@ -90,36 +100,54 @@ func AppendJSON(dst []byte, r *limits.Result) []byte {
 
 // AppendMembers appends the members of that object, for one that has more:
 // allowed, capacity, remaining, retryAfterMs, resetAfterMs and delayMs. A denial
-// adds error, message, retryAfter in seconds, and limit.
+// adds error, message, retryAfter in seconds, and limit. What would mean nothing, under
+// an unlimited rate or for a cost that never fits, is left out.
 func AppendMembers(dst []byte, r *limits.Result) []byte {
 	l := r.Limiter
 	if dst = strconv.AppendBool(append(dst, `"allowed":`...), r.Allowed); l == nil {
 		return dst
 	}
-	dst = append(append(dst, `,"capacity":`...), l.Labels().Capacity...)
-	dst = appendInt(append(dst, `,"remaining":`...), r.Remaining)
-	dst = appendInt(append(dst, `,"retryAfterMs":`...), roundUp(r.RetryAfter, time.Millisecond))
+	if l.Unlimited() {
+		dst = append(dst, `,"unlimited":true`...)
+	} else {
+		dst = append(append(dst, `,"capacity":`...), l.Labels().Capacity...)
+		dst = appendInt(append(dst, `,"remaining":`...), r.Remaining)
+	}
+	if r.RetryAfter != engine.Never {
+		dst = appendInt(append(dst, `,"retryAfterMs":`...), roundUp(r.RetryAfter, time.Millisecond))
+	}
 	dst = appendInt(append(dst, `,"resetAfterMs":`...), roundUp(r.ResetAfter, time.Millisecond))
 	dst = appendInt(append(dst, `,"delayMs":`...), roundUp(r.Delay, time.Millisecond))
 	if r.Allowed {
 		return dst
 	}
-	dst = append(dst, `,"error":"Too Many Requests","message":"`...)
-	if r.Unreadable {
-		return append(dst, `The path can be read in too many ways. Spell it plainly."`...)
-	}
-	before, after := "Rate limit ", ") exceeded."
-	if r.Banned {
-		before, after = "Temporarily banned under rate limit ", ")."
+	before, after := `,"error":"Too Many Requests","message":"Rate limit `, ") exceeded."
+	switch {
+	case r.Unreadable:
+		return append(dst, `,"error":"Too Many Requests","message":"The path can be read in too many ways. Spell it plainly."`...)
+	case r.RetryAfter == engine.Never:
+		before, after = `,"error":"Unprocessable Entity","message":"The cost of this request can never fit in rate limit `, "). Do not retry it."
+	case r.Banned:
+		before, after = `,"error":"Too Many Requests","message":"Temporarily banned under rate limit `, ")."
 	}
 	dst = append(append(append(append(append(dst, before...), l.Name()...), " ("...), l.Labels().Rate...), after...)
 	if r.RetryAfter == engine.Never {
-		dst = append(dst, ` This cost can never fit."`...)
+		dst = append(dst, '"')
 	} else {
 		dst = appendInt(append(dst, ` Retry in `...), retrySeconds(r))
 		dst = appendInt(append(dst, ` s.","retryAfter":`...), retrySeconds(r))
 	}
 	return append(append(append(dst, `,"limit":"`...), l.Name()...), '"')
+}
+
+// AppendUsage appends where a key stands under l, as a JSON object.
+func AppendUsage(dst []byte, l *limits.Limiter, u engine.Usage) []byte {
+	if dst = appendInt(append(dst, `{"used":`...), u.Used); l.Unlimited() {
+		dst = append(dst, `,"unlimited":true`...)
+	} else {
+		dst = appendInt(append(dst, `,"capacity":`...), u.Capacity)
+	}
+	return append(appendInt(append(dst, `,"resetAfterMs":`...), roundUp(u.ResetAfter, time.Millisecond)), '}')
 }
 
 func appendInt(dst []byte, n int64) []byte {

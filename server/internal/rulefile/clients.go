@@ -25,7 +25,7 @@ type listing struct {
 
 func (c *compiler) compileClients() {
 	d, in := &c.plan.Clients, &c.Clients
-	d.plain, d.hashed, d.bare, d.ids = map[string]Client{}, map[digest]Client{}, map[digest]Client{}, map[string]bool{}
+	d.plain, d.hashed, d.bare, d.ids = map[string]Client{}, map[digest]Client{}, map[digest]Client{}, map[string]Tier{}
 	d.Header = c.headerName("clients.header", cmp.Or(in.Header, "X-API-Key"))
 	d.IDHeader = c.headerName("clients.id_header", in.IDHeader)
 	d.TierHeader = c.headerName("clients.tier_header", in.TierHeader)
@@ -165,13 +165,13 @@ func (c *compiler) addKey(l *listing, listed map[digest]bool) {
 	d, tier := &c.plan.Clients, c.declareTier(l.tier, l.tierReference, &l.at)
 	if hashed {
 		id = strings.Clone(id) // or it would keep the whole file in memory
-		d.hashed[sum], d.ids[id] = Client{id, tier}, true
+		d.hashed[sum], d.ids[id] = Client{id, tier}, tier
 		return
 	}
 	// Side by side, the key and its id cost a look-up one cache miss, not two.
 	both := l.key + id
 	who := Client{both[len(l.key):], tier}
-	d.plain[both[:len(l.key)]], d.ids[who.ID] = who, true
+	d.plain[both[:len(l.key)]], d.ids[who.ID] = who, tier
 	// `openssl rand -hex 32` and sha256sum print the same kind of text, so either may be meant.
 	if bare, ok := parseDigest(l.key); ok && !hasReference(l.writtenKey) {
 		if len(d.bare) == 0 {

@@ -4,16 +4,13 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"math"
 	"net/netip"
 	"net/url"
 	"regexp"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/weir/weir/engine"
-	"github.com/weir/weir/internal/units"
 	"github.com/weir/weir/server/internal/address"
 	"github.com/weir/weir/server/internal/limits"
 )
@@ -49,11 +46,23 @@ func (p *Plan) ErrorAt(field, cause, fix string) *Error {
 
 // Reference returns the text, such as "${RATE}", by which a limit takes a setting
 // from the environment, or "". A report shows that instead of the limit's figures.
-func (p *Plan) Reference(limit string) string { return p.source.written(fieldsOfLimit(limit)) }
+// Each of rates, such as "tiers.paid", names one of the limit's to look in too.
+func (p *Plan) Reference(limit string, rates ...string) string {
+	fields := fieldsOfLimit(limit)
+	for _, rate := range rates {
+		fields = append(fields, fieldsOfRate("limits."+limit+"."+rate)...)
+	}
+	return p.source.written(fields)
+}
 
-func fieldsOfLimit(name string) (fields []string) {
-	for _, setting := range []string{"rate", "algorithm", "burst", "ban", "shared"} {
-		fields = append(fields, "limits."+name+"."+setting)
+func fieldsOfLimit(name string) []string {
+	field := "limits." + name
+	return append(fieldsOfRate(field), field+".algorithm", field+".ban", field+".shared")
+}
+
+func fieldsOfRate(field string) (fields []string) {
+	for _, setting := range namesOf(rateFields) {
+		fields = append(fields, field+"."+setting)
 	}
 	return fields
 }
@@ -62,7 +71,7 @@ func fieldsOfLimit(name string) (fields []string) {
 // found with the other mistakes. The zero value can do everything.
 type Program struct {
 	// BehindProxy is set if a proxy asks for the verdicts, so that there is no
-	// callback and no request can be delayed.
+	// callback, no request can be delayed, and nothing says when one has ended.
 	BehindProxy bool
 	// CheckShared, if set, returns the Field, Cause and Fix of what keeps a limit from being shared.
 	CheckShared func(limits.Spec) []*Error
@@ -75,10 +84,11 @@ type compiler struct {
 	program      Program
 	file         *clientsFile
 	plan         *Plan
-	limitNames   []string        // sorted
-	brokenLimits map[string]bool // whose figures mean nothing
-	ruleTiers    map[string]bool // those that rules name, in lower case
-	definedTiers []string        // under clients
+	limitNames   []string              // sorted
+	brokenLimits map[string]bool       // whose figures mean nothing
+	capacities   map[string]capacities // by limit
+	ruleTiers    map[string]bool       // those that rules or limits name, in lower case
+	definedTiers []string              // under clients
 }
 
 // fail notes a mistake in a field. The message may quote that field's value and
@@ -113,7 +123,7 @@ func (p Program) compile(config *Config, file *clientsFile, found *mistakes) (*P
 		c.add(err)
 		return nil, c.errorFor(config)
 	}
-	for _, step := range []func(){c.compileTop, c.compileLimits, c.compileClients, c.compileRules, c.checkTiersUsed, c.compilePreflight} {
+	for _, step := range []func(){c.compileTop, c.compileLimits, c.compileClients, c.compileRates, c.compileRules, c.checkTiersUsed, c.compilePreflight} {
 		step()
 	}
 	if err := c.errorFor(config); err != nil {
@@ -164,71 +174,12 @@ func (c *compiler) ranges(field string, texts []string, unix *bool) address.Rang
 // validName keeps the names of limits and tiers safe to put in headers, JSON and metrics as they are.
 var validName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.:/-]{0,63}$`)
 
+// ValidName reports whether text could name a limit or a tier.
+func ValidName(text string) bool { return validName.MatchString(text) }
+
 const maxNameSize = 64
 
 const nameFix = "write up to 64 of the letters A to Z, digits and _ . : / -"
-
-func (c *compiler) compileLimits() {
-	if len(c.Limits) == 0 {
-		c.fail("limits", "no limit is defined", "add one, as in limits: {default: {rate: 100/min}}")
-	}
-	c.limitNames, c.brokenLimits = slices.Sorted(maps.Keys(c.Limits)), map[string]bool{}
-	for _, name := range c.limitNames {
-		if !validName.MatchString(name) {
-			c.add(c.source.errorAt("limits", fmt.Sprintf("%.80q cannot name a limit", name), nameFix))
-		}
-		c.plan.Limits = append(c.plan.Limits, c.compileLimit(name, c.Limits[name]))
-	}
-}
-
-func (c *compiler) compileLimit(name string, l Limit) limits.Spec {
-	field := "limits." + name
-	count, per, err := units.Rate(l.Rate)
-	if l.Rate == "" {
-		c.fail(field+".rate", "the limit has no rate", "add one, such as rate: 100/min")
-	} else if err != nil {
-		c.fail(field+".rate", err.Cause, err.Fix)
-	}
-	limit := engine.Limit{Rate: count, Per: per, Burst: l.Burst}
-	if l.Algorithm != "" {
-		limit.Algorithm = c.algorithm(field+".algorithm", l.Algorithm)
-	} else if per >= time.Hour && l.Burst == 0 {
-		limit.Algorithm = engine.FixedWindow
-	}
-	settings := fieldsOfLimit(name)
-	broken := err != nil || c.failed[field] || c.failed[field+".algorithm"] || c.failed[field+".burst"]
-	switch invalid := limit.Validate(); {
-	case broken:
-	case l.Burst != 0 && !limit.Algorithm.IsBucket():
-		broken = true
-		c.fail(field+".burst", fmt.Sprintf("a %v has no burst", limit.Algorithm), "remove burst, or write algorithm: token-bucket", field+".algorithm")
-	case invalid != nil:
-		broken = true
-		c.fail(field+".rate", invalid.Error(), "write a rate and burst within that bound", settings...)
-	case l.Shared && !limit.Algorithm.Shareable():
-		broken = true
-		c.fail(field+".shared", fmt.Sprintf("a %v cannot be shared", limit.Algorithm), "write algorithm: token-bucket, fixed-window or sliding-log", field+".algorithm")
-	}
-	c.brokenLimits[name] = broken
-	if l.Ban < 0 || l.Ban > limits.MaxBan {
-		c.fail(field+".ban", "a ban must last from no time to "+units.FormatDuration(limits.MaxBan), "write a time such as 1h")
-	}
-	if l.MaxKeys < 0 || l.MaxKeys > math.MaxInt32 {
-		c.fail(field+".max_keys", "the number of keys is out of range", fmt.Sprintf("write 1 to %d", math.MaxInt32))
-	}
-	p := limits.Spec{Name: name, Limit: limit, MaxKeys: l.MaxKeys, Shared: l.Shared, Ban: l.Ban}
-	if l.Shared {
-		p.Redis, p.Nodes = c.Redis, cmp.Or(c.Nodes, 1)
-		if c.Nodes == 0 {
-			c.plan.NoNodes = c.source.errorAt(field+".shared",
-				"the number of nodes is not given, so while Redis is away each node admits the whole limit", "add it at the top, as in nodes: 3")
-		}
-		if !broken && c.program.CheckShared != nil {
-			c.checkShared(p, append(settings, "nodes"))
-		}
-	}
-	return p
-}
 
 func (c *compiler) checkShared(spec limits.Spec, settings []string) {
 	for _, e := range c.program.CheckShared(spec) {

@@ -2,7 +2,11 @@
 // into a checked [Plan]. The mistakes in either are an [ErrorList], with their lines.
 package rulefile
 
-import "time"
+import (
+	"time"
+
+	"github.com/weir/weir/server/internal/limits"
+)
 
 // Config is a rules file as Go values.
 type Config struct {
@@ -27,7 +31,7 @@ type Config struct {
 
 // Limit is one budget for each key.
 type Limit struct {
-	// Rate is a count and a period, such as "100/min" or "5/15min".
+	// Rate is a count and a period, such as "100/min", "5/15min" or "1000/month"; or "unlimited".
 	Rate string
 	// Algorithm is "token-bucket", "leaky-bucket", "fixed-window", "sliding-log"
 	// or "sliding-counter". Empty means a token bucket, or a fixed window if the
@@ -35,6 +39,14 @@ type Limit struct {
 	Algorithm string
 	// Burst is a bucket's capacity. 0 means the rate's count.
 	Burst int64
+	// Concurrent, in place of Rate, is how many calls a key may have in flight.
+	Concurrent int64
+	// Zone is the IANA name of the time zone in which a calendar period starts. Empty means UTC.
+	Zone string
+	// Anchor is the day on which a month starts. 0 means 1.
+	Anchor int
+	// Tiers, by name, and Clients, by id, have rates of their own.
+	Tiers, Clients map[string]Rate
 	// Ban is how long a key is refused once this limit has denied it.
 	Ban time.Duration
 	// Shared makes one budget of all nodes' limits of this name.
@@ -42,6 +54,9 @@ type Limit struct {
 	// MaxKeys bounds the keys tracked. 0 means the default.
 	MaxKeys int
 }
+
+// Rate is what a tier or a client changes of a limit.
+type Rate = limits.Rate
 
 // Clients says who counts as authenticated, and in which tier. Everyone else
 // is in the tier [Anonymous].

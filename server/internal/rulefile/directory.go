@@ -25,7 +25,7 @@ type Directory struct {
 	hashed map[digest]Client
 	// bare has the plain keys that may be digests without their "sha256:".
 	bare    map[digest]Client
-	ids     map[string]bool
+	ids     map[string]Tier // that of the client's last key
 	tiers   map[string]Tier // by name in lower case
 	origins []tierOrigin    // by tier
 }
@@ -50,7 +50,13 @@ func (d *Directory) Verify(key string) Client {
 }
 
 // Lists reports whether text is a listed API key or client id.
-func (d *Directory) Lists(text string) bool { return d.ids[text] || d.Verify(text).ID != "" }
+func (d *Directory) Lists(text string) bool {
+	_, listed := d.ids[text]
+	return listed || d.Verify(text).ID != ""
+}
+
+// TierOf returns the tier of the client with that id, or Anonymous if no key of its is listed.
+func (d *Directory) TierOf(id string) Tier { return d.ids[id] }
 
 // NumKeys returns the number of API keys.
 func (d *Directory) NumKeys() int { return len(d.plain) + len(d.hashed) }

@@ -1,6 +1,7 @@
 package rulefile
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -8,7 +9,9 @@ import (
 	"github.com/agnivade/levenshtein"
 	"go.yaml.in/yaml/v3"
 
+	"github.com/weir/weir/engine"
 	"github.com/weir/weir/server/internal/keys"
+	"github.com/weir/weir/server/internal/limits"
 )
 
 // A field is one name in a section of the file, and how its value is read into a T.
@@ -35,9 +38,25 @@ var (
 		{"rate", func(r *reader, v value, l *Limit) { l.Rate = r.text(v) }},
 		{"algorithm", func(r *reader, v value, l *Limit) { l.Algorithm = r.text(v) }},
 		{"burst", func(r *reader, v value, l *Limit) { l.Burst = r.count(v) }},
+		{"concurrent", func(r *reader, v value, l *Limit) {
+			if l.Concurrent = r.places(v, &l.Rate); l.Concurrent == 0 && l.Rate == limits.Unlimited {
+				l.Algorithm = cmp.Or(l.Algorithm, engine.Concurrent.String())
+			}
+		}},
+		{"zone", func(r *reader, v value, l *Limit) { l.Zone = r.text(v) }},
+		{"anchor", func(r *reader, v value, l *Limit) { l.Anchor = r.size(v) }},
+		{"tiers", func(r *reader, v value, l *Limit) { l.Tiers = r.rates(v, "paid") }},
+		{"clients", func(r *reader, v value, l *Limit) { l.Clients = r.rates(v, "acme") }},
 		{"ban", func(r *reader, v value, l *Limit) { l.Ban = r.duration(v) }},
 		{"shared", func(r *reader, v value, l *Limit) { l.Shared = r.flag(v) }},
 		{"max_keys", func(r *reader, v value, l *Limit) { l.MaxKeys = r.size(v) }},
+	}
+	rateFields = []field[Rate]{
+		{"rate", func(r *reader, v value, rate *Rate) { rate.Rate = r.text(v) }},
+		{"burst", func(r *reader, v value, rate *Rate) { rate.Burst = r.count(v) }},
+		{"concurrent", func(r *reader, v value, rate *Rate) { rate.Concurrent = r.places(v, &rate.Rate) }},
+		{"zone", func(r *reader, v value, rate *Rate) { rate.Zone = r.text(v) }},
+		{"anchor", func(r *reader, v value, rate *Rate) { rate.Anchor = r.size(v) }},
 	}
 	clientFields = []field[Clients]{
 		{"header", func(r *reader, v value, c *Clients) { c.Header = r.text(v) }},
@@ -72,16 +91,15 @@ func namesOf[T any](fields []field[T]) (names []string) {
 // homes says in which section each field belongs, for the message about a misplaced one.
 func homes() map[string]string {
 	homes := map[string]string{}
-	for home, names := range map[string][]string{
-		"at the top of the file, without indentation": namesOf(topFields),
-		"in a limit, under limits":                    namesOf(limitFields),
-		"in a rule, under rules":                      namesOf(ruleFields),
-		"under clients":                               namesOf(clientFields),
-	} {
+	add := func(home string, names []string) {
 		for _, name := range names {
-			homes[name] = home
+			homes[name] = strings.TrimPrefix(homes[name]+", or "+home, ", or ")
 		}
 	}
+	add("at the top of the file, without indentation", namesOf(topFields))
+	add("under clients", namesOf(clientFields))
+	add("in a limit, under limits", namesOf(limitFields))
+	add("in a rule, under rules", namesOf(ruleFields))
 	return homes
 }
 
@@ -124,6 +142,31 @@ func (r *reader) limits(section value) map[string]Limit {
 		all[key.Value] = l
 	}
 	return all
+}
+
+// rates reads those of a limit's tiers or clients.
+func (r *reader) rates(section value, example string) map[string]Rate {
+	all := map[string]Rate{}
+	for key, v := range r.entries(section, "write a name and a rate for each, as in {"+example+": 1000/min}") {
+		var rate Rate
+		name := trimCurlyQuotes(trim(key.Value))
+		if v = r.note(v, section.field+"."+name, key.Line); v.Kind == yaml.ScalarNode && !v.empty() {
+			rate.Rate = r.text(r.note(v, v.field+".rate", key.Line))
+		} else {
+			readFields(r, v, rateFields, &rate)
+		}
+		all[name] = rate
+	}
+	return all
+}
+
+// places reads a number of places. If that is unlimited, it sets rate instead.
+func (r *reader) places(v value, rate *string) int64 {
+	if strings.EqualFold(trim(v.Value), limits.Unlimited) && *rate == "" {
+		*rate = limits.Unlimited
+		return 0
+	}
+	return r.count(v)
 }
 
 func (r *reader) rules(list value) (all []Rule) {

@@ -113,6 +113,9 @@ func (l *linter) stricter(a, b *PlanRule) bool {
 		limit := l.Limits[r.Limit].Limit
 		return float64(limit.Rate) / float64(limit.Per) / float64(r.Cost)
 	}
+	if x.Rated() || x.Unlimited || y.Unlimited || x.Limit.Per == 0 || y.Limit.Per == 0 {
+		return false
+	}
 	if a.Limit == b.Limit || (y.Shared && !x.Shared) || perNano(a) >= perNano(b) || x.Limit.Capacity()/a.Cost > y.Limit.Capacity()/b.Cost {
 		return false
 	}

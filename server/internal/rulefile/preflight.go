@@ -13,10 +13,10 @@ import (
 const preflightLimit = "preflight"
 
 // SparesPreflights reports whether the rule passes over CORS preflights. They
-// carry no credentials, so a rule that chooses by tier would take every
-// client's for an anonymous request.
+// carry no credentials, so a rule or limit that chooses by tier or client would take
+// every client's for an anonymous request.
 func (r *PlanRule) SparesPreflights() bool {
-	return !r.Exempt && len(r.Tiers) > 0 && !slices.Contains(r.Methods, "OPTIONS")
+	return !r.Exempt && (len(r.Tiers) > 0 || r.Rated) && !slices.Contains(r.Methods, "OPTIONS")
 }
 
 // compilePreflight adds the rule that limits preflights in place of those that
@@ -29,7 +29,7 @@ func (c *compiler) compilePreflight() {
 	at := slices.IndexFunc(p.Limits, func(l limits.Spec) bool { return l.Name == preflightLimit })
 	if at < 0 {
 		at = len(p.Limits)
-		p.Limits = append(p.Limits, limits.Spec{Name: preflightLimit, Limit: engine.Limit{Rate: 1000, Per: time.Minute}, BuiltIn: true})
+		p.Limits = append(p.Limits, limits.Spec{Name: preflightLimit, Terms: limits.Terms{Limit: engine.Limit{Rate: 1000, Per: time.Minute}}, BuiltIn: true})
 	}
 	p.Preflight = &PlanRule{Index: len(p.Rules), Name: "CORS preflights", Limit: at, Parts: []keys.Part{{Kind: keys.IP}}, Cost: 1}
 }

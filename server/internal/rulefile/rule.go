@@ -8,6 +8,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/weir/weir/engine"
 	"github.com/weir/weir/server/internal/address"
 	"github.com/weir/weir/server/internal/keys"
 	"github.com/weir/weir/server/internal/route"
@@ -22,7 +23,8 @@ type PlanRule struct {
 	Paths   []route.Pattern
 
 	Exempt, Shadow bool
-	Index, Line    int // in the file; Line is 0 if there is none
+	Rated          bool // its limit has rates for tiers or clients
+	Index, Line    int  // in the file; Line is 0 if there is none
 	Name           string
 	Limit          int         // in Plan.Limits
 	Parts          []keys.Part // in key order
@@ -205,9 +207,22 @@ func (c *compiler) compileCharge(field string, in *Rule, r *PlanRule) {
 		return
 	}
 	limit, name := &c.plan.Limits[r.Limit], c.source.show(field+".limit", in.Limit)
-	if r.Cost = cmp.Or(in.Cost, 1); !c.brokenLimits[in.Limit] && (r.Cost < 0 || r.Cost > limit.Limit.Capacity()) {
+	r.Cost, r.Rated = cmp.Or(in.Cost, 1), limit.Rated()
+	switch sizes := c.capacities[in.Limit]; {
+	case c.brokenLimits[in.Limit]:
+	case r.Cost < 0 || r.Cost > sizes.most:
 		c.fail(field+".cost", fmt.Sprintf("a cost of %d can never fit in the limit %q", r.Cost, name),
-			fmt.Sprintf("write 1 to %d, or raise the limit", limit.Limit.Capacity()), fieldsOfLimit(in.Limit)...)
+			fmt.Sprintf("write 1 to %d, or raise the limit", sizes.most), fieldsOfLimit(in.Limit)...)
+	case r.Cost > sizes.least && len(r.Tiers) == 0:
+		c.warn(field+".cost", fmt.Sprintf("this cost can never fit under some rates of the limit %q, whose clients will always be refused", name), "lower it, or raise those rates")
+	}
+	if r.Rated && !r.KeyedBy(keys.Client) && !c.failed[field+".key[0]"] {
+		c.fail(field+".key", fmt.Sprintf("the limit %q has rates for tiers or clients, so clients with different rates would spend one budget", name),
+			"put client in the key, which counts by address for anyone else")
+	}
+	if c.program.BehindProxy && limit.Limit.Algorithm == engine.Concurrent {
+		c.report(c.source.errorAt(field+".limit", "a proxy does not tell the daemon when a request has ended, so no place would be freed",
+			"apply this rule in a middleware (weir check --middleware), or take places with /v1/reserve"))
 	}
 	if len(r.Parts) == 1 && limit.Ban > 0 && (r.KeyedBy(keys.Global) || r.KeyedBy(keys.Path)) {
 		c.fail(field+".key", fmt.Sprintf("the limit %q has a ban, which under key: %v would shut out everyone", name, r.Parts[0]),

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/weir/weir/server/internal/keys"
+	"github.com/weir/weir/server/internal/limits"
 )
 
 // declareTiers starts the directory's tiers with those of clients.tiers, and notes which the rules name.
@@ -16,6 +17,11 @@ func (c *compiler) declareTiers() {
 	c.ruleTiers = map[string]bool{}
 	for _, r := range c.Rules {
 		for _, name := range r.Tier {
+			c.ruleTiers[strings.ToLower(name)] = true
+		}
+	}
+	for _, l := range c.Limits {
+		for name := range l.Tiers {
 			c.ruleTiers[strings.ToLower(name)] = true
 		}
 	}
@@ -68,6 +74,7 @@ func (c *compiler) tierOf(field, name string) Tier {
 }
 
 // checkTiersUsed refuses a tier that no rule names: its clients would escape the anonymous rules.
+// Where only limits tell clients apart they get those limits' own rates, so it is at most a doubt.
 func (c *compiler) checkTiersUsed() {
 	if c.failed[""] || c.failed["rules"] || slices.ContainsFunc(c.list, mayHideTier) {
 		return
@@ -81,10 +88,20 @@ func (c *compiler) checkTiersUsed() {
 			unused = append(unused, origin)
 		}
 	}
+	rated := func(has func(limits.Spec) bool) bool { return slices.ContainsFunc(c.plan.Limits, has) }
+	harmless := rated(limits.Spec.Rated) && !slices.ContainsFunc(c.Rules, func(r Rule) bool { return len(r.Tier) > 0 })
+	tiered := rated(func(l limits.Spec) bool { return len(l.Tiers) > 0 })
 	for _, origin := range unused {
 		name := origin.shown
 		if len(name) >= 20 && name == origin.name { // more likely a key written in the tier's place
 			name = keys.Mask(name)
+		}
+		if harmless {
+			if tiered && !strings.HasPrefix(origin.at.Field, "clients.tiers") {
+				c.doubt(*origin.at, fmt.Sprintf("no limit has a rate for the tier %.80q, so its clients get the same as anonymous ones", name),
+					suggest(name, used)+", or list it in clients.tiers if that is meant")
+			}
+			continue
 		}
 		fix := fmt.Sprintf("add a rule with tier: %.80s, or %s", name, suggest(name, used))
 		if origin.at.Field == "" { // in the clients file
@@ -96,5 +113,6 @@ func (c *compiler) checkTiersUsed() {
 
 // mayHideTier reports whether a mistake may be why a rule's tier was not read.
 func mayHideTier(e *Error) bool {
-	return strings.HasPrefix(e.Field, "rules[") && (strings.Contains(e.Field, ".tier") || e.Fix == "write tier")
+	return strings.HasPrefix(e.Field, "limits.") && (strings.Contains(e.Field, ".tiers") || e.Fix == "write tiers") ||
+		strings.HasPrefix(e.Field, "rules[") && (strings.Contains(e.Field, ".tier") || e.Fix == "write tier")
 }

@@ -42,7 +42,7 @@ func (s *Service) Limits(name string) (rows []admin.Limit, _ error) {
 		limit, counts := lim.Limit(), lim.Counts()
 		row := admin.Limit{
 			Limit: lim.Name(), Algorithm: limit.Algorithm.String(),
-			Rate: limit.Rate, PeriodMs: limit.Per.Milliseconds(), Capacity: limit.Capacity(),
+			Terms: lim.Labels().Rate, Rate: limit.Rate, PeriodMs: limit.Per.Milliseconds(), Capacity: limit.Capacity(),
 			Shared: lim.Engine() == nil, Banned: lim.NumBans(),
 			Allowed: counts.Allowed, Denied: counts.Denied, Shadowed: counts.Shadowed,
 		}
@@ -85,11 +85,17 @@ func (s *Service) show(key rules.Key) string {
 }
 
 func (s *Service) row(t target) admin.KeyStatus {
-	res := t.lim.Peek(t.key, 1)
+	lim := t.lim
+	if client := t.key.Client(); client != "" {
+		if under, err := s.Set.LimiterFor(lim.Name(), client, "", rules.Rate{}); err == nil {
+			lim = under
+		}
+	}
+	res, usage := lim.Peek(t.key, 1), lim.Usage(t.key)
 	return admin.KeyStatus{
-		Limit: t.lim.Name(), Key: s.show(t.key),
-		Capacity: t.lim.Limit().Capacity(), Remaining: res.Remaining,
-		RetryAfterMs: ceilMs(res.RetryAfter), ResetAfterMs: ceilMs(res.ResetAfter), BannedForMs: ceilMs(t.lim.Banned(t.key)),
+		Limit: lim.Name(), Key: s.show(t.key), Terms: lim.Labels().Rate,
+		Used: usage.Used, Capacity: usage.Capacity, Remaining: min(res.Remaining, usage.Capacity),
+		RetryAfterMs: ceilMs(res.RetryAfter), ResetAfterMs: ceilMs(max(res.ResetAfter, usage.ResetAfter)), BannedForMs: ceilMs(lim.Banned(t.key)),
 	}
 }
 

@@ -60,15 +60,17 @@ func (s *Service) claim(b *Batch, calls []Call) (reserving int, err error) {
 	b.Claims = slices.Grow(b.Claims[:0], len(calls))[:len(calls)]
 	for i := range calls {
 		c := &calls[i]
-		if l == nil || c.Limit != l.Name() {
-			l, err = s.limiter(c.Limit)
+		if l == nil || c.Limit != l.Name() || c.hasRate() || calls[i-1].hasRate() {
+			l, err = s.limiterFor(c)
 		}
 		switch {
 		case err != nil:
-		case c.Cost > 1 && c.Cost > l.Limit().Capacity():
+		case c.Cost > 1 && c.Cost > l.Limit().Capacity() && !l.Unlimited():
 			err = neverFits(l)
+		case !c.Reserve && l.CountsPlaces():
+			err = needsReserve(l)
 		case c.Reserve:
-			if reserving++; l.Store().CheckSettle() != nil {
+			if reserving++; !l.Unlimited() && l.Store().CheckSettle() != nil {
 				err = Errorf(Impossible, "limit %q cannot reserve: %w", l.Name(), l.Store().CheckSettle())
 			}
 		}

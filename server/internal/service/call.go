@@ -26,23 +26,50 @@ type Call struct {
 	Cost       int64
 	TTL        time.Duration // of a reservation
 	Reserve    bool          // in a batch
+	// Client, in place of Key, means the budget that a rule keyed by client spends.
+	Client, Tier string
+	Rate         limits.Rate
 }
 
 // DefaultCall has the values of the parameters that a client leaves out.
 var DefaultCall = Call{Limit: "default", Cost: 1, TTL: 15 * time.Minute}
 
-// CheckKey returns an error unless a call may have that key.
-func CheckKey(key string) error {
+// CheckKey returns an error unless a call may have that text for the named parameter.
+func CheckKey(name, text string) error {
 	switch {
-	case key == "":
-		return errors.New("missing key")
-	case len(key) > MaxKey:
-		return fmt.Errorf("key is %d bytes long; the most is %d", len(key), MaxKey)
+	case text == "":
+		return errors.New("missing " + name)
+	case len(text) > MaxKey:
+		return fmt.Errorf("%s is %d bytes long; the most is %d", name, len(text), MaxKey)
 	}
 	return nil
 }
 
-func (c *Call) key() keys.Key { return keys.FromText(view.Bytes(c.Key)) }
+func (c *Call) key() keys.Key {
+	if c.Client != "" {
+		return keys.Part{Kind: keys.Client}.Append(append(make([]byte, 0, len(c.Client)+3), keys.Marker), c.Client)
+	}
+	return keys.FromText(view.Bytes(c.Key))
+}
+
+func (c *Call) hasRate() bool { return c.Client != "" || c.Tier != "" || c.Rate != limits.Rate{} }
+
+// limiterFor returns the call's limit, under the rate that applies.
+func (s *Service) limiterFor(c *Call) (*limits.Limiter, error) {
+	l, err := s.limiter(c.Limit)
+	if err != nil || !c.hasRate() {
+		return l, err
+	}
+	return s.Set.LimiterFor(c.Limit, c.Client, c.Tier, c.Rate)
+}
+
+// Usage returns where a call's key stands, and the limit under the call's rate.
+func (s *Service) Usage(c *Call) (l *limits.Limiter, usage engine.Usage, err error) {
+	if l, err = s.limiterFor(c); err == nil {
+		usage = l.Usage(c.key())
+	}
+	return l, usage, err
+}
 
 // Answer is the result of a call, and the id of the reservation if it made one.
 type Answer struct {
@@ -63,23 +90,26 @@ const (
 
 // Decide answers one call, in a.
 func (s *Service) Decide(a *Answer, verb Verb, c *Call) error {
-	l, err := s.limiter(c.Limit)
+	l, err := s.limiterFor(c)
 	if err != nil {
 		return err
+	} else if l.CountsPlaces() && (verb == Take || verb == Charge) {
+		return needsReserve(l)
 	}
+	key := c.key()
 	switch verb {
 	case Take:
-		l.TakeInto(&a.Result, c.key(), c.Cost)
+		l.TakeInto(&a.Result, key, c.Cost)
 	case Peek:
-		a.Result = l.Peek(c.key(), c.Cost)
+		a.Result = l.Peek(key, c.Cost)
 	case Charge:
-		a.Result, err = l.Charge(c.key(), c.Cost)
+		a.Result, err = l.Charge(key, c.Cost)
 	case Reserve:
 		if err := s.allot(1); err != nil {
 			return err
 		}
 		var hold limits.Hold
-		hold, a.Result, err = l.Reserve(c.key(), c.Cost)
+		hold, a.Result, err = l.Reserve(key, c.Cost)
 		a.ID = s.keep(a.Allowed, hold, c.TTL)
 	}
 	if err != nil {
@@ -90,13 +120,27 @@ func (s *Service) Decide(a *Answer, verb Verb, c *Call) error {
 	return nil
 }
 
+// NoCost is Settle's cost for a reservation of places, which needs none.
+const NoCost = reservation.NoCost
+
 // Settle gives a reservation's true cost, and reports whether this was the first time.
 func (s *Service) Settle(id string, cost int64) (settled bool, err error) {
-	outcome := s.reservations.Settle(id, cost)
-	if outcome == reservation.Unknown {
+	switch outcome := s.reservations.Settle(id, cost); outcome {
+	case reservation.Unknown:
 		return false, Errorf(NotFound, "the reservation is unknown or has expired")
+	case reservation.NeedsCost:
+		return false, errors.New("missing cost")
+	default:
+		return outcome == reservation.Settled, nil
 	}
-	return outcome == reservation.Settled, nil
+}
+
+// Renew makes a reservation last for ttl from now.
+func (s *Service) Renew(id string, ttl time.Duration) error {
+	if !s.reservations.Renew(id, ttl) {
+		return Errorf(NotFound, "the reservation is unknown, settled or expired")
+	}
+	return nil
 }
 
 // allot sets aside room for n reservations. Each must then be passed to keep.
@@ -128,4 +172,8 @@ func (s *Service) limiter(name string) (*limits.Limiter, error) {
 
 func neverFits(l *limits.Limiter) error {
 	return Errorf(Impossible, "the cost can never fit: limit %q has a capacity of %d", l.Name(), l.Limit().Capacity())
+}
+
+func needsReserve(l *limits.Limiter) error {
+	return Errorf(Impossible, "limit %q counts calls in flight: reserve a place, and settle it when the call has ended", l.Name())
 }

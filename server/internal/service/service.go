@@ -4,12 +4,9 @@
 package service
 
 import (
-	"errors"
-	"fmt"
 	"log/slog"
 
 	"github.com/weir/weir/clock"
-	"github.com/weir/weir/engine"
 	"github.com/weir/weir/engine/fleet"
 	"github.com/weir/weir/server/internal/archive"
 	"github.com/weir/weir/server/internal/limits"
@@ -30,7 +27,7 @@ type Config struct {
 
 // Service is safe for concurrent use, except for Restore.
 type Service struct {
-	// Set is the rules in force. Only Restore replaces it.
+	// Set is the rules in force.
 	Set *rules.Set
 
 	cfg              Config
@@ -40,19 +37,13 @@ type Service struct {
 
 // New returns a service under the given rules, with no usage.
 func New(cfg Config, config *rules.Config) (*Service, error) {
-	s := &Service{cfg: cfg, denied: topk.New(), shadowed: topk.New()}
-	return s, s.startEmpty(config)
-}
-
-func (s *Service) startEmpty(config *rules.Config) error {
-	set, err := rules.New(config,
-		rules.WithClock(s.cfg.Clock), rules.WithLogger(s.cfg.Log), rules.WithMaxKeys(s.cfg.MaxKeys),
-		rules.WithCounting(), rules.BehindProxy(), sharedlimit.Dial(fleet.WithLogger(s.cfg.Log)),
+	s := &Service{cfg: cfg, denied: topk.New(), shadowed: topk.New(), reservations: reservation.New(cfg.Clock, cfg.MaxReservations, MaxTTL)}
+	var err error
+	s.Set, err = rules.New(config,
+		rules.WithClock(cfg.Clock), rules.WithLogger(cfg.Log), rules.WithMaxKeys(cfg.MaxKeys),
+		rules.WithCounting(), rules.BehindProxy(), sharedlimit.Dial(fleet.WithLogger(cfg.Log)),
 		rules.OnDenial(func(l *rules.Limiter, key rules.Key, shadow bool) { s.summary(shadow).Add(l.Name(), key) }))
-	if err == nil {
-		s.Set, s.reservations = set, reservation.New(s.cfg.Clock, s.cfg.MaxReservations, MaxTTL)
-	}
-	return err
+	return s, err
 }
 
 // Reservations returns the number that await settling.
@@ -61,32 +52,22 @@ func (s *Service) Reservations() int64 { return s.reservations.Len() }
 // Sweep drops the reservations that have expired. Call it every few seconds.
 func (s *Service) Sweep() { s.reservations.Sweep() }
 
-// The reservations follow the limits' sections, since they refer to the usage.
-const reservationsSection = "reservations"
-
 // Sources returns the sections of a state file that save the service.
 func (s *Service) Sources() []archive.Source {
 	sources, saved := s.Set.Registry().Sources()
-	return append(sources, archive.Source{Name: reservationsSection, Save: s.reservations.Saver(saved)})
+	return append(sources, archive.Source{Name: limits.ReservationsSection, Save: s.reservations.Saver(saved)})
 }
 
-// Restore loads all of the sections, or none, into a service that is new and
-// has the given rules. The error is archive's ErrDamaged or ErrNewer.
-func (s *Service) Restore(sections []archive.Section, config *rules.Config) (err error) {
-	restored := map[string]*limits.Limiter{}
-	for _, section := range sections {
-		if section.Name == reservationsSection {
-			err = s.reservations.Restore(section.Data, restored)
-		} else {
-			err = s.Set.Registry().Restore(section, restored)
-		}
-		if err != nil {
-			cause := archive.ErrDamaged
-			if errors.Is(err, engine.ErrNewerFormat) {
-				cause = archive.ErrNewer
-			}
-			return errors.Join(fmt.Errorf("%w: %.80q: %w", cause, section.Name, err), s.Set.Close(), s.startEmpty(config))
-		}
+// Restore loads all of the sections, or none, into a service that is new. The error
+// is archive's ErrDamaged or ErrNewer.
+func (s *Service) Restore(sections []archive.Section) error {
+	if len(sections) == 0 {
+		return nil
 	}
-	return nil
+	restored := reservation.New(s.cfg.Clock, s.cfg.MaxReservations, MaxTTL)
+	err := s.Set.RestoreSections(sections, restored.Restore)
+	if err == nil {
+		s.reservations = restored
+	}
+	return err
 }

@@ -18,7 +18,7 @@ import (
 
 // Routes returns the decision routes, the busiest first.
 func Routes(svc *service.Service) []httpd.Route {
-	const fields = wire.LimitField | wire.KeyField | wire.CostField
+	const fields = wire.BudgetFields | wire.CostField
 	a := api{svc}
 	return []httpd.Route{
 		httpd.NewRoute("/v1/take", httpd.GetOrPost, httpd.Writers, a.decide(service.Take, fields)),
@@ -27,6 +27,8 @@ func Routes(svc *service.Service) []httpd.Route {
 		httpd.NewRoute("/v1/reserve", httpd.Post, httpd.Writers, a.decide(service.Reserve, fields|wire.TTLField)),
 		httpd.NewRoute("/v1/settle", httpd.Post, httpd.Writers, a.settle),
 		httpd.NewRoute("/v1/charge", httpd.Post, httpd.Writers, a.decide(service.Charge, fields)),
+		httpd.NewRoute("/v1/renew", httpd.Post, httpd.Writers, a.renew),
+		httpd.NewRoute("/v1/usage", httpd.GetOrPost, httpd.Readers, a.usage),
 	}
 }
 
@@ -49,14 +51,40 @@ func (a api) decide(verb service.Verb, allowed wire.Field) httpd.Handler {
 }
 
 func (a api) settle(ctx *fasthttp.RequestCtx) error {
-	const fields = wire.IDField | wire.CostField
 	var p wire.Params
-	if err := readParams(ctx, &p, fields, fields); err != nil {
+	if err := readParams(ctx, &p, wire.IDField|wire.CostField, wire.IDField); err != nil {
 		return err
+	}
+	if !p.Has(wire.CostField) {
+		p.Cost = service.NoCost
 	}
 	settled, err := a.svc.Settle(p.ID, p.Cost)
 	if err == nil {
 		httpd.SendJSON(ctx, append(strconv.AppendBool(append(httpd.BodyBuffer(ctx), `{"settled":`...), settled), '}'))
+	}
+	return err
+}
+
+func (a api) renew(ctx *fasthttp.RequestCtx) error {
+	var p wire.Params
+	err := readParams(ctx, &p, wire.IDField|wire.TTLField, wire.IDField)
+	if err == nil {
+		err = a.svc.Renew(p.ID, p.TTL)
+	}
+	if err == nil {
+		httpd.SendJSON(ctx, append(httpd.BodyBuffer(ctx), `{"renewed":true}`...))
+	}
+	return err
+}
+
+func (a api) usage(ctx *fasthttp.RequestCtx) error {
+	var p wire.Params
+	if err := readParams(ctx, &p, wire.BudgetFields, wire.KeyField); err != nil {
+		return err
+	}
+	l, usage, err := a.svc.Usage(&p.Call)
+	if err == nil {
+		httpd.SendJSON(ctx, respond.AppendUsage(httpd.BodyBuffer(ctx), l, usage))
 	}
 	return err
 }

@@ -56,7 +56,7 @@ func (b *Batch) parseRequests(s *scanner) {
 
 func (p *Params) parseEntry(s *scanner) {
 	p.Reset()
-	p.parseObject(s, LimitField|KeyField|CostField|TTLField|reserveField)
+	p.parseObject(s, BudgetFields|CostField|TTLField|reserveField)
 	s.fail(p.Require(KeyField))
 	if p.given&TTLField != 0 && !p.Reserve {
 		s.fail(errors.New(`ttl needs "reserve": true`))
@@ -89,11 +89,11 @@ func (p *Params) parseObject(s *scanner, allowed Field) {
 			null |= f
 		case f == reserveField:
 			p.Reserve = s.boolean()
-		case f == CostField:
+		case f&numberFields != 0:
 			err = p.set(f, s.cost())
 		case s.peek() == '"':
 			err = p.set(f, s.text())
-		case f&(KeyField|LimitField) != 0 && (s.peek()-'0' <= 9 || s.peek() == '-'):
+		case f&(KeyField|LimitField|clientField|tierField) != 0 && (s.peek()-'0' <= 9 || s.peek() == '-'):
 			err = p.set(f, s.integer())
 		default:
 			s.expected("a string for " + f.String())

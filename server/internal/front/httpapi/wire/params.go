@@ -5,7 +5,10 @@ package wire
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
+	"math"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -15,7 +18,7 @@ import (
 )
 
 // Field is a set of parameters.
-type Field uint8
+type Field uint16
 
 // The parameters of the decision routes.
 const (
@@ -25,11 +28,22 @@ const (
 	TTLField
 	IDField
 	reserveField
+	clientField
+	tierField
+	rateField
+	burstField
+	concurrentField
+	zoneField
+	anchorField
+
+	// BudgetFields say whose budget is meant, and under what rate.
+	BudgetFields = LimitField | KeyField | clientField | tierField | rateField | burstField | concurrentField | zoneField | anchorField
+	numberFields = CostField | burstField | concurrentField | anchorField
 )
 
-var fieldNames = [...]string{"limit", "key", "cost", "ttl", "id", "reserve"}
+var fieldNames = [...]string{"limit", "key", "cost", "ttl", "id", "reserve", "client", "tier", "rate", "burst", "concurrent", "zone", "anchor"}
 
-// field is a switch because searching fieldNames makes a batch 4% slower.
+// field has a switch for the usual names, because searching fieldNames makes a batch 4% slower.
 func field(name string) Field {
 	switch name {
 	case "limit":
@@ -38,12 +52,9 @@ func field(name string) Field {
 		return KeyField
 	case "cost":
 		return CostField
-	case "ttl":
-		return TTLField
-	case "id":
-		return IDField
-	case "reserve":
-		return reserveField
+	}
+	if i := slices.Index(fieldNames[:], name); i >= 0 {
+		return 1 << i
 	}
 	return 0
 }
@@ -93,13 +104,21 @@ func (p *Params) ParseQuery(query []byte, allowed Field) error {
 	return nil
 }
 
-// Require reports which of the parameters in f were not given.
+// Require reports which of the parameters in f were not given. A client stands in for a key.
 func (p *Params) Require(f Field) error {
+	if p.given&clientField != 0 {
+		if f &^= KeyField; p.given&KeyField != 0 {
+			return errors.New("key and client are both given, and each names a budget: leave one out")
+		}
+	}
 	if missing := f &^ p.given; missing != 0 {
 		return fmt.Errorf("missing %v", missing)
 	}
 	return nil
 }
+
+// Has reports whether a parameter was given.
+func (p *Params) Has(f Field) bool { return p.given&f != 0 }
 
 // mark notes a parameter as given. A repeat is refused, so that text spliced
 // into a query unescaped cannot override the caller's own values.
@@ -123,7 +142,18 @@ func (p *Params) set(f Field, value string) error {
 		}
 	case KeyField:
 		p.Key = value
-		return service.CheckKey(value)
+		return service.CheckKey("key", value)
+	case clientField:
+		p.Client = value
+		return service.CheckKey("client", value)
+	case tierField:
+		p.Tier = value
+	case rateField:
+		p.Rate.Rate = value
+	case zoneField:
+		p.Rate.Zone = value
+	case burstField, concurrentField, anchorField:
+		return p.setCount(f, value)
 	case IDField:
 		p.ID = value
 	case CostField:
@@ -136,6 +166,21 @@ func (p *Params) set(f Field, value string) error {
 		if p.TTL, err = units.Duration(value); err != nil || p.TTL > service.MaxTTL {
 			return fmt.Errorf("ttl must be a duration such as 30s or 15min, at most 24h, not %.40q", value)
 		}
+	}
+	return nil
+}
+
+func (p *Params) setCount(f Field, value string) error {
+	n, ok := parseCost(value)
+	switch {
+	case !ok || n == 0:
+		return fmt.Errorf("%v must be a whole number from 1 up, not %.40q", f, value)
+	case f == burstField:
+		p.Rate.Burst = n
+	case f == concurrentField:
+		p.Rate.Concurrent = n
+	default:
+		p.Rate.Anchor = int(min(n, math.MaxInt32))
 	}
 	return nil
 }
