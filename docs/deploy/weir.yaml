@@ -5,9 +5,9 @@
 trusted_proxies: [192.0.2.0/24]
 
 limits:
-  anonymous: {rate: 20/min}
-  free:      {rate: 100/min}
-  paid:      {rate: 1000/min, burst: 200}
+  api:
+    rate: 20/min   # for anyone without a key, by address
+    tiers: {free: 100/min, paid: {rate: 1000/min, burst: 200}}
   login:     {rate: 5/15min, algorithm: sliding-log, ban: 1h}
   whole-api: {rate: 5000/s}
 
@@ -23,7 +23,5 @@ clients:
 rules:
   - {path: /healthz, exempt: true}
   - {path: /login, method: POST, limit: login, key: ip}
-  - {tier: anonymous, path: /api/*, limit: anonymous, key: ip}
-  - {tier: free, path: /api/*, limit: free, key: client}
-  - {tier: paid, path: /api/*, limit: paid, key: client}
+  - {path: /api/*, limit: api, key: client}
   - {path: /api/*, limit: whole-api, key: global}

@@ -37,7 +37,7 @@ func (r *rig) testForgery(t *testing.T) {
 			{"Origin: https://example.com", "Sec-Fetch-Site: cross-site", "Host: example.com"},
 		} {
 			wantDenial(t, c.expect(http.StatusTooManyRequests, "POST /login", headers...), "login", 5)
-			wantDenial(t, c.expect(http.StatusTooManyRequests, "GET /api/a", headers...), "anonymous", 20)
+			wantDenial(t, c.expect(http.StatusTooManyRequests, "GET /api/a", headers...), "api", 20)
 		}
 		for _, target := range []string{
 			"/login?cost=0", "/login?key=other&limit=paid", "/login?/healthz",

@@ -21,7 +21,7 @@ func (r *rig) testResponseHeaders(t *testing.T) {
 	c := r.newClient(t, r.addr)
 	limited := c.expect(http.StatusOK, "GET /api/own", origin)
 	if r.relaysOnAllow {
-		wantHeaders(t, limited, "anonymous", 20, 19)
+		wantHeaders(t, limited, "api", 20, 19)
 	}
 	wantValues(t, limited.header, "Cache-Control")
 	wantValues(t, limited.header, allowOrigin)
@@ -97,7 +97,7 @@ func TestIntegrationProxiesCORS(t *testing.T) {
 			}
 
 			_, denial := c.exhaust("GET /api/a", origin)
-			wantDenial(t, denial, "anonymous", 20)
+			wantDenial(t, denial, "api", 20)
 			wantValues(t, denial.header, allowOrigin, "*")
 			if got := denial.header.Values(exposeHeaders); len(got) != 1 || !strings.Contains(got[0], "Retry-After") {
 				t.Errorf("%s is %q", exposeHeaders, got)
@@ -116,7 +116,7 @@ func TestIntegrationProxiesKeepTheSitesCORS(t *testing.T) {
 		t.Run(proxies[i].name, func(t *testing.T) {
 			r := startRig(t, proxies[i], edit.Replace)
 			_, denial := r.newClient(t, r.addr).exhaust("GET /api/a", origin)
-			wantDenial(t, denial, "anonymous", 20)
+			wantDenial(t, denial, "api", 20)
 			wantValues(t, denial.header, allowOrigin, "https://own.example")
 			wantValues(t, denial.header, exposeHeaders, "Own")
 		})

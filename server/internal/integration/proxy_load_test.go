@@ -55,7 +55,7 @@ func TestIntegrationProxiesUnderLoad(t *testing.T) {
 			r := startRig(t, p, unedited)
 			var rules strings.Builder
 			for i := range 9990 {
-				fmt.Fprintf(&rules, "  - {path: /p%d/*, limit: free, key: path}\n", i)
+				fmt.Fprintf(&rules, "  - {path: /p%d/*, limit: whole-api, key: path}\n", i)
 			}
 			r.editRules(t, "\nrules:\n", "\nrules:\n"+rules.String())
 			r.wantLoginsDenied(t, 1000, `GET /x/..;/%2e%2e//a%2fb\c/`+strings.Repeat("a", 600))

@@ -77,10 +77,10 @@ func (r *rig) editRules(t *testing.T, from, to string) {
 	must(r.admin().Reload(t.Context()))(t)
 }
 
-// charged returns how many requests the limit anonymous has allowed.
+// charged returns how many requests the limit api has allowed.
 func (r *rig) charged(t *testing.T) int64 {
 	t.Helper()
-	return must(r.admin().Limits(t.Context(), "anonymous"))(t)[0].Allowed
+	return must(r.admin().Limits(t.Context(), "api"))(t)[0].Allowed
 }
 
 // app answers with what it received, unless the path asks for something else.

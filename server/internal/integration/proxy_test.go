@@ -56,7 +56,7 @@ func (r *rig) testLimitedClient(t *testing.T) {
 
 	// The denial is JSON whatever the path's extension.
 	allowed, denial := c.exhaust("GET /api/page.html")
-	if wantDenial(t, denial, "anonymous", 20); allowed < 20 {
+	if wantDenial(t, denial, "api", 20); allowed < 20 {
 		t.Errorf("%d requests were allowed, want 20", allowed)
 	}
 }
@@ -70,7 +70,7 @@ func (r *rig) testChargedOnce(t *testing.T) {
 			t.Errorf("%s was charged %d times", line, got)
 		}
 		if r.relaysOnAllow {
-			wantHeaders(t, resp, "anonymous", 20, 19)
+			wantHeaders(t, resp, "api", 20, 19)
 		}
 		return resp
 	}
@@ -135,11 +135,11 @@ func (r *rig) testBehindBalancer(t *testing.T) {
 	a, b := r.newClient(t, r.balancer), r.newClient(t, r.balancer)
 
 	allowed, denial := a.exhaust("GET /api/a", freeKey)
-	if wantDenial(t, denial, "free", 100); allowed < 100 {
+	if wantDenial(t, denial, "api", 100); allowed < 100 {
 		t.Errorf("the free client got %d requests, want 100", allowed)
 	}
 	allowed, denial = b.exhaust("GET /api/a", paidKey)
-	if wantDenial(t, denial, "paid", 1000); allowed < 200 {
+	if wantDenial(t, denial, "api", 1000); allowed < 200 {
 		t.Errorf("the paid client got %d requests, want 200", allowed)
 	}
 
