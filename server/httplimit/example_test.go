@@ -67,3 +67,16 @@ rules:
 	// wrong 401
 	// right 429
 }
+
+func ExamplePerKey() {
+	user := func(r *http.Request) string { return r.Header.Get("X-Verified-User") }
+	handler := httplimit.PerKey(1, time.Minute, user)(http.NotFoundHandler())
+
+	for _, name := range []string{"alice", "alice", "bob", "", ""} {
+		w, r := httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/", nil)
+		r.Header.Set("X-Verified-User", name)
+		handler.ServeHTTP(w, r)
+		fmt.Print(w.Code, " ")
+	}
+	// Output: 404 429 404 404 429
+}
