@@ -22,11 +22,7 @@ const (
 // runBackground is the node's goroutine. It renews leases, sweeps the tables and ends outages.
 func (n *Node) runBackground() {
 	defer close(n.stopped)
-	// Probe now, so that a wrong address or password is logged at the start, not at the first call.
-	const anyKey = "weir:{start}"
-	if err := n.ledger.Probe(n.deadline(n.now()), anyKey); err != nil {
-		n.fail(err, anyKey)
-	}
+	n.greet()
 	sweepDue := make(chan struct{}, 1) // one alarm is set at a time, so its send never blocks
 	cancelSweep := n.scheduleSweep(sweepDue)
 	pipe := pipeline{node: n}
@@ -87,7 +83,7 @@ func (e *entry) startRenewal() *roundTrip {
 func (e *entry) sweep() *roundTrip {
 	n, p, ls := e.limiter.node, e.limiter.policy.Load(), e.lease.Load()
 	now := n.now()
-	if ls.valid(p, now) && (e.unreported.Load() == 0 || n.degraded()) {
+	if ls.valid(p, now) && (e.unreported.Load() == 0 || n.down(e.redisKey)) {
 		return nil
 	}
 	e.mu.Lock()
@@ -171,9 +167,9 @@ func (p *pipeline) flush() {
 		t.entry.limiter.redisCalls.Add(1)
 	}
 	// The timeout runs from the first round trip's start: a caller may have been waiting since then.
-	replied := p.node.run(p.pending[0].sent, calls...)
+	p.node.run(p.pending[0].sent, calls...)
 	for _, t := range p.pending {
-		t.entry.finish(t, replied)
+		t.entry.finish(t, t.call.Err == nil)
 	}
 	clear(p.pending)
 	p.pending, p.scanned = p.pending[:0], 0

@@ -82,7 +82,7 @@ func (l *Limiter) peek(p *policy, key string, cost int64) engine.Decision {
 		}
 	}
 	redisKey := l.namespace.Key(key)
-	if !n.degraded() {
+	if !n.down(redisKey) {
 		call := &ledger.Call{Key: redisKey, Params: p.params, Costs: []int64{cost - held}, Peek: true}
 		l.redisCalls.Add(1)
 		if n.run(start, call) {
@@ -114,7 +114,7 @@ func (l *Limiter) Recall(key string, cost int64) (d engine.Decision, denied bool
 // It fails while Redis is away.
 func (l *Limiter) Reset(key string) error {
 	n, redisKey := l.node, l.namespace.Key(key)
-	if n.degraded() {
+	if n.down(redisKey) {
 		return l.wrap(errors.New("cannot reset a key while Redis is unavailable"))
 	}
 	if err := n.ledger.Delete(n.deadline(n.now()), redisKey); err != nil {

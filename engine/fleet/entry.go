@@ -45,7 +45,7 @@ func (e *entry) updateDemand(left int64, now time.Duration) {
 // a renewal the lease can still be spent; any other round trip closes it and gives back its unspent
 // units. e.mu is held.
 func (e *entry) prepare(t *roundTrip, p *policy, now time.Duration) bool {
-	if e.limiter.node.degraded() {
+	if e.limiter.node.down(e.redisKey) {
 		return false // the lease stays open, so that it can be given back after the outage
 	}
 	c := &t.call

@@ -35,7 +35,7 @@ type budget struct {
 	since int64 // when a bucket last refilled a unit, or a window began
 }
 
-func (m *memoryLedger) Run(_ time.Time, calls ...*ledger.Call) error {
+func (m *memoryLedger) Run(_ time.Time, calls ...*ledger.Call) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if gate := m.gate; gate != nil {
@@ -43,15 +43,16 @@ func (m *memoryLedger) Run(_ time.Time, calls ...*ledger.Call) error {
 		<-gate
 		m.mu.Lock()
 	}
-	if m.err != nil {
-		return m.err
-	}
 	for _, c := range calls {
-		m.run(c)
-		m.calls = append(m.calls, *c)
+		if c.Err = m.err; c.Err == nil {
+			m.run(c)
+			m.calls = append(m.calls, *c)
+		}
 	}
-	return nil
 }
+
+func (*memoryLedger) Slot(string) int      { return 0 }
+func (*memoryLedger) Server(string) string { return "" }
 
 func (m *memoryLedger) run(c *ledger.Call) {
 	b, r := m.budget(c.Key), &c.Reply
@@ -113,7 +114,7 @@ func (m *memoryLedger) Delete(_ time.Time, key string) error {
 	return m.err
 }
 
-func (m *memoryLedger) Probe(time.Time, ...string) error {
+func (m *memoryLedger) Probe(time.Time, string) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.probes++

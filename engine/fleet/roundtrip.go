@@ -30,7 +30,7 @@ type caller struct {
 
 // take decides a cost that the lease could not, for a caller who arrived at start.
 func (e *entry) take(cost int64, refundable bool, start time.Duration) (*lease, engine.Decision) {
-	if !e.limiter.node.degraded() {
+	if !e.limiter.node.down(e.redisKey) {
 		e.mu.Lock()
 		t, first := e.join()
 		i := len(t.callers)
@@ -44,7 +44,7 @@ func (e *entry) take(cost int64, refundable bool, start time.Duration) (*lease, 
 }
 
 func (e *entry) refund(grant ledger.Grant) {
-	if n := e.limiter.node; !n.degraded() {
+	if n := e.limiter.node; !n.down(e.redisKey) {
 		start := n.now()
 		e.mu.Lock()
 		t, first := e.join()

@@ -19,6 +19,16 @@ type Call struct {
 	Lease   LeaseRequest
 
 	Reply Reply // set by Ledger.Run
+	Err   error // set by Ledger.Run, in place of Reply
+}
+
+// FirstKey returns one of the call's keys, which tells its server.
+func (c *Call) FirstKey() string { return c.Key }
+
+// request returns the call's script, with its KEYS and its ARGV.
+func (c *Call) request() (s *script, keys []string, args [][]byte) {
+	header, refunds, costs := c.encode()
+	return c.Params.script, []string{c.Key}, [][]byte{header, refunds, costs}
 }
 
 // A LeaseRequest asks for units beyond a call's costs. Of the units still free after the costs, it

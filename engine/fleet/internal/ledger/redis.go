@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"context"
+	"hash/crc32"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -27,36 +28,42 @@ func NewRedis(client redis.UniversalClient, timeout time.Duration) *Redis {
 }
 
 // Run implements [Ledger], in one round trip, or two if Redis has forgotten the scripts.
-func (r *Redis) Run(deadline time.Time, calls ...*Call) error {
+func (r *Redis) Run(deadline time.Time, calls ...*Call) {
 	cmds := make([]noRetryCmd, len(calls))
 	for i, c := range calls {
-		cmds[i] = c.command("evalsha", c.Params.script.digest)
+		cmds[i] = c.command(false)
 	}
 	err := r.within(deadline, func(ctx context.Context) {
 		r.send(ctx, cmds)
 		var again []noRetryCmd
 		for i, c := range calls {
 			if redis.HasErrorPrefix(cmds[i].Err(), "NOSCRIPT") {
-				cmds[i] = c.command("eval", c.Params.script.source)
+				cmds[i] = c.command(true)
 				again = append(again, cmds[i])
 			}
 		}
 		r.send(ctx, again)
 	})
-	if err != nil {
-		return err
-	}
 	for i, c := range calls {
-		reply, err := cmds[i].Text()
-		if err != nil {
-			return err
-		}
-		if err := c.decode(reply); err != nil {
-			return err
+		if c.Err = err; err == nil {
+			var reply string
+			if reply, c.Err = cmds[i].Text(); c.Err == nil {
+				c.Err = c.decode(reply)
+			}
 		}
 	}
-	return nil
 }
+
+// Slot implements [Ledger].
+func (r *Redis) Slot(key string) int {
+	if _, ok := r.client.(*redis.Client); ok {
+		return 0
+	}
+	return int(crc32.ChecksumIEEE([]byte(key)) >> 1)
+}
+
+// Server implements [Ledger].
+func (r *Redis) Server(string) string { return "" }
 
 // Delete implements [Ledger].
 func (r *Redis) Delete(deadline time.Time, key string) error {
@@ -65,12 +72,8 @@ func (r *Redis) Delete(deadline time.Time, key string) error {
 
 // Probe implements [Ledger] by having a script write to the servers that hold the keys. A PING would
 // also be answered by a replica, by a server that is out of memory, or by another shard.
-func (r *Redis) Probe(deadline time.Time, keys ...string) error {
-	cmds := make([]noRetryCmd, len(keys))
-	for i, key := range keys {
-		cmds[i] = eval("eval", "return redis.call('SET', KEYS[1], '', 'PX', 1)", 1, key+":probe")
-	}
-	err := r.do(deadline, cmds)
+func (r *Redis) Probe(deadline time.Time, key string) error {
+	err := r.do(deadline, []noRetryCmd{eval("eval", "return redis.call('SET', KEYS[1], '', 'PX', 1)", 1, key+":probe")})
 	if cluster, ok := r.client.(*redis.ClusterClient); ok && err != nil {
 		// The slot may have failed over. go-redis finds that out by retrying, which no command
 		// here allows, or else only once a minute. This does not wait.
@@ -140,7 +143,17 @@ func eval(args ...any) noRetryCmd {
 	return noRetryCmd{cmd}
 }
 
-func (c *Call) command(verb, script string) noRetryCmd {
-	header, refunds, costs := c.encode()
-	return eval(verb, script, 1, c.Key, header, refunds, costs)
+func (c *Call) command(withSource bool) noRetryCmd {
+	s, keys, args := c.request()
+	words := []any{"evalsha", s.digest, len(keys)}
+	if withSource {
+		words[0], words[1] = "eval", s.source
+	}
+	for _, key := range keys {
+		words = append(words, key)
+	}
+	for _, arg := range args {
+		words = append(words, arg)
+	}
+	return eval(words...)
 }

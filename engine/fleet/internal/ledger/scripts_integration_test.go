@@ -51,8 +51,8 @@ func (r *rig) run(c Call) Reply {
 		r.Fatal(err)
 	}
 	c.Key, c.Params = r.key, r.params
-	if err := NewRedis(r.client, time.Minute).Run(time.Now().Add(time.Minute), &c); err != nil {
-		r.Fatal(err)
+	if NewRedis(r.client, time.Minute).Run(time.Now().Add(time.Minute), &c); c.Err != nil {
+		r.Fatal(c.Err)
 	}
 	return c.Reply
 }
