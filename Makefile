@@ -19,7 +19,7 @@ explore explore-short: ## the core under chosen schedules; EXPLORE adds flags, a
 
 integration bench: export PATH := $(PATH):/usr/sbin
 
-integration: ## against real nginx, Caddy, Redis and wrk; and Traefik, if WEIR_TRAEFIK names it
+integration: ## against real nginx, Caddy, Redis and wrk; and Traefik and Valkey, if WEIR_TRAEFIK and WEIR_VALKEY name them
 	go test -count=1 -p 1 -timeout 30m -tags integration -run Integration ./...
 	cd benchmarks && go test -count=1 -tags integration -run Integration ./...
 

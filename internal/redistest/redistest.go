@@ -1,11 +1,14 @@
 //go:build integration && unix
 
 // Package redistest runs redis-server on loopback for Weir's own tests, and breaks it on demand.
-// The program must be on the PATH. Everything it starts ends with the test.
+// The program must be on the PATH, unless WEIR_REDIS_SERVER names another. Everything it starts
+// ends with the test.
 package redistest
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"net"
 	"os"
 	"os/exec"
@@ -23,32 +26,73 @@ import (
 // patience is how long a server may take to become ready on a busy machine.
 const patience = 30 * time.Second
 
+// A Setup says how servers are run. The zero value is plain Redis.
+type Setup struct {
+	Program string     // in place of redis-server
+	TLS     *Authority // if set, servers speak only TLS, and want a client certificate
+	Args    []string   // for every server but a Sentinel
+}
+
+// Valkey returns the setup for the valkey-server that WEIR_VALKEY names, or skips the test.
+func Valkey(t testing.TB) Setup {
+	t.Helper()
+	program := os.Getenv("WEIR_VALKEY")
+	if program == "" {
+		t.Skip("WEIR_VALKEY does not name a valkey-server")
+	}
+	return Setup{Program: program}
+}
+
 // A Server is one redis-server that saves nothing.
 type Server struct {
 	// Addr is the server's host and port, which a restart keeps.
 	Addr string
 
-	t    testing.TB
-	dir  string
-	bus  string // the port on which a Cluster's members talk
-	args []string
-	cmd  *exec.Cmd
+	t     testing.TB
+	setup Setup
+	dir   string
+	bus   string // the port on which a Cluster's members talk
+	args  []string
+	cmd   *exec.Cmd
+}
+
+// Start is [Setup.Start] for plain Redis.
+func Start(t testing.TB, args ...string) *Server {
+	t.Helper()
+	return Setup{}.Start(t, args...)
 }
 
 // Start runs a server, with any further arguments given, and waits until it answers.
-func Start(t testing.TB, args ...string) *Server {
+func (setup Setup) Start(t testing.TB, args ...string) *Server {
 	t.Helper()
 	port := freePort(t)
-	s := &Server{Addr: net.JoinHostPort("127.0.0.1", port), t: t, dir: t.TempDir()}
-	s.args = slices.Concat(args, []string{"--bind", "127.0.0.1", "--port", port, "--save", "", "--dir", s.dir, "--logfile", "log"})
+	s := &Server{Addr: net.JoinHostPort("127.0.0.1", port), t: t, setup: setup, dir: t.TempDir()}
+	listen := []string{"--port", port}
+	if a := setup.TLS; a != nil {
+		cert, key := a.Issue("127.0.0.1")
+		listen = []string{
+			"--port", "0", "--tls-port", port, "--tls-cluster", "yes", "--tls-replication", "yes",
+			"--tls-ca-cert-file", a.File, "--tls-cert-file", cert, "--tls-key-file", key,
+		}
+	}
+	s.args = slices.Concat(args, []string{"--bind", "127.0.0.1", "--save", "", "--dir", s.dir, "--logfile", "log"}, listen, setup.Args)
 	t.Cleanup(s.Kill)
 	s.Restart()
 	return s
 }
 
-// Client returns a new client with default options.
+// Options returns what a client needs to reach the server as its default user.
+func (s *Server) Options() *redis.Options {
+	o := &redis.Options{Addr: s.Addr}
+	if s.setup.TLS != nil {
+		o.TLSConfig = s.setup.TLS.ClientConfig()
+	}
+	return o
+}
+
+// Client returns a new client with those options.
 func (s *Server) Client() *redis.Client {
-	c := redis.NewClient(&redis.Options{Addr: s.Addr})
+	c := redis.NewClient(s.Options())
 	s.t.Cleanup(func() { _ = c.Close() })
 	return c
 }
@@ -66,7 +110,7 @@ func (s *Server) Kill() {
 func (s *Server) Restart() {
 	s.t.Helper()
 	s.Kill()
-	cmd := exec.Command("redis-server", s.args...)
+	cmd := exec.Command(cmp.Or(s.setup.Program, os.Getenv("WEIR_REDIS_SERVER"), "redis-server"), s.args...)
 	if err := cmd.Start(); err != nil {
 		s.t.Fatal(err)
 	}
@@ -98,10 +142,13 @@ func (s *Server) Await(text string, command ...any) {
 			continue
 		}
 		_ = conn.Close()
-		c := redis.NewClient(&redis.Options{Addr: s.Addr, Protocol: 2})
-		reply, err = c.Do(context.Background(), command...).Text()
+		o := s.Options()
+		o.Protocol = 2
+		c := redis.NewClient(o)
+		cmd := c.Do(context.Background(), command...)
+		reply, err = fmt.Sprint(cmd.Val()), cmd.Err()
 		_ = c.Close()
-		if strings.Contains(reply, text) {
+		if err == nil && strings.Contains(reply, text) {
 			return
 		}
 	}
@@ -109,53 +156,9 @@ func (s *Server) Await(text string, command ...any) {
 	s.t.Fatalf("redis-server did not answer %v with %q, but %q, %v\n%s", command, text, reply, err, log)
 }
 
-// StartCluster runs a Cluster of three primaries and waits until it serves every slot.
-func StartCluster(t testing.TB) []*Server {
-	t.Helper()
-	const size, slots = 3, 16384
-	var servers []*Server
-	for i := range size {
-		s := startMember(t)
-		s.Await("OK", "cluster", "addslotsrange", i*slots/size, (i+1)*slots/size-1)
-		for _, other := range servers {
-			other.meet(s)
-		}
-		servers = append(servers, s)
-	}
-	for _, s := range servers {
-		s.Await("cluster_state:ok", "cluster", "info")
-	}
-	return servers
-}
-
-// StartReplica adds a replica of one primary to the Cluster, and waits until all know of it.
-func StartReplica(t testing.TB, cluster []*Server, primary *Server) *Server {
-	t.Helper()
-	s := startMember(t)
-	for _, other := range cluster {
-		s.meet(other)
-	}
-	id := primary.Client().ClusterMyID(t.Context()).Val()
-	s.Await("OK", "cluster", "replicate", id)
-	s.Await("cluster_state:ok", "cluster", "info")
-	for _, other := range cluster {
-		other.Await("slave "+id, "cluster", "nodes")
-	}
-	return s
-}
-
-func startMember(t testing.TB) *Server {
-	t.Helper()
-	bus := freePort(t)
-	s := Start(t, "--cluster-enabled", "yes", "--cluster-port", bus)
-	s.bus = bus
-	return s
-}
-
-func (s *Server) meet(other *Server) {
-	s.t.Helper()
-	host, port, _ := net.SplitHostPort(other.Addr)
-	s.Await("OK", "cluster", "meet", host, port, other.bus)
+func (s *Server) hostAndPort() (host, port string) {
+	host, port, _ = net.SplitHostPort(s.Addr)
+	return host, port
 }
 
 func freePort(t testing.TB) string {
