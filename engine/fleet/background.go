@@ -12,14 +12,14 @@ const (
 	// renewalQueue bounds the renewals that wait. If one is dropped, the caller who finds the lease
 	// empty asks Redis itself.
 	renewalQueue = 4096
-	// maxPipelineCalls bounds a pipeline, and so how long it holds up Redis and its keys' callers.
-	maxPipelineCalls = 128
-	// maxPipelineScan bounds the keys that a sweep visits while a pipeline waits to fill. The calls
-	// in it already count as in flight, so their keys' callers are waiting too.
+	// maxPipelined bounds the exchanges of a background round trip, and so how long it takes.
+	maxPipelined = 1024
+	// maxPipelineScan bounds the keys that a sweep visits while a pipeline waits to fill. The
+	// exchanges in it are their keys' stewards already, so those keys get no lease meanwhile.
 	maxPipelineScan = 2048
 )
 
-// runBackground is the node's goroutine. It renews leases, sweeps the tables and ends outages.
+// runBackground is the node's goroutine. It renews leases and holds, sweeps the tables and ends outages.
 func (n *Node) runBackground() {
 	defer close(n.stopped)
 	n.greet()
@@ -39,6 +39,10 @@ func (n *Node) runBackground() {
 		case <-sweepDue:
 			cancelSweep = n.scheduleSweep(sweepDue)
 			n.probe()
+			n.sendBacklog()
+			for h := range n.held.Range {
+				pipe.add(h.startRenewal(n.now()))
+			}
 			for l := range n.limiters.Range {
 				for _, e := range l.entries.Range {
 					pipe.add(e.sweep())
@@ -64,95 +68,97 @@ func (n *Node) queueRenewal(e *entry) {
 	}
 }
 
-// startRenewal returns the round trip that tops up the key's lease, or nil if it no longer needs one.
-func (e *entry) startRenewal() *roundTrip {
+// startRenewal returns the exchange that tops up the key's lease, or nil if it no longer needs one.
+func (e *entry) startRenewal() *exchange {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	p, now, ls := e.limiter.policy.Load(), e.limiter.node.now(), e.lease.Load()
-	if !e.idle() || !ls.valid(p, now) {
+	now, ls := e.node.now(), e.lease.Load()
+	if e.steward != nil || !ls.valid(e.policy, now) || !e.tracked || e.node.down(e.redisKey) {
 		return nil
 	}
-	if left := ls.left.Load(); left == closed || left > ls.renewAt {
+	left := ls.left.Load()
+	if left == closed || left > ls.renewAt {
 		return nil
 	}
-	return e.start(roundTrip{renewal: true}, p, now)
+	if e.updateDemand(left, now); ls.policy.leaseRequest(e.demand, left, false).Units == 0 {
+		return nil
+	}
+	return e.start(&exchange{renewal: true, wantsLease: true}, now)
 }
 
-// sweep returns the round trip that gives back a lapsed lease or reports a debt, or nil if there is
+// sweep returns the exchange that gives back a lapsed lease or reports a debt, or nil if there is
 // neither. It drops an entry that is out of use and has nothing left to send.
-func (e *entry) sweep() *roundTrip {
-	n, p, ls := e.limiter.node, e.limiter.policy.Load(), e.lease.Load()
-	now := n.now()
-	if ls.valid(p, now) && (e.unreported.Load() == 0 || n.down(e.redisKey)) {
-		return nil
-	}
+func (e *entry) sweep() *exchange {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if !e.idle() || e.lease.Load() != ls {
-		return nil
-	}
-	t := e.start(roundTrip{}, p, now)
-	// An entry stays for leaseTTL after its last reply even if its lease has ended with a window,
-	// so that its demand sizes the first lease of the next window.
-	if t == nil && now-e.lastReply >= leaseTTL && !ls.hasUnspent(now) && e.debt(p) == 0 {
+	now, ls := e.node.now(), e.lease.Load()
+	e.unreported = e.debt()
+	switch g := e.glance.Load(); {
+	case e.steward != nil || e.unreported == 0 && ls != nil && now < ls.expires:
+	case e.unreported > 0 || ls.hasUnspent(now):
+		// During an outage the lease stays open, so that it can be given back afterwards.
+		if !e.node.down(e.redisKey) {
+			return e.start(new(exchange), now)
+		}
+	case e.places > 0 || g != nil && now-g.at < glanceTTL:
+	case e.fallback == nil && e.known.used > 0 && now < e.known.resetAt:
+	case now-e.known.at >= leaseTTL:
+		// An entry stays so long even if its lease has ended with a window, so that its demand
+		// sizes the first lease of the next one.
+		e.remember(now)
 		e.drop()
 	}
-	return t
+	return nil
 }
 
-// dropAndWait drops the entry, so that later round trips take no lease, and waits for the one in
+// dropAndWait drops the entry, so that later exchanges take no lease, and waits for the one in
 // flight, which still may.
 func (e *entry) dropAndWait() {
 	e.mu.Lock()
 	e.drop()
-	t := e.inFlight
 	e.mu.Unlock()
-	if t != nil {
-		<-t.done
+	if done := e.leaseOnItsWay(); done != nil {
+		<-done
 	}
 }
 
-// startFinalReturn follows dropAndWait. It returns the round trip that gives back the entry's lease
+// startFinalReturn follows dropAndWait. It returns the exchange that gives back the entry's lease
 // and reports its debt, or nil if none is needed.
-func (e *entry) startFinalReturn() *roundTrip {
+func (e *entry) startFinalReturn() *exchange {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.inFlight != nil { // it began after the drop, so it does both
+	now := e.node.now()
+	// A steward that is still in flight asked for no lease, and does both.
+	if e.steward != nil || e.node.down(e.redisKey) || e.debt() == 0 && !e.lease.Load().hasUnspent(now) {
 		return nil
 	}
-	return e.start(roundTrip{}, e.limiter.policy.Load(), e.limiter.node.now())
+	return e.start(new(exchange), now)
 }
 
-func (e *entry) idle() bool { return e.inFlight == nil && e.queued == nil }
-
-// start prepares t and marks it as in flight, or returns nil if it has nothing to send. The result
-// must be added to a pipeline, since the key's callers now wait for it. e.mu is held.
-func (e *entry) start(t roundTrip, p *policy, now time.Duration) *roundTrip {
-	if !e.prepare(&t, p, now) {
-		return nil
-	}
-	started := t // copied so that t stays on the stack: most sweeps send nothing
-	started.entry, started.done = e, make(chan struct{})
-	e.inFlight = &started
-	return &started
+// start begins a steward that has no cost. It must be added to a pipeline. e.mu is held.
+func (e *entry) start(x *exchange, now time.Duration) *exchange {
+	x.entry, x.policy, x.Verb = e, e.policy, ledger.Tell
+	x.more()
+	x.beginLocked(now)
+	return x
 }
 
-// A pipeline sends the background round trips of many keys to Redis together.
+// A pipeline sends the background exchanges of many keys to Redis together.
 type pipeline struct {
 	node    *Node
-	pending []*roundTrip
+	pending []*exchange
 	scanned int // calls of add since pending was last empty
 }
 
-// add takes a started round trip, or nil for a key that needs none, and flushes at either bound.
-func (p *pipeline) add(t *roundTrip) {
-	if t != nil {
-		p.pending = append(p.pending, t)
+// add takes an exchange that has begun, or nil for a key that needs none, and flushes at either bound.
+func (p *pipeline) add(x *exchange) {
+	if x != nil {
+		p.pending = append(p.pending, x)
 	}
 	if len(p.pending) == 0 {
 		return
 	}
-	if p.scanned++; len(p.pending) == maxPipelineCalls || p.scanned == maxPipelineScan {
+	if p.scanned++; len(p.pending) == maxPipelined || p.scanned == maxPipelineScan {
 		p.flush()
 	}
 }
@@ -161,15 +167,11 @@ func (p *pipeline) flush() {
 	if len(p.pending) == 0 {
 		return
 	}
-	calls := make([]*ledger.Call, len(p.pending))
-	for i, t := range p.pending {
-		calls[i] = &t.call
-		t.entry.limiter.redisCalls.Add(1)
-	}
-	// The timeout runs from the first round trip's start: a caller may have been waiting since then.
-	p.node.run(p.pending[0].sent, calls...)
-	for _, t := range p.pending {
-		t.entry.finish(t, t.call.Err == nil)
+	p.node.send(p.node.now(), p.pending)
+	for _, x := range p.pending {
+		if x.hold != nil {
+			x.hold.renewed(x)
+		}
 	}
 	clear(p.pending)
 	p.pending, p.scanned = p.pending[:0], 0

@@ -53,11 +53,9 @@ func TestNewRefuses(t *testing.T) {
 
 	node := loneNode(t)
 	for text, limit := range map[string]engine.Limit{
-		"leaky-bucket cannot be shared":    {Algorithm: engine.LeakyBucket, Rate: 1, Per: time.Second},
-		"sliding-counter cannot be shared": {Algorithm: engine.SlidingCounter, Rate: 1, Per: time.Second},
-		"whole microseconds":               {Algorithm: engine.FixedWindow, Rate: 1, Per: time.Second / 3},
-		"10^9":                             {Rate: 999_999_999_989, Per: time.Hour},
-		"Rate is 0":                        {Per: time.Second},
+		"whole microseconds": {Algorithm: engine.FixedWindow, Rate: 1, Per: time.Second / 3},
+		"10^9":               {Rate: 999_999_999_989, Per: time.Hour},
+		"Rate is 0":          {Per: time.Second},
 	} {
 		_, err := node.NewLimiter("api", limit)
 		wantError(t, err, text)
@@ -117,8 +115,8 @@ func TestVerbsDuringAnOutage(t *testing.T) {
 	if d := l.Peek("key", 9); !d.Allowed || d.Remaining != 9 {
 		t.Errorf("after a refund and its repeat: %+v", d)
 	}
-	if d := l.Take("key", 11); d.Allowed || d.RetryAfter != time.Second {
-		t.Errorf("a cost that fits the limit but not the share: %+v", d)
+	if d := l.Take("key", 11); d.Allowed || d.RetryAfter > year/10 {
+		t.Errorf("a cost above the share, on a key that is not idle: %+v", d)
 	}
 	for _, cost := range []int64{-1, 31} {
 		if d := l.Take("key", cost); d.Allowed || d.RetryAfter != engine.Never || d.Remaining != 9 {

@@ -21,7 +21,7 @@ func TestMain(m *testing.M) {
 	goleak.VerifyTestMain(m)
 }
 
-var sharedAlgorithms = []engine.Algorithm{engine.TokenBucket, engine.FixedWindow, engine.SlidingLog}
+var sharedAlgorithms = []engine.Algorithm{engine.TokenBucket, engine.FixedWindow, engine.SlidingLog, engine.SlidingCounter}
 
 // year is a period whose window is all but certain not to turn during a test.
 const year = 365 * 24 * time.Hour

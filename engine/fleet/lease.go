@@ -29,15 +29,9 @@ type lease struct {
 	fitsAt    time.Duration
 	denyUntil time.Duration
 
-	entry      *entry
-	generation int64          // of the key in Redis; tells one window's units from the next's
-	grants     []ledger.Grant // where the units came from, oldest first
-	admitted   int64          // units that went straight to the callers who made the round trip
-	refunded   atomic.Int64   // units that Settle has sent back to Redis
-
-	// fallbackHold is set for a refundable admission during an outage. Such a lease is never
-	// published: it only serves Settle, and has no other fields set but entry and admitted.
-	fallbackHold *engine.Hold
+	entry   *entry
+	receipt ledger.Receipt // of the reply; tells one window's units from the next's
+	grants  []ledger.Grant // where the units came from, oldest first
 }
 
 const (
@@ -48,7 +42,7 @@ const (
 )
 
 func (ls *lease) valid(p *policy, now time.Duration) bool {
-	return ls != nil && ls.policy == p && now < ls.expires
+	return ls != nil && (ls.policy == p || ls.policy.limit == p.limit) && now < ls.expires
 }
 
 // hasUnspent reports whether the lease has units that are still worth giving back.
@@ -66,7 +60,7 @@ func (ls *lease) decide(cost int64, now time.Duration) (d engine.Decision, ok bo
 		}
 		if ls.left.CompareAndSwap(left, left-cost) {
 			if left > ls.renewAt && left-cost <= ls.renewAt {
-				ls.entry.limiter.node.queueRenewal(ls.entry)
+				ls.entry.node.queueRenewal(ls.entry)
 			}
 			return ls.allowed(left-cost, now), true
 		}
@@ -75,10 +69,22 @@ func (ls *lease) decide(cost int64, now time.Duration) (d engine.Decision, ok bo
 
 // recall returns the remembered denial of the cost, if there is one.
 func (ls *lease) recall(cost, left int64, now time.Duration) (d engine.Decision, ok bool) {
-	if left == closed || now >= ls.denyUntil || cost-left < ls.shortfall {
+	more := cost - left - ls.shortfall
+	if left == closed || now >= ls.denyUntil || more < 0 || ls.entry.confirming.Load() || ls.entry.ticketed.Load() {
 		return d, false
 	}
-	return ls.denied(cost, left, now), true
+	// For a cost larger than the one that Redis timed, a bucket needs the time to refill the
+	// difference, and a fixed window none. The other algorithms must ask.
+	fitsAt := ls.fitsAt
+	if more > 0 && ls.policy.interval > 0 {
+		fitsAt = min(ls.resetAt, fitsAt+ls.policy.refillUp(more))
+	} else if more > 0 && ls.policy.limit.Algorithm != engine.FixedWindow {
+		return d, false
+	}
+	d = ls.allowed(left, now)
+	d.Allowed, d.RetryAfter = false, max(fitsAt, ls.denyUntil)-now
+	d.ResetAfter = max(d.ResetAfter, d.RetryAfter)
+	return d, true
 }
 
 // allowed describes the key as Redis last reported it, with the unspent units counted as free.
@@ -88,21 +94,6 @@ func (ls *lease) allowed(left int64, now time.Duration) engine.Decision {
 		Remaining:  min(ls.free+left, ls.policy.capacity),
 		ResetAfter: max(0, ls.resetAt-now-ls.policy.refill(left)),
 	}
-}
-
-func (ls *lease) denied(cost, left int64, now time.Duration) engine.Decision {
-	fitsAt := ls.fitsAt
-	if more := cost - left - ls.shortfall; more > 0 {
-		// The cost is larger than the one that Redis timed. A bucket needs the time to refill the
-		// difference. A window must wait for resetAt; a log's wait is unknown, but no longer.
-		if fitsAt = ls.resetAt; ls.policy.interval > 0 {
-			fitsAt = min(fitsAt, ls.fitsAt+ls.policy.refill(more)+time.Microsecond)
-		}
-	}
-	d := ls.allowed(left, now)
-	d.Allowed, d.RetryAfter = false, max(fitsAt, ls.denyUntil)-now
-	d.ResetAfter = max(d.ResetAfter, d.RetryAfter)
-	return d
 }
 
 // close ends the spending and returns the units left, by the grants that they came from. The
@@ -121,34 +112,12 @@ func (ls *lease) close() (left int64, unspent []ledger.Grant) {
 	return left, unspent
 }
 
-// newHold returns a Hold that can refund an admission that the lease made.
-func (ls *lease) newHold(d engine.Decision, cost int64) engine.Hold {
-	if ls == nil || !d.Allowed {
-		return engine.Hold{}
-	}
-	return engine.NewHold(ls, cost)
-}
-
-// Settle implements [engine.Settler], for costs that fall short of their estimate.
-func (ls *lease) Settle(estimate, actual int64) {
-	units := estimate - actual
-	if units <= 0 {
-		return
-	}
-	if ls.fallbackHold != nil {
-		if units <= ls.admitted && ls.fallbackHold.Settle(ls.admitted-units) {
-			ls.entry.unreported.Add(-units)
-		}
-		return
-	}
+// putBack returns units to the lease that they were spent from, unless it is closed or has no room.
+func (ls *lease) putBack(units int64) bool {
 	for left := ls.left.Load(); left != closed && units <= ls.size-left; left = ls.left.Load() {
 		if ls.left.CompareAndSwap(left, left+units) {
-			return
+			return true
 		}
 	}
-	// The lease is closed or has no room, so the units go back to Redis. They may be from any of
-	// the grants; the oldest receipt is the safe one, because it refunds the least.
-	if most := ls.admitted + ls.size; units <= most && ls.refunded.Add(units) <= most {
-		ls.entry.refund(ledger.Grant{Units: units, Receipt: ls.grants[0].Receipt})
-	}
+	return false
 }

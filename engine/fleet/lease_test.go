@@ -1,6 +1,7 @@
 package fleet_test
 
 import (
+	"strconv"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -118,7 +119,7 @@ func TestLeaseIsRenewedWithAQuarterLeft(t *testing.T) {
 		resume()
 		synctest.Wait()
 		renewal := s.wantCalls(1)[0]
-		if len(renewal.Costs)+len(renewal.Refunds) != 0 || renewal.Reply.Leased == 0 {
+		if renewal.Cost != 0 || len(renewal.Refunds) != 0 || renewal.Reply.Leased == 0 {
 			s.Fatalf("the renewal was %+v", renewal)
 		}
 		// The old lease's last 6 units are carried over, and go back with the new ones.
@@ -255,11 +256,35 @@ func TestBusyKeyLetsAnEmptyBucketRefill(t *testing.T) {
 	})
 }
 
-func TestConcurrentCallersShareARoundTrip(t *testing.T) {
+// A distant Redis leaves no time to wait for another round trip first.
+func TestNoCallerQueuesBehindARoundTrip(t *testing.T) {
 	simulateLeased(t, 5, func(s *simulation) {
 		resume := s.ledger.stall()
+		defer resume()
 		var admitted atomic.Int64
-		for range 8 {
+		for i := range int64(8) {
+			go func() {
+				if s.limiter.Allow("key") {
+					admitted.Add(1)
+				}
+			}()
+			if synctest.Wait(); s.limiter.Stats().RedisCalls != i+1 {
+				s.Fatalf("caller %d has not been sent: %+v", i, s.limiter.Stats())
+			}
+		}
+		resume()
+		if synctest.Wait(); admitted.Load() != 5 {
+			s.Errorf("admitted %d of 5", admitted.Load())
+		}
+	})
+}
+
+func TestCallerIsNotDeniedWhatItsOwnNodeIsLeasing(t *testing.T) {
+	simulateLeased(t, 100, func(s *simulation) {
+		s.admit(20)
+		var admitted atomic.Int64
+		resume := s.ledger.stall()
+		for range 90 {
 			go func() {
 				if s.limiter.Allow("key") {
 					admitted.Add(1)
@@ -268,9 +293,26 @@ func TestConcurrentCallersShareARoundTrip(t *testing.T) {
 		}
 		synctest.Wait()
 		resume()
-		synctest.Wait()
-		if calls := s.wantCalls(2); len(calls[1].Costs) != 7 || admitted.Load() != 5 {
-			s.Errorf("admitted %d of 5, with the costs %v in the second call", admitted.Load(), calls[1].Costs)
+		if synctest.Wait(); admitted.Load() != 80 {
+			s.Errorf("admitted %d of the 80 that were left", admitted.Load())
+		}
+	})
+}
+
+func TestBatchTakesOneRoundTrip(t *testing.T) {
+	simulateLeased(t, 2, func(s *simulation) {
+		keys, out := make([]string, 1000), make([]engine.Decision, 1000)
+		for i := range keys {
+			keys[i] = strconv.Itoa(i % 400)
+		}
+		s.limiter.TakeBatch(keys, 1, out)
+		for i, d := range out {
+			if d.Allowed != (i < 800) || d.Remaining != max(0, int64(1-i/400)) {
+				s.Fatalf("call %d: %+v", i, d)
+			}
+		}
+		if got := s.ledger.tripCount(); got != 1 {
+			s.Errorf("%d round trips", got)
 		}
 	})
 }
@@ -281,7 +323,8 @@ func TestRefundReturnsToAnOpenLease(t *testing.T) {
 		hold := s.reserve(20)
 		hold.Settle(5)
 		hold.Settle(0)
-		s.reserve(2).Settle(9) // a cost above its estimate changes nothing
+		refundable, _ := s.limiter.TakeRefundable("key", 2)
+		refundable.Settle(9) // a cost above this one's estimate changes nothing
 		s.wantCalls(0)
 		s.advance(time.Second)
 		s.wantUsed(42 + 5 + 2)

@@ -15,19 +15,32 @@ import (
 )
 
 // A Limiter enforces one limit, for each key, together with the limiters of the same name on
-// other nodes. Its methods are safe for concurrent use and do not retain keys.
+// other nodes. Its methods are those of [engine.Limiter]. They are safe for concurrent use.
 type Limiter struct {
-	policy  atomic.Pointer[policy]
+	policy atomic.Pointer[policy]
+	*keyspace
+	isView bool // it came from Under
+}
+
+// A keyspace is what a Limiter has in common with those that Under makes of it.
+type keyspace struct {
 	entries *xsync.MapOf[uint64, *entry]
 	seed    maphash.Seed
 	node    *Node
 
 	name      string
 	namespace ledger.Namespace
-	fallback  *engine.Limiter // decides during an outage, at the node's share
+	fallback  *engine.Limiter // has each key's usage of the node's share; nil for places
 	maxKeys   int64
-	closed    atomic.Bool
+	lines     lines
+	closed    chan struct{}
 	mu        sync.Mutex // orders SetLimit and Close
+
+	onOutage   atomic.Uint32 // an OnOutage
+	confirming atomic.Bool
+	// ticketed is set once a ticket has been used. Any node may then refund at any moment, so
+	// denials are no longer remembered.
+	ticketed atomic.Bool
 
 	keys           atomic.Int64
 	redisCalls     atomic.Int64
@@ -43,32 +56,34 @@ type LimiterOption func(*limiterOptions)
 
 // WithMaxKeys bounds the keys for which this node holds a lease or remembers a denial; the
 // default, which 0 also selects, is 100,000. Further keys are limited just the same, at a round
-// round trip a call. Unless it is 0, it is also the [engine.WithMaxKeys] of the limiter that decides
+// trip a call. Unless it is 0, it is also the [engine.WithMaxKeys] of the limiter that decides
 // during an outage.
 func WithMaxKeys(n int) LimiterOption {
 	return func(o *limiterOptions) { o.maxKeys = n }
 }
 
-// NewLimiter returns a limiter for a token bucket, a fixed window or a sliding log. Any other
-// algorithm is an error, as is a limit that Redis's numbers cannot hold: some buckets with a
-// burst above 10^9, and windows whose period is not whole microseconds.
+// NewLimiter returns a limiter. A limit that Redis's numbers cannot hold is an error: some buckets
+// with a burst above 10^9, and windows whose period is not whole microseconds.
 func (n *Node) NewLimiter(name string, limit engine.Limit, opts ...LimiterOption) (*Limiter, error) {
 	var o limiterOptions
 	for _, opt := range opts {
 		opt(&o)
 	}
-	l := &Limiter{
+	l := &Limiter{keyspace: &keyspace{
 		entries:        xsync.NewMapOf[uint64, *entry](),
 		seed:           maphash.MakeSeed(),
 		node:           n,
 		name:           name,
 		namespace:      ledger.NewNamespace(n.secret, name, limit),
 		maxKeys:        int64(cmp.Or(o.maxKeys, defaultMaxKeys)),
+		closed:         make(chan struct{}),
 		localDecisions: xsync.NewCounter(),
-	}
+	}}
 	p, err := newPolicy(limit, n.nodes)
 	if err != nil {
 		return nil, l.wrap(err)
+	} else if o.maxKeys < 0 {
+		return nil, l.wrap(fmt.Errorf("the most keys must be positive, not %d", o.maxKeys))
 	}
 	l.policy.Store(p)
 
@@ -81,46 +96,92 @@ func (n *Node) NewLimiter(name string, limit engine.Limit, opts ...LimiterOption
 	if o.maxKeys != 0 {
 		fallbackOpts = append(fallbackOpts, engine.WithMaxKeys(o.maxKeys))
 	}
-	if l.fallback, err = engine.New(p.share, fallbackOpts...); err != nil {
-		return nil, l.wrap(err)
+	if !p.places {
+		if l.fallback, err = engine.New(p.share, fallbackOpts...); err != nil {
+			return nil, l.wrap(err)
+		}
 	}
 	n.limiters.Store(l, struct{}{})
 	return l, nil
 }
 
-func (l *Limiter) wrap(err error) error { return fmt.Errorf("fleet: limit %q: %w", l.name, err) }
+func (ks *keyspace) wrap(err error) error { return fmt.Errorf("fleet: limit %q: %w", ks.name, err) }
 
 // Limit returns the limit of the whole fleet, as this node knows it.
 func (l *Limiter) Limit() engine.Limit { return l.policy.Load().limit }
 
+// nextPolicy returns the policy for another limit on the same usage.
+func (l *Limiter) nextPolicy(limit engine.Limit) (*policy, error) {
+	p, err := newPolicy(limit, l.node.nodes)
+	if err == nil {
+		err = l.Limit().CheckCarryOver(limit)
+	}
+	if err != nil {
+		return nil, l.wrap(err)
+	}
+	return p, nil
+}
+
+// Under returns a Limiter on the same keys under another rate, as [engine.Limiter.Under] does.
+// It needs no Close, and no other node needs to know of it.
+func (l *Limiter) Under(limit engine.Limit) (*Limiter, error) {
+	p, err := l.nextPolicy(limit)
+	if err != nil {
+		return nil, err
+	}
+	view := &Limiter{keyspace: l.keyspace, isView: true}
+	view.policy.Store(p)
+	return view, nil
+}
+
 // SetLimit changes the limit on this node; call it on each. Every key keeps what it has used,
-// and a bucket refills at the old rate until the key's next round trip. Another algorithm, or
+// and a bucket refills at the old rate until the key's next spending call. Another algorithm, or
 // another period for a window or log, is [engine.ErrIncompatible].
 func (l *Limiter) SetLimit(limit engine.Limit) error {
-	p, err := newPolicy(limit, l.node.nodes)
+	if l.isView {
+		return l.wrap(errors.New("a Limiter from Under cannot be changed: call Under again"))
+	}
+	p, err := l.nextPolicy(limit)
 	if err != nil {
-		return l.wrap(err)
+		return err
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if limit == l.Limit() {
-		return nil
+	if !p.places && p.share != l.fallback.Limit() {
+		if err := l.fallback.SetLimit(p.share); err != nil {
+			return l.wrap(err)
+		}
 	}
-	if err := l.fallback.SetLimit(p.share); err != nil {
-		return l.wrap(err)
-	}
-	l.policy.Store(p) // a lease is valid only under its own policy, so all of them lapse
+	l.policy.Store(p) // a lease is valid only under its own limit
 	return nil
 }
 
-// Close gives back the limiter's leases, unless Redis is away. Calls that come later are still
-// decided, at a round trip each.
+// SetOnOutage chooses what the limiter, under any rate, does with a call that Redis does not answer.
+func (l *Limiter) SetOnOutage(mode OnOutage) { l.onOutage.Store(uint32(mode)) }
+
+// SetConfirming makes the limiter find out whether the whole budget confirms each denial; see
+// [Result]. Set it on every node. Each denial, Reserve and Settle then costs a round trip, as does
+// each call in the last quarter of a budget.
+func (l *Limiter) SetConfirming(on bool) { l.confirming.Store(on) }
+
+func (ks *keyspace) isClosed() bool {
+	select {
+	case <-ks.closed:
+		return true
+	default:
+		return false
+	}
+}
+
+// Close gives back the limiter's leases, unless Redis is away, and fails the calls that wait. Calls
+// that come later are still decided, at a round trip each. On a Limiter from Under it does nothing.
 func (l *Limiter) Close() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.closed.Swap(true) {
+	if l.isView || l.isClosed() {
 		return nil
 	}
+	close(l.closed)
 	l.node.limiters.Delete(l)
 	var dropped []*entry
 	for _, e := range l.entries.Range {
@@ -132,15 +193,18 @@ func (l *Limiter) Close() error {
 		pipe.add(e.startFinalReturn())
 	}
 	pipe.flush()
+	if l.fallback == nil {
+		return nil
+	}
 	return l.fallback.Close()
 }
 
 // Stats describes a [Limiter] on this node.
 type Stats struct {
-	Degraded       bool  // Redis is away, and the node is limiting at its share
+	Degraded       bool  // Redis is away, and the node is deciding by itself
 	Outages        int64 // times that the node has lost Redis
-	RedisCalls     int64 // scripts sent for this limit
-	LocalDecisions int64 // calls decided at the node's share
+	RedisCalls     int64 // scripts sent for this limit, each with one key or many
+	LocalDecisions int64 // calls decided without Redis's answer
 	Keys           int64 // keys now tracked; see WithMaxKeys
 }
 

@@ -24,7 +24,8 @@ type memoryLedger struct {
 
 	mu      sync.Mutex
 	budgets map[string]budget
-	calls   []ledger.Call // those that were answered
+	calls   []ledger.Op // those that were answered
+	trips   int
 	probes  int
 	err     error         // if set, the outcome of every method
 	gate    chan struct{} // if set, Run waits until it is closed
@@ -43,10 +44,12 @@ func (m *memoryLedger) Run(_ time.Time, calls ...*ledger.Call) {
 		<-gate
 		m.mu.Lock()
 	}
+	m.trips++
 	for _, c := range calls {
 		if c.Err = m.err; c.Err == nil {
-			m.run(c)
-			m.calls = append(m.calls, *c)
+			for _, op := range c.Ops {
+				m.run(op)
+			}
 		}
 	}
 }
@@ -54,10 +57,14 @@ func (m *memoryLedger) Run(_ time.Time, calls ...*ledger.Call) {
 func (*memoryLedger) Slot(string) int      { return 0 }
 func (*memoryLedger) Server(string) string { return "" }
 
-func (m *memoryLedger) run(c *ledger.Call) {
-	b, r := m.budget(c.Key), &c.Reply
-	if m.limit.Algorithm.IsAligned() {
-		r.Receipt.Generation = b.since
+func (m *memoryLedger) run(op *ledger.Op) {
+	c, b, capacity := *op, m.budget(op.Key), m.limit.Capacity()
+	if c.More == nil {
+		c.More = new(ledger.More)
+	}
+	r := &c.Reply
+	if r.At = m.clock.NowNano() / 1000; m.limit.Algorithm.IsAligned() {
+		r.Receipt.Generation, r.Left = b.since, m.timeToFree(b, 1)
 	}
 	for _, g := range c.Refunds {
 		if g.Receipt.Generation == r.Receipt.Generation {
@@ -65,16 +72,18 @@ func (m *memoryLedger) run(c *ledger.Call) {
 		}
 	}
 	b.used += c.Charge
-	r.Free = max(0, m.limit.Capacity()-b.used)
-	taken, waitsFor := r.Admit(c.Costs)
-	if !c.Peek {
-		if rest := r.Free - taken; taken == sum(c.Costs) && c.Lease.Units > 0 {
+	rest, awaited := capacity-b.used-c.Cost, capacity-c.Cost
+	if r.Admitted = c.Cost == 0 || rest >= 0; r.Admitted {
+		if c.Lease.Units > 0 && rest > 0 {
 			r.Leased = min(c.Lease.Units, rest, max(rest/c.Lease.Divisor, c.Lease.Floor))
 		}
-		b.used += taken + r.Leased
+		if c.Verb != ledger.Peek {
+			b.used += c.Cost + r.Leased
+		}
+		awaited = max(0, min(b.used, capacity)-1)
 	}
-	r.Wait, r.Reset = m.timeToFree(b, b.used+waitsFor-m.limit.Capacity()), m.timeToFree(b, b.used)
-	m.budgets[c.Key] = b
+	r.Used, r.Wait, r.Reset = b.used, m.timeToFree(b, b.used-awaited), m.timeToFree(b, b.used)
+	m.budgets[c.Key], m.calls, op.Reply = b, append(m.calls, c), *r
 }
 
 // budget returns the key's usage as of now.
@@ -149,7 +158,7 @@ func (m *memoryLedger) used() (units int64) {
 }
 
 // newCalls returns the calls answered since it was last called.
-func (m *memoryLedger) newCalls() []ledger.Call {
+func (m *memoryLedger) newCalls() []ledger.Op {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	calls := slices.Clone(m.calls)
@@ -163,11 +172,10 @@ func (m *memoryLedger) probeCount() int {
 	return m.probes
 }
 
-func sum(costs []int64) (total int64) {
-	for _, cost := range costs {
-		total += cost
-	}
-	return total
+func (m *memoryLedger) tripCount() int {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.trips
 }
 
 // A simulation is one limiter on one of two nodes, with a manual clock and a memoryLedger. Its
@@ -233,7 +241,7 @@ func (s *simulation) deny(cost int64, retryAfter time.Duration) {
 
 func (s *simulation) reserve(cost int64) engine.Hold {
 	s.Helper()
-	hold, d := s.limiter.TakeRefundable("key", cost)
+	hold, d := s.limiter.Reserve("key", cost)
 	if synctest.Wait(); !d.Allowed {
 		s.Fatalf("a cost of %d was denied: %+v", cost, d)
 	}
@@ -258,7 +266,7 @@ func (s *simulation) wantUsed(want int64) {
 }
 
 // wantCalls checks how many calls the ledger has answered since the last check, and returns them.
-func (s *simulation) wantCalls(want int) []ledger.Call {
+func (s *simulation) wantCalls(want int) []ledger.Op {
 	s.Helper()
 	calls := s.ledger.newCalls()
 	if len(calls) != want {

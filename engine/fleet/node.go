@@ -27,9 +27,14 @@ type Node struct {
 	outages atomic.Int64
 
 	limiters *xsync.MapOf[*Limiter, struct{}]
-	renewals chan *entry // keys whose leases are running low
-	stop     chan struct{}
-	stopped  chan struct{}
+	renewals chan *entry                   // keys whose leases are running low
+	held     *xsync.MapOf[*hold, struct{}] // those that Redis must keep hearing of
+	gatherer gatherer
+	backlog  backlog
+	// redisAhead is how far Redis's clock is ahead of the node's, once that has upset a calendar.
+	redisAhead atomic.Int64
+	stop       chan struct{}
+	stopped    chan struct{}
 
 	mu     sync.Mutex // orders NewLimiter and Close
 	closed bool
@@ -40,6 +45,8 @@ type nodeOptions struct {
 	logger  *slog.Logger
 	secret  string
 	clock   clock.Clock
+
+	timesBudgets bool // see WithTestClock
 }
 
 // An Option adjusts a [Node].
@@ -104,6 +111,7 @@ func newNode(openLedger func(timeout time.Duration) ledger.Ledger, nodes int, op
 		epoch:       o.clock.NowNano(),
 		limiters:    xsync.NewMapOf[*Limiter, struct{}](),
 		renewals:    make(chan *entry, renewalQueue),
+		held:        xsync.NewMapOf[*hold, struct{}](),
 		stop:        make(chan struct{}),
 		stopped:     make(chan struct{}),
 	}

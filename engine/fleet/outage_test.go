@@ -7,6 +7,7 @@ import (
 
 	"github.com/weir/weir/engine"
 	"github.com/weir/weir/engine/fleet"
+	"github.com/weir/weir/engine/fleet/internal/ledger"
 )
 
 func TestOutageLimitsAtTheShareByTheNodesClock(t *testing.T) {
@@ -59,7 +60,7 @@ func TestRejoiningReportsTheDebtOnce(t *testing.T) {
 		s.beginOutage()
 		s.admit(3)
 		s.reserve(6).Settle(4)
-		if s.take(4).Allowed {
+		if s.take(3).Allowed {
 			s.Fatal("more than the share was admitted")
 		}
 		s.advance(5 * time.Second)
@@ -100,12 +101,109 @@ func TestLeaseIsSpentInAnOutageAndGoesBackAfterIt(t *testing.T) {
 	})
 }
 
-func TestRefundInAnOutageOfAnEarlierAdmissionIsDropped(t *testing.T) {
+func TestRefundInAnOutageOfAnEarlierAdmissionFollowsIt(t *testing.T) {
 	simulateLeased(t, 20, func(s *simulation) {
 		hold := s.reserve(5)
 		s.beginOutage()
 		hold.Settle(0)
-		s.endOutage()
+		s.advance(time.Minute)
 		s.wantUsed(5)
+		s.endOutage()
+		s.wantUsed(0)
+	})
+}
+
+func TestOutageStartsFromWhatTheNodeLastKnew(t *testing.T) {
+	for _, idle := range []time.Duration{0, time.Minute} {
+		for used, share := range map[int64]int64{20: 0, 19: 1, 12: 4, 1: 10} {
+			simulateLeased(t, 20, func(s *simulation) {
+				s.admit(used)
+				s.advance(idle)
+				s.beginOutage()
+				s.advance(2 * time.Second)
+				if got := race(30, "key", s.limiter); got != share {
+					s.Errorf("with %d of 20 used, and %v idle, one of two nodes admitted %d, want %d", used, idle, got, share)
+				}
+				s.endOutage()
+				s.wantUsed(used + share)
+			})
+		}
+	}
+}
+
+func TestOutageKnowsOfAResetAndOfRest(t *testing.T) {
+	simulate(t, engine.Limit{Rate: 10, Per: 10 * time.Second}, func(s *simulation) {
+		s.admit(10)
+		s.advance(2 * time.Second)
+		if err := s.addNode().Reset("key"); err != nil {
+			s.Fatal(err)
+		}
+		s.admit(2)
+		s.limiter.Take("rests", 10)
+		s.beginOutage()
+		s.admit(4)
+		if s.advance(11 * time.Second); !s.limiter.Take("rests", 5).Allowed {
+			s.Error("a key that has rested since is still denied")
+		}
+	})
+}
+
+func TestCostAboveTheShareBecomesDebt(t *testing.T) {
+	simulate(t, engine.Limit{Rate: 60, Per: time.Minute}, func(s *simulation) {
+		s.beginOutage()
+		s.admit(40)
+		s.deny(1, 22*time.Second)
+		s.deny(40, 80*time.Second)
+		s.advance(80 * time.Second)
+		s.admit(40)
+	})
+}
+
+func TestOnOutage(t *testing.T) {
+	for mode, want := range map[fleet.OnOutage]struct{ admitted, reported int64 }{
+		fleet.Share: {10, 10}, fleet.Allow: {50, 20}, fleet.Deny: {0, 0},
+	} {
+		simulateLeased(t, 20, func(s *simulation) {
+			s.limiter.SetOnOutage(mode)
+			s.limiter.SetConfirming(true)
+			s.beginOutage()
+			claims, results := make([]fleet.Claim, 50), make([]fleet.Result, 50)
+			for i := range claims {
+				claims[i] = fleet.Claim{Limiter: s.limiter, Key: "key", Cost: 1}
+			}
+			fleet.DecideEach(claims, results)
+			for i, r := range results {
+				if r.Allowed != (int64(i) < want.admitted) || r.Allowed != (r.RetryAfter == 0) || !r.Local || r.Confirmed {
+					s.Fatalf("mode %d, call %d: %+v", mode, i, r)
+				}
+			}
+			s.deny(21, engine.Never)
+			s.endOutage()
+			s.wantUsed(want.reported)
+		})
+	}
+}
+
+func TestChargeAndOverageInAnOutageAreReported(t *testing.T) {
+	simulateLeased(t, 20, func(s *simulation) {
+		before := s.reserve(2)
+		s.beginOutage()
+		s.reserve(1).Settle(4)
+		before.Settle(7)
+		if d := s.limiter.Charge("key", 30); !d.Allowed || d.Remaining != 0 {
+			s.Errorf("the charge got %+v", d)
+		}
+		s.endOutage()
+		s.wantUsed(4 + 7 + 30)
+	})
+}
+
+// Redis may yet run a call that it has not answered, so reporting it would count it twice.
+func TestUnansweredCallIsNotReported(t *testing.T) {
+	simulateLeased(t, 20, func(s *simulation) {
+		s.ledger.setError(ledger.ErrUnanswered)
+		s.admit(3)
+		s.endOutage()
+		s.wantUsed(0)
 	})
 }

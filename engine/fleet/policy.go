@@ -1,10 +1,12 @@
 package fleet
 
 import (
+	"math"
 	"time"
 
 	"github.com/weir/weir/engine"
 	"github.com/weir/weir/engine/fleet/internal/ledger"
+	"github.com/weir/weir/internal/calendar"
 )
 
 const (
@@ -17,6 +19,8 @@ const (
 	// maxBackoff is the longest that a busy key leaves an empty bucket to refill before it asks
 	// again. Without it, a key over its limit would fetch its units one by one.
 	maxBackoff = 100 * time.Millisecond
+	// retryLater is the RetryAfter of a denial whose end nobody knows.
+	retryLater = time.Second
 )
 
 // A policy is a limit and all that follows from it on this node. It is never modified.
@@ -24,7 +28,9 @@ type policy struct {
 	limit    engine.Limit
 	capacity int64
 	params   *ledger.Params
-	share    engine.Limit // what the node enforces during an outage
+	places   bool
+	calendar *calendar.Calendar // nil unless the periods are a calendar's
+	share    engine.Limit       // what the node enforces during an outage
 
 	leaseDivisor int64         // a lease is at most the capacity divided by this
 	maxLease     int64         // 0 for an exact limit
@@ -40,8 +46,15 @@ func newPolicy(limit engine.Limit, nodes int64) (*policy, error) {
 	p := &policy{limit: limit, capacity: limit.Capacity(), params: params, share: limit, leaseDivisor: 2 * nodes}
 	p.share.Rate = (limit.Rate + nodes - 1) / nodes
 	p.share.Burst = (limit.Burst + nodes - 1) / nodes
-	// A log records when each unit is spent, so its units cannot be taken ahead of time.
-	if p.capacity >= minLeasedCapacity && (limit.Algorithm.IsBucket() || limit.Algorithm.IsAligned()) {
+	p.places = limit.Algorithm == engine.Concurrent
+	if limit.IsCalendar() {
+		if p.calendar, err = calendar.New(limit.Per, limit.Zone, limit.Anchor); err != nil {
+			return nil, err
+		}
+	}
+	// A log records when each unit is spent, and a queue gives each its turn, so their units cannot
+	// be taken ahead of time.
+	if p.capacity >= minLeasedCapacity && (limit.Algorithm == engine.TokenBucket || limit.Algorithm.IsAligned()) {
 		p.maxLease = p.capacity / p.leaseDivisor
 	}
 	if limit.Algorithm.IsBucket() {
@@ -57,16 +70,29 @@ func (p *policy) refill(units int64) time.Duration {
 	return time.Duration(float64(units) * p.interval)
 }
 
+// refillUp is refill, rounded up to the scripts' microseconds.
+func (p *policy) refillUp(units int64) time.Duration {
+	return time.Duration(math.Ceil(float64(units)*p.interval/1e3)) * time.Microsecond
+}
+
 // leaseRequest asks for enough to bring the units held up to the demand.
-func (p *policy) leaseRequest(demand float64, held int64) ledger.LeaseRequest {
-	a := ledger.LeaseRequest{
-		Units:   max(0, int64(min(demand, float64(p.maxLease)))-held),
-		Divisor: p.leaseDivisor,
-		Taper:   2 * demandSpan,
-	}
-	if p.interval > 0 {
+func (p *policy) leaseRequest(demand float64, held int64, confirming bool) ledger.LeaseRequest {
+	a := ledger.LeaseRequest{Units: max(0, int64(min(demand, float64(p.maxLease)))-held), Divisor: p.leaseDivisor}
+	if confirming {
+		// No denial is confirmed while a lease is out, so none may be out when the budget ends.
+		a.Keep = p.capacity / 4
+	} else if p.interval > 0 {
 		// One node may take all that refills in a backoff, since the others soon get as much again.
 		a.Floor = int64(float64(p.backoff) / p.interval)
 	}
 	return a
+}
+
+// periods returns boundaries that leave Redis's clock a day to differ from the date, either way.
+func (p *policy) periods(date int64) (bounds [4]int64) {
+	at := date - int64(24*time.Hour)
+	for i := range bounds {
+		bounds[i], at = at/1e3, p.calendar.End(at)
+	}
+	return bounds
 }

@@ -11,8 +11,8 @@ const maxInlineKey = 128
 
 // find returns the key's entry, or nil. The table's hash is only a hint: of two keys that
 // collide, the second goes untracked.
-func (l *Limiter) find(key string) *entry {
-	e, ok := l.entries.Load(maphash.String(l.seed, key))
+func (ks *keyspace) find(key string) *entry {
+	e, ok := ks.entries.Load(maphash.String(ks.seed, key))
 	if ok && e.matches(key) {
 		return e
 	}
@@ -21,25 +21,39 @@ func (l *Limiter) find(key string) *entry {
 
 func (e *entry) matches(key string) bool {
 	if e.longKey {
-		return e.limiter.namespace.Matches(key, e.redisKey)
+		return e.namespace.Matches(key, e.redisKey)
 	}
 	return e.key == key
 }
 
-// track returns an entry for a key that find missed. If the table is full, the entry serves one
-// call: it asks Redis for just that cost, and is forgotten.
-func (l *Limiter) track(key string) *entry {
-	e := &entry{limiter: l, redisKey: l.namespace.Key(key)}
-	if l.closed.Load() {
+// entry returns the key's entry, tracking the key if it is new.
+func (ks *keyspace) entry(key string) *entry {
+	if e := ks.find(key); e != nil {
 		return e
 	}
-	if l.keys.Add(1) <= l.maxKeys {
-		if e.longKey = len(key) > maxInlineKey; !e.longKey {
-			e.key = strings.Clone(key)
-		}
-		// Setting lastReply keeps a sweep from dropping the entry before its first use.
-		e.hash, e.tracked, e.lastReply = maphash.String(l.seed, key), true, l.node.now()
-		other, lost := l.entries.LoadOrStore(e.hash, e)
+	return ks.newEntry(key).track()
+}
+
+// newEntry returns an entry that is not in the table. Left so, it serves one call.
+func (ks *keyspace) newEntry(key string) *entry {
+	e := &entry{keyspace: ks, redisKey: ks.namespace.Key(key), hash: maphash.String(ks.seed, key), longKey: len(key) > maxInlineKey}
+	if !e.longKey {
+		e.key = strings.Clone(key)
+	}
+	return e
+}
+
+// track puts a new entry in the table, unless that is full. It returns the key's entry, which is
+// another if that got there first.
+func (e *entry) track() *entry {
+	if e.isClosed() {
+		return e
+	}
+	ks := e.keyspace
+	if ks.keys.Add(1) <= ks.maxKeys {
+		// Setting the time keeps a sweep from dropping the entry before its first use.
+		e.tracked, e.known.at = true, ks.node.now()
+		other, lost := ks.entries.LoadOrStore(e.hash, e)
 		if !lost {
 			return e
 		}
@@ -47,15 +61,23 @@ func (l *Limiter) track(key string) *entry {
 			e = other
 		}
 	}
-	l.keys.Add(-1)
+	ks.keys.Add(-1)
 	return e
+}
+
+// current returns the key's entry, which is another if e has been dropped.
+func (e *entry) current() *entry {
+	if other, ok := e.entries.Load(e.hash); ok && other.redisKey == e.redisKey {
+		return other
+	}
+	return (&entry{keyspace: e.keyspace, key: e.key, longKey: e.longKey, hash: e.hash, redisKey: e.redisKey}).track()
 }
 
 // drop takes the entry out of the table. e.mu is held.
 func (e *entry) drop() {
 	if e.tracked {
 		e.tracked = false
-		e.limiter.entries.Delete(e.hash)
-		e.limiter.keys.Add(-1)
+		e.entries.Delete(e.hash)
+		e.keys.Add(-1)
 	}
 }

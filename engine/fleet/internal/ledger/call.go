@@ -2,83 +2,79 @@ package ledger
 
 import (
 	"encoding/binary"
-	"fmt"
+	"errors"
 	"math"
 	"time"
+
+	"github.com/weir/weir/engine"
 )
 
-// A Call is one run of a script on one key. It refunds, then charges, then takes the costs that
-// fit, and then, if all of them did, a lease.
+// A Call is one run of a script, which does its Ops in order.
 type Call struct {
-	Key     string
-	Params  *Params
-	Refunds []Grant
-	Charge  int64 // counted even beyond the capacity
-	Costs   []int64
-	Peek    bool // judge the costs but take nothing
-	Lease   LeaseRequest
+	Ops []*Op
+	At  int64 // if not 0, the time that the script goes by in place of Redis's, in Unix microseconds
+	Err error // set by Ledger.Run, in place of the replies
+}
 
-	Reply Reply // set by Ledger.Run
-	Err   error // set by Ledger.Run, in place of Reply
+// maxOps bounds a Call, and so how long it keeps Redis from other clients: about half a millisecond.
+const maxOps = 128
+
+// Pack sorts ops into as few Calls as it can, by algorithm and by [Ledger.Slot]. Those on one key
+// stay in order.
+func Pack(ops []*Op, slot func(key string) int) []*Call {
+	if len(ops) == 1 {
+		return []*Call{{Ops: ops}}
+	}
+	type group struct {
+		algorithm engine.Algorithm
+		slot      int
+	}
+	var calls []*Call
+	var last group
+	var c *Call
+	filling := map[group]*Call{}
+	for i, op := range ops {
+		if g := (group{op.algorithm(), slot(op.Key)}); g != last {
+			last, c = g, filling[g]
+		}
+		if c == nil || len(c.Ops) == maxOps {
+			c = new(Call)
+			if last.slot == 0 {
+				c.Ops = make([]*Op, 0, min(len(ops)-i, maxOps))
+			}
+			calls, filling[last] = append(calls, c), c
+		}
+		c.Ops = append(c.Ops, op)
+	}
+	return calls
+}
+
+func (op *Op) algorithm() engine.Algorithm {
+	if op.Params == nil {
+		return op.Ticket.algorithm
+	}
+	return op.Params.algorithm
 }
 
 // FirstKey returns one of the call's keys, which tells its server.
-func (c *Call) FirstKey() string { return c.Key }
+func (c *Call) FirstKey() string { return c.Ops[0].Key }
+
+const (
+	wordSize       = 8
+	plainOpSize    = 2 + 4*wordSize
+	plainReplySize = 1 + 5*wordSize
+	fullReplySize  = plainReplySize + 6*wordSize
+)
 
 // request returns the call's script, with its KEYS and its ARGV.
 func (c *Call) request() (s *script, keys []string, args [][]byte) {
-	header, refunds, costs := c.encode()
-	return c.Params.script, []string{c.Key}, [][]byte{header, refunds, costs}
-}
-
-// A LeaseRequest asks for units beyond a call's costs. Of the units still free after the costs, it
-// is granted min(Units, free, max(free/Divisor, Floor)).
-type LeaseRequest struct {
-	Units, Divisor, Floor int64
-	Taper                 time.Duration // in this last part of a window, Units shrinks with the time left
-}
-
-// A Grant is units that a call took, with the receipt that is needed to refund them.
-type Grant struct {
-	Units   int64
-	Receipt Receipt
-}
-
-// A Receipt is the key's state just after a grant. From it a script tells how much of the grant
-// still counts against the key, so that a refund never returns units that time has returned already.
-type Receipt struct {
-	Generation         int64 // differs once the key has expired, been lost or begun a new window
-	at, used, returned int64
-}
-
-// A Reply is the outcome of a Call.
-type Reply struct {
-	Free    int64         // units that were free before the costs
-	Leased  int64         // units granted beyond the costs
-	Wait    time.Duration // until the least refused cost fits; if none was refused, until 1 does
-	Reset   time.Duration // until the key is fully rested
-	Receipt Receipt
-}
-
-// Admit works out which costs the script took, since the reply does not list them: in order, each
-// that fits. It returns their sum, and the cost that Wait refers to.
-func (r *Reply) Admit(costs []int64) (taken, waitsFor int64) {
-	for _, cost := range costs {
-		if cost <= r.Free-taken {
-			taken += cost
-		} else if waitsFor == 0 || cost < waitsFor {
-			waitsFor = cost
-		}
+	keys = make([]string, 0, len(c.Ops))
+	input := pack(make([]byte, 0, wordSize+plainOpSize*len(c.Ops)), c.At)
+	for _, op := range c.Ops {
+		input, keys = op.encode(input, keys)
 	}
-	return taken, max(waitsFor, 1)
+	return scripts[c.Ops[0].algorithm()], keys, [][]byte{input}
 }
-
-const (
-	wordSize    = 8
-	headerWords = 9
-	grantWords  = 5
-	replyWords  = 8
-)
 
 func pack(dst []byte, numbers ...int64) []byte {
 	for _, n := range numbers {
@@ -87,36 +83,101 @@ func pack(dst []byte, numbers ...int64) []byte {
 	return dst
 }
 
-// encode returns the three arguments that call.lua reads.
-func (c *Call) encode() (header, refunds, costs []byte) {
-	taking := int64(1)
-	if c.Peek {
-		taking = 0
+func flag(set bool) byte {
+	if set {
+		return 1
 	}
-	header = pack(make([]byte, 0, wordSize*(headerWords+grantWords*len(c.Refunds)+len(c.Costs))),
-		c.Params.capacity, c.Params.tickRate, c.Params.unit, taking, c.Charge,
-		c.Lease.Units, max(c.Lease.Divisor, 1), c.Lease.Floor, c.Lease.Taper.Microseconds())
-	refunds = header[len(header):]
-	for _, g := range c.Refunds {
-		refunds = pack(refunds, g.Units, g.Receipt.Generation, g.Receipt.at, g.Receipt.used, g.Receipt.returned)
-	}
-	return header, refunds, pack(refunds[len(refunds):], c.Costs...)
+	return 0
 }
 
+// encode appends what ops.lua reads.
+func (op *Op) encode(dst []byte, keys []string) ([]byte, []string) {
+	p, m := op.Params, op.More
+	if p == nil {
+		p = new(Params)
+	}
+	dst = pack(append(dst, byte(op.Verb), flag(m != nil)), p.capacity, p.tickRate, p.unit, op.Cost)
+	if keys = append(keys, op.Key); m == nil {
+		return dst, keys
+	}
+
+	dst = pack(dst, m.Ahead, m.Patience.Microseconds(), m.Charge, m.Lease.Units, max(m.Lease.Divisor, 1), m.Lease.Floor, m.Lease.Keep)
+	for _, n := range [...]int{len(m.Refunds), len(m.Closes), len(m.Opens)} {
+		dst = binary.LittleEndian.AppendUint32(dst, uint32(n))
+	}
+	tracks, calendar := m.Tracks && op.algorithm() != engine.Concurrent, m.Periods != [4]int64{}
+	if dst = append(dst, flag(m.Reserves)|flag(tracks)<<1|flag(calendar)<<2); tracks {
+		keys = append(keys, op.Key+":open")
+	}
+	if calendar {
+		dst = pack(dst, m.Periods[:]...)
+	}
+	for _, g := range m.Refunds {
+		r := g.Receipt
+		dst = append(pack(dst, g.Units, r.Generation, r.at, r.used, r.returned, r.serial), flag(g.Booked))
+	}
+	for _, member := range m.Closes {
+		dst = pack(append(dst, member.ID[:]...), member.Units)
+	}
+	for _, o := range m.Opens {
+		ttl := Microseconds(o.TicketTTL)
+		if dst = append(pack(append(dst, o.ID[:]...), o.Units, Microseconds(o.Lasts), ttl), byte(o.Kind)); ttl > 0 {
+			keys = append(keys, o.ID.key(op.Key))
+		}
+	}
+	if t := m.Ticket; t != nil {
+		dst, keys = pack(append(dst, t.id[:]...), t.due), append(keys, t.id.key(op.Key))
+	}
+	return dst, keys
+}
+
+// Microseconds rounds a duration up to the scripts' unit.
+func Microseconds(d time.Duration) int64 { return int64((d + time.Microsecond - 1) / time.Microsecond) }
+
+var errReplySize = errors.New("a script's reply has the wrong size")
+
+// statusErrors are the statuses of ticket.lua.
+var statusErrors = [...]error{nil, nil, ErrUnknownTicket, ErrSettled, ErrMistimed}
+
 func (c *Call) decode(reply string) error {
-	if len(reply) != replyWords*wordSize {
-		return fmt.Errorf("a script's reply has %d bytes, not %d", len(reply), replyWords*wordSize)
+	size := wordSize
+	for _, op := range c.Ops {
+		size += op.replySize()
 	}
-	var n [replyWords]int64
-	for i := range n {
-		n[i] = int64(math.Float64frombits(binary.LittleEndian.Uint64([]byte(reply[i*wordSize : (i+1)*wordSize]))))
+	if len(reply) != size {
+		return errReplySize
 	}
-	c.Reply = Reply{
-		Free:    n[0],
-		Leased:  n[1],
-		Wait:    time.Duration(n[2]) * time.Microsecond,
-		Reset:   time.Duration(n[3]) * time.Microsecond,
-		Receipt: Receipt{n[4], n[5], n[6], n[7]},
+	at, rest := word(reply, 0), reply[wordSize:]
+	for _, op := range c.Ops {
+		op.decode(rest, at)
+		rest = rest[op.replySize():]
 	}
 	return nil
+}
+
+func (op *Op) replySize() int {
+	if op.More == nil {
+		return plainReplySize
+	}
+	return fullReplySize
+}
+
+func word(s string, i int) int64 {
+	return int64(math.Float64frombits(binary.LittleEndian.Uint64([]byte(s[i*wordSize : (i+1)*wordSize]))))
+}
+
+func (op *Op) decode(reply string, at int64) {
+	status, s := reply[0], reply[1:]
+	duration := func(i int) time.Duration { return time.Duration(word(s, i)) * time.Microsecond }
+	op.Err = statusErrors[min(int(status), len(statusErrors)-1)]
+	r := &op.Reply
+	*r = Reply{At: at, Admitted: status == 1, Used: word(s, 0), Leased: word(s, 1), Wait: duration(2), Reset: duration(3)}
+	if op.algorithm().IsBucket() {
+		r.Delay = duration(4)
+	} else {
+		r.Left = duration(4)
+	}
+	if op.More != nil {
+		r.Open, r.Receipt = word(s, 5), Receipt{word(s, 6), word(s, 7), word(s, 8), word(s, 9), word(s, 10)}
+	}
 }

@@ -1,7 +1,6 @@
 package ledger
 
 import (
-	_ "embed" // the scripts
 	"fmt"
 	"math/big"
 	"time"
@@ -9,23 +8,6 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/weir/weir/engine"
-)
-
-var (
-	//go:embed call.lua
-	callSource string
-	//go:embed bucket.lua
-	bucketSource string
-	//go:embed window.lua
-	windowSource string
-	//go:embed log.lua
-	logSource string
-
-	scripts = map[engine.Algorithm]*script{
-		engine.TokenBucket: newScript(callSource + bucketSource),
-		engine.FixedWindow: newScript(callSource + windowSource),
-		engine.SlidingLog:  newScript(callSource + logSource),
-	}
 )
 
 type script struct{ source, digest string }
@@ -44,10 +26,10 @@ const (
 
 // Params is a limit in the whole numbers that its script computes with.
 type Params struct {
-	script   *script
-	capacity int64
-	tickRate int64 // buckets: ticks refilled each microsecond
-	unit     int64 // buckets: ticks in a unit; otherwise the period in microseconds
+	algorithm engine.Algorithm
+	capacity  int64
+	tickRate  int64 // buckets: ticks refilled each microsecond
+	unit      int64 // buckets: ticks in a unit; otherwise the period in microseconds
 }
 
 // NewParams translates a limit, or says why Redis cannot hold it.
@@ -55,11 +37,9 @@ func NewParams(limit engine.Limit) (*Params, error) {
 	if err := limit.Validate(); err != nil {
 		return nil, err
 	}
-	t := &Params{script: scripts[limit.Algorithm], capacity: limit.Capacity()}
+	t := &Params{algorithm: limit.Algorithm, capacity: limit.Capacity()}
 	switch {
-	case !limit.Algorithm.Shareable():
-		return nil, fmt.Errorf("a %v cannot be shared: use %v, %v or %v",
-			limit.Algorithm, engine.TokenBucket, engine.FixedWindow, engine.SlidingLog)
+	case limit.Algorithm == engine.Concurrent || limit.IsCalendar(): // no period, or one that comes with each Op
 	case limit.Algorithm.IsBucket():
 		if !t.scale(limit) {
 			return nil, fmt.Errorf("a burst of %d at %d per %v is beyond the precision of Redis's numbers: "+

@@ -79,11 +79,3 @@ func TestKeyFormatIsStable(t *testing.T) {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }
-
-func TestShareableAlgorithmsAreThoseWithScripts(t *testing.T) {
-	for _, a := range engine.Algorithms() {
-		if hasScript := scripts[a] != nil; a.Shareable() != hasScript {
-			t.Errorf("%v: Shareable is %t, but having a script is %t", a, a.Shareable(), hasScript)
-		}
-	}
-}

@@ -1,37 +1,51 @@
--- A fixed window of `period` microseconds, aligned to Unix time. `generation` is when this window's
--- count began. A refund must match it, so none counts in a later window or after a loss of data.
-local period = unit
-local layout = '<ddd'
-local ends, used, generation = now - now % period + period, 0, now
 
-local state = redis.call('GET', key)
-if state then
-  local oldEnds, oldUsed, oldGeneration = struct.unpack(layout, state)
-  if oldEnds >= ends then -- later only if the clock was set back
-    ends, used, generation = oldEnds, oldUsed, oldGeneration
+-- A fixed window of `unit` microseconds, aligned to Unix time, or a calendar's period. The value is
+-- its end, its count, and a `generation` for when that count began. A refund must match it, so none
+-- counts in a later window or after a loss of data.
+local layout, most = '<ddd', 2 ^ 41 - 1
+
+-- A calendar's periods come with the Op, as the boundaries around its sender's idea of the time.
+local function periodEnd()
+  local bounds = more.periods
+  if not bounds then
+    return now - now % unit + unit
   end
-end
-local before = used
-
-for i = 1, #refunds, 40 do
-  local units, grantGeneration = struct.unpack('<dd', refunds, i)
-  if grantGeneration == generation then
-    used = max(0, used - units)
+  for i = 2, #bounds do
+    if bounds[i - 1] <= now and now < bounds[i] then
+      return bounds[i]
+    end
   end
+  -- A reservation that has been renewed for so long can only guess at the period of its overage.
+  return verb == SETTLE and now + bounds[4] - bounds[3] or nil
 end
 
--- A lease expires with its window, so near the end it is cut to what can still be spent.
-if ends - now < taper then
-  wanted = floor(wanted * (ends - now) / taper)
+local function run()
+  local state = call('GET', key)
+  local ends, used, generation
+  if state then
+    ends, used, generation = unpack(layout, state)
+  end
+  -- A count lasts until its own end, though the clock be set back or the calendar changed.
+  if not state or ends <= now or used == 0 then
+    ends, used, generation = periodEnd(), 0, max(stamp, (generation or 0) + 1)
+    if not ends then
+      return
+    end
+  end
+  local before, left = used, ends - now
+
+  for i = 1, #more.refunds do
+    if more.refunds[i].generation == generation then
+      used = max(0, used - more.refunds[i].units)
+    end
+  end
+  used = min(most, used + more.charge)
+  local taken, lease = admit(used, tapered(left))
+  used = used + taken
+  if used ~= before then
+    call('SET', key, pack(layout, ends, used, generation), 'PXAT', expiry(ends))
+  end
+
+  local reset = used > 0 and left or 0
+  return used, lease, reset, reset, left, generation, 0, 0, 0, 0
 end
-
-used = used + charge
-local free = max(0, capacity - used)
-local taken, lease, need = admit(free)
-used = used + taken
-
-if used ~= before then
-  redis.call('SET', key, struct.pack(layout, ends, used, generation), 'PXAT', whole(floor(ends / 1000) + 1))
-end
-
-return reply(free, lease, used + need > capacity and ends - now or 0, used > 0 and ends - now or 0, generation, 0, 0, 0)

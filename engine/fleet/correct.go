@@ -1,0 +1,163 @@
+package fleet
+
+import (
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/weir/weir/engine/fleet/internal/ledger"
+)
+
+// The errors of [Node.Settle] and [Node.Renew].
+var (
+	ErrUnknownTicket = ledger.ErrUnknownTicket
+	ErrSettled       = ledger.ErrSettled
+	// ErrBacklogFull means that Redis is away, and the node can keep no more for its return.
+	ErrBacklogFull = errors.New("too many settlements are waiting for Redis")
+)
+
+// IsTicket reports whether the text has the form of a [Result]'s Ticket.
+func IsTicket(text string) bool { return ledger.ParseTicket(text) != nil }
+
+// Settle gives the true cost of a reservation that any node of the fleet made, as
+// [engine.Hold.Settle] does. Only the first call counts, and later ones get [ErrSettled]. While Redis
+// is away the node cannot tell: it returns nil, and passes the call on later.
+func (n *Node) Settle(ticket string, actual int64) error {
+	return n.redeem(ticket, ledger.Settle, min(max(actual, 0), ledger.MaxCharge))
+}
+
+// Renew makes a reservation that any node made expire after ttl from now, with its places. Its
+// errors, and what it does while Redis is away, are those of [Node.Settle].
+func (n *Node) Renew(ticket string, ttl time.Duration) error {
+	const century = 100 * 365 * 24 * time.Hour // a later date would not fit a script's numbers
+	return n.redeem(ticket, ledger.Renew, ledger.Microseconds(min(max(ttl, 0), century)))
+}
+
+func (n *Node) redeem(text string, verb ledger.Verb, cost int64) error {
+	t := ledger.ParseTicket(text)
+	if t == nil {
+		return ErrUnknownTicket
+	}
+	x := &exchange{Op: t.Op(verb, cost)}
+	kept := n.correct(x)
+	for l := range n.limiters.Range {
+		if l.namespace.Tag() == t.Tag {
+			l.ticketed.Store(true)
+			l.lines.wake(x.Key)
+		}
+	}
+	switch {
+	case x.refused():
+		return x.Err
+	case !kept:
+		return ErrBacklogFull
+	}
+	return nil
+}
+
+// refused reports that Redis has answered, and will not redeem the exchange's ticket.
+func (x *exchange) refused() bool {
+	return errors.Is(x.Err, ErrUnknownTicket) || errors.Is(x.Err, ErrSettled)
+}
+
+// correct sends settlements, and keeps for later those that do not get through. It reports false if
+// there was no room for one.
+func (n *Node) correct(corrections ...*exchange) (kept bool) {
+	start := n.now()
+	var sending []*exchange
+	retries := make([]*exchange, len(corrections))
+	for i, x := range corrections {
+		retries[i] = x.clone() // before a steward's duties are added
+		if !n.down(x.redisKey()) {
+			if sending = append(sending, x); x.entry != nil {
+				x.begin(start)
+			}
+		}
+	}
+	if len(sending) > 0 {
+		n.gather(start, sending)
+	}
+	kept = true
+	for i, x := range corrections {
+		if sent := len(sending) > 0 && sending[0] == x; sent {
+			if sending = sending[1:]; x.Err == nil || x.refused() {
+				continue
+			}
+		}
+		if retry := retries[i]; x.overage > 0 {
+			// A ticket carries its own overage to Redis, and so may a call that went unanswered.
+			x.entry.chargeLocally(x.policy, x.overage, retry.Ticket == nil && !x.mayHaveRun())
+			retry.Charge = 0
+		}
+		kept = n.keepForLater(retries[i], x) && kept
+	}
+	return kept
+}
+
+func (x *exchange) redisKey() string {
+	if x.entry == nil {
+		return x.Key
+	}
+	return x.entry.redisKey
+}
+
+// clone returns an exchange with x's purpose that is yet to begin.
+func (x *exchange) clone() *exchange {
+	more := *x.More
+	return &exchange{Op: ledger.Op{Key: x.Key, Verb: x.Verb, Cost: x.Cost, More: &more}, entry: x.entry, policy: x.policy, tries: x.tries}
+}
+
+// keepForLater puts what can be repeated of a failed exchange in the backlog. Tickets and open sets
+// take a repeat for what it is, but a refund would count twice.
+func (n *Node) keepForLater(retry, failed *exchange) (kept bool) {
+	if failed.mayHaveRun() {
+		retry.Refunds = nil
+	}
+	return retry.Ticket == nil && len(retry.Refunds)+len(retry.Closes) == 0 || n.backlog.add(retry)
+}
+
+const (
+	maxBacklog = 100_000
+	// maxTries ends the repeats of an exchange that fails though Redis is there.
+	maxTries = 8
+)
+
+// A backlog has the settlements that wait for Redis.
+type backlog struct {
+	mu      sync.Mutex
+	waiting []*exchange
+}
+
+func (b *backlog) add(x *exchange) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if len(b.waiting) >= maxBacklog || x.tries >= maxTries {
+		return false
+	}
+	b.waiting = append(b.waiting, x)
+	return true
+}
+
+// sendBacklog sends, in order, the settlements whose servers are back.
+func (n *Node) sendBacklog() {
+	b := &n.backlog
+	b.mu.Lock()
+	var due []*exchange
+	waiting := b.waiting[:0]
+	for _, x := range b.waiting {
+		if n.down(x.redisKey()) {
+			waiting = append(waiting, x)
+			continue
+		}
+		if due, x.tries = append(due, x), x.tries+1; x.entry != nil {
+			x.entry = x.entry.current()
+		}
+	}
+	clear(b.waiting[len(waiting):])
+	b.waiting = waiting
+	b.mu.Unlock()
+
+	for ; len(due) > 0; due = due[min(len(due), maxPipelined):] {
+		n.correct(due[:min(len(due), maxPipelined)]...)
+	}
+}

@@ -1,0 +1,86 @@
+
+-- Reads each Op as Op.encode wrote it, runs it, and writes what Op.decode reads.
+local input, position, keyIndex = ARGV[1], 9, 0
+local none = {}
+local plain = {ahead = 0, charge = 0, wanted = 0, refunds = none}
+local openKinds = {'hold', 'lease', 'doubt'}
+
+local function nextKey()
+  keyIndex = keyIndex + 1
+  return KEYS[keyIndex]
+end
+
+local function readMore()
+  local m, flag, refunds, closes, opens = {refunds = {}, closes = {}, opens = {}}
+  m.ahead, m.patience, m.charge, m.wanted, m.divisor, m.floor, m.keep, refunds, closes, opens, flag, position =
+    unpack('<dddddddI4I4I4B', input, position)
+  m.reserves, m.set = flag % 2 == 1, places and key or flag % 4 >= 2 and nextKey()
+  if flag >= 4 then
+    m.periods = {unpack('<dddd', input, position)}
+    position = table.remove(m.periods)
+  end
+  for i = 1, refunds do
+    local g = {}
+    g.units, g.generation, g.at, g.used, g.returned, g.serial, flag, position = unpack('<ddddddB', input, position)
+    m.refunds[i], g.booked = g, flag == 1
+  end
+  for i = 1, closes do
+    m.closes[i], position = unpack('c20', input, position)
+  end
+  for i = 1, opens do
+    local o = {}
+    o.id, o.units, o.lasts, o.ticket, flag, position = unpack('<c12dddB', input, position)
+    m.opens[i], o.kind, o.key = o, openKinds[flag], o.ticket > 0 and nextKey()
+  end
+  return m
+end
+
+-- runInFull runs an Op that is more than a plain take or peek.
+local function runInFull()
+  local status, open = nil, 0
+  if verb >= SETTLE then
+    local id, due
+    id, due, position = unpack('<c12d', input, position)
+    status = redeem(nextKey(), id, due)
+  end
+  if not status then
+    open = more.set and closeUnits(more.set, more.closes) or 0
+    local used, lease, wait, reset, other, generation, at, ticks, returned, serial = run(open)
+    if used then
+      local sum = open
+      for _, o in ipairs(more.opens) do
+        if o.kind == 'lease' then
+          sum = openUnits(more.set, sum, o.id, o.units + lease, now + o.lasts)
+        elseif o.kind == 'doubt' then
+          sum = openUnits(more.set, sum, o.id, o.units, now + reset)
+        elseif o.kind == 'hold' and admitted then
+          if o.key then
+            issue(o.key, now + o.ticket, o.units, generation, at, ticks, returned, serial)
+          end
+          if o.lasts > 0 then
+            sum = openUnits(more.set, sum, o.id, o.units, now + o.lasts)
+          end
+        end
+      end
+      return pack('<Bddddd dddddd', admitted and ADMITTED or DENIED, places and sum or used, lease, wait, reset, other,
+        open, generation, at, ticks, returned, serial)
+    end
+  end
+  return pack('<Bddddd dddddd', status or MISTIMED, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0)
+end
+
+local replies, count, size = {pack('<d', now)}, 1, #input
+while position < size do
+  local full
+  verb, full, capacity, tickRate, unit, cost, position = unpack('<BBdddd', input, position)
+  key, count = nextKey(), count + 1
+  if full == 0 then
+    more = plain
+    local used, lease, wait, reset, other = run()
+    replies[count] = pack('<Bddddd', admitted and ADMITTED or DENIED, used, lease, wait, reset, other)
+  else
+    more = readMore()
+    replies[count] = runInFull()
+  end
+end
+return table.concat(replies)

@@ -1,0 +1,85 @@
+package ledger
+
+import (
+	"crypto/rand"
+	"encoding/base64"
+	"encoding/binary"
+	"encoding/hex"
+	"hash/crc32"
+	"time"
+
+	"github.com/weir/weir/engine"
+)
+
+// An ID names a ticket, or a member of an open set. It cannot be guessed.
+type ID [12]byte
+
+// NewID returns a random ID.
+func NewID() (id ID) {
+	rand.Read(id[:])
+	return id
+}
+
+// key returns the Redis key of the ticket with this ID, in the slot of its budget's key.
+func (id ID) key(budget string) string {
+	return budget + ":" + base64.RawURLEncoding.EncodeToString(id[:])
+}
+
+// A Ticket leads to the record of a reservation in Redis; see ticket.lua. It holds no figure that
+// a script believes, so its holder can change nothing by forging one.
+type Ticket struct {
+	algorithm engine.Algorithm
+	Tag       Tag // of the limit
+	key       string
+	id        ID
+	due       int64 // when it was first due to expire, in Unix microseconds
+}
+
+// A Tag is enough of a Namespace to tell a node's limits apart, as a rule.
+type Tag [3]byte
+
+// Tag returns the namespace's tag.
+func (n *Namespace) Tag() Tag { return Tag(n[:]) }
+
+// NewTicket returns the ticket that op asked for under id. If op had no reply, the ticket is still
+// good for cancelling the reservation that it may have made.
+func NewTicket(op *Op, tag Tag, id ID, ttl time.Duration) *Ticket {
+	return &Ticket{op.Params.algorithm, tag, op.Key, id, op.Reply.At + Microseconds(ttl)}
+}
+
+// Op returns the Op that settles or renews the ticket.
+func (t *Ticket) Op(verb Verb, cost int64) Op {
+	return Op{Key: t.key, Verb: verb, Cost: cost, More: &More{Ticket: t, Tracks: true}}
+}
+
+// A ticket's text is these in hexadecimal: its algorithm, tag, key's hash, id and due time, and a checksum.
+const ticketSize = 1 + len(Tag{}) + hashSize + len(ID{}) + 8 + crc32.Size
+
+// String returns the text that [ParseTicket] reads.
+func (t *Ticket) String() string {
+	b := append(append(make([]byte, 0, ticketSize), byte(t.algorithm)), t.Tag[:]...)
+	b, _ = base64.RawURLEncoding.AppendDecode(b, []byte(t.key[len(prefix):len(t.key)-1])) // Namespace.Key wrote it
+	b = binary.BigEndian.AppendUint64(append(b, t.id[:]...), uint64(t.due))
+	return hex.EncodeToString(binary.BigEndian.AppendUint32(b, crc32.ChecksumIEEE(b)))
+}
+
+// ParseTicket returns nil unless the text is a ticket's.
+func ParseTicket(text string) *Ticket {
+	if len(text) != 2*ticketSize {
+		return nil
+	}
+	b, err := hex.DecodeString(text)
+	const body = ticketSize - crc32.Size
+	if err != nil || crc32.ChecksumIEEE(b[:body]) != binary.BigEndian.Uint32(b[body:]) || scripts[engine.Algorithm(b[0])] == nil {
+		return nil
+	}
+	hash := b[1+len(Tag{}):]
+	id := hash[hashSize:]
+	return &Ticket{
+		algorithm: engine.Algorithm(b[0]),
+		Tag:       Tag(b[1:]),
+		key:       prefix + base64.RawURLEncoding.EncodeToString(hash[:hashSize]) + "}",
+		id:        ID(id),
+		due:       int64(binary.BigEndian.Uint64(id[len(ID{}):])),
+	}
+}

@@ -1,0 +1,46 @@
+
+-- A ticket is the record of a reservation that any node may settle: when it expires, whether it has
+-- been settled, and all that settling needs. Its holder knows when it was first due to expire, so
+-- up to then a ticket that is missing has been settled. Only one that was renewed leaves a trace.
+local ticketLayout = '<dBdddd ddddd dddd'
+local DENIED, ADMITTED, UNKNOWN, REPEATED, MISTIMED = 0, 1, 2, 3, 4
+
+local function issue(ticket, expires, units, generation, at, used, returned, serial)
+  local bounds = more.periods or {0, 0, 0, 0}
+  call('SET', ticket, pack(ticketLayout, expires, 0, capacity, tickRate, unit, units,
+    generation, at, used, returned, serial, bounds[1], bounds[2], bounds[3], bounds[4]), 'PXAT', expiry(expires))
+end
+
+-- redeem settles or renews a ticket. It turns the Op into the refund or charge that follows from
+-- that, or else returns why it cannot.
+local function redeem(ticket, id, due)
+  local record = call('GET', ticket)
+  if not record then
+    return now < due and REPEATED or UNKNOWN
+  end
+  local expires, settled, units, generation, at, used, returned, serial, b1, b2, b3, b4
+  expires, settled, capacity, tickRate, unit, units, generation, at, used, returned, serial, b1, b2, b3, b4 =
+    unpack(ticketLayout, record)
+  if now >= expires then
+    return UNKNOWN
+  elseif settled == 1 then
+    return REPEATED
+  end
+  more.periods = b4 > 0 and {b1, b2, b3, b4} or nil
+
+  if verb == RENEW then
+    expires = now + cost
+    more.opens = {{kind = places and 'hold', id = id, units = units, lasts = cost, ticket = 0}}
+  else
+    settled, more.charge, more.closes = 1, max(0, cost - units), {id .. pack('<d', units)}
+    if cost < units then
+      more.refunds = {{units = units - cost, generation = generation, at = at, used = used, returned = returned, serial = serial}}
+    end
+  end
+  cost = 0
+  if settled == 1 and expires == due then
+    call('DEL', ticket)
+  else
+    call('SET', ticket, pack('<dB', expires, settled) .. record:sub(10), 'PXAT', expiry(max(expires, due)))
+  end
+end

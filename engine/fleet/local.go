@@ -1,0 +1,232 @@
+package fleet
+
+import (
+	"math"
+	"time"
+
+	"github.com/weir/weir/engine"
+	"github.com/weir/weir/engine/fleet/internal/ledger"
+)
+
+// OnOutage is what a limiter does with a call that Redis does not answer.
+type OnOutage uint8
+
+const (
+	// Share limits at the limit divided by the number of nodes, starting from what the node last
+	// knew of the key. It is the default.
+	Share OnOutage = iota
+	// Allow admits the call.
+	Allow
+	// Deny refuses it, with a RetryAfter of one second.
+	Deny
+)
+
+// knowledge is a key's usage as Redis last reported it. When the node needs it, or drops the entry,
+// it moves to the fallback limiter, which keeps it in 16 bytes until the key has rested.
+type knowledge struct {
+	policy      *policy // nil once it has moved
+	used        int64   // of places: those of other nodes, and of tickets
+	at, resetAt time.Duration
+	redisAt     int64
+}
+
+// learn records the reply's usage. e.mu is held.
+func (e *entry) learn(x *exchange, now time.Duration) {
+	e.unreported = e.debt() // while the fallback limiter still has the figure
+	e.known = knowledge{policy: x.policy, used: x.Reply.Used, at: now, resetAt: now + x.Reply.Reset, redisAt: x.Reply.At}
+	if x.policy.places {
+		e.known.used, e.known.resetAt = max(0, x.Reply.Used-e.places), now+holdLasts
+		if x.Reply.Admitted && x.Verb != ledger.Peek && len(x.Opens) > 0 && x.Opens[0].TicketTTL == 0 {
+			e.known.used = max(0, e.known.used-x.Cost) // they are about to be counted in e.places
+		}
+	} else if !e.tracked && x.Verb != ledger.Peek {
+		e.remember(now)
+	}
+}
+
+// remember moves what is known of the key to the fallback limiter, where the key is left its share
+// of what was free. e.mu is held.
+func (e *entry) remember(now time.Duration) {
+	p, used := e.known.policy, e.known.used
+	if p == nil || p.places {
+		return
+	}
+	if e.known.policy = nil; now >= e.known.resetAt {
+		used = 0
+	} else if p.interval > 0 {
+		used = min(used, int64(math.Ceil(float64(e.known.resetAt-now)/p.interval)))
+	}
+	free, nodes := p.capacity-used, e.node.nodes
+	if free > 0 {
+		free += nodes - 1
+	}
+	share := e.share(p)
+	want, has := p.share.Capacity()-free/nodes+e.unreported, share.Usage(e.redisKey).Used
+	if has > want {
+		share.Reset(e.redisKey)
+		has = 0
+	}
+	if want > has {
+		share.Charge(e.redisKey, want-has)
+	}
+}
+
+// share returns the fallback limiter, under the node's share of the policy's limit.
+func (ks *keyspace) share(p *policy) *engine.Limiter {
+	if p.share != ks.fallback.Limit() {
+		if view, err := ks.fallback.Under(p.share); err == nil { // else rounding took the share out of range
+			return view
+		}
+	}
+	return ks.fallback
+}
+
+// debt returns the unreported units that still count against the key in the fallback limiter.
+// Redis's bucket went on refilling during the outage; charging it these units limits the excess
+// that an outage admits to one burst. e.mu is held.
+func (e *entry) debt() int64 {
+	if e.unreported <= 0 {
+		return 0
+	}
+	e.remember(e.node.now())
+	debt := min(e.unreported, e.share(e.policy).Usage(e.redisKey).Used)
+	if OnOutage(e.onOutage.Load()) == Allow {
+		return min(debt, e.policy.capacity) // no client is made to pay off what it was allowed
+	}
+	return debt
+}
+
+// chargeLocally counts units whether or not they fit, and tells Redis later if report is set.
+func (e *entry) chargeLocally(p *policy, units int64, report bool) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.remember(e.node.now())
+	if e.share(p).Charge(e.redisKey, units); report {
+		e.owe(p, units)
+	}
+}
+
+func (e *entry) owe(p *policy, units int64) {
+	e.policy, e.unreported = p, min(e.unreported+min(units, ledger.MaxCharge), ledger.MaxCharge)
+}
+
+// decideLocally answers a request that Redis has not.
+func (r *request) decideLocally() {
+	e, p := r.entry, r.policy
+	// A call that went unanswered may yet be counted, so it is not reported as well, unless it has
+	// tickets, which are cancelled.
+	report := !r.mayHaveRun()
+	for _, h := range r.holds {
+		if r.mayHaveRun() && h.ticketTTL() > 0 {
+			e.node.backlog.add(&exchange{Op: h.newTicket(&r.exchange).Op(ledger.Settle, 0)})
+			report = true
+		}
+	}
+	if r.verb != ledger.Peek {
+		e.localDecisions.Inc()
+		e = e.current()
+	}
+
+	e.mu.Lock()
+	now, mode := e.node.now(), OnOutage(e.onOutage.Load())
+	var d engine.Decision
+	if p.places {
+		d = r.takePlaces(e, mode, now)
+	} else {
+		e.remember(now)
+		if d = r.takeShare(e.share(p), mode, report); d.Allowed && report && r.verb != ledger.Peek {
+			e.owe(p, r.cost)
+		}
+	}
+	e.mu.Unlock()
+
+	if r.never {
+		d.Allowed, d.RetryAfter = false, engine.Never
+	}
+	r.result = Result{Decision: d, Local: true}
+	for _, h := range r.holds {
+		if h.taken = d.Allowed; p.places && h.taken {
+			h.entry, h.ttl = e, 0
+			if r.mayHaveRun() {
+				h.id = ledger.NewID()
+			}
+			e.node.held.Store(h, struct{}{})
+		}
+	}
+}
+
+// takePlaces admits up to the node's share, and no more than was free when it last heard from Redis,
+// for as long as other nodes' places could have lasted. A key that holds none may take more than
+// the share. e.mu is held.
+func (r *request) takePlaces(e *entry, mode OnOutage, now time.Duration) engine.Decision {
+	for _, h := range r.holds {
+		if r.mayHaveRun() && h.ttl == 0 {
+			e.node.backlog.add(&exchange{Op: ledger.Op{Verb: ledger.Tell, More: &ledger.More{Closes: []ledger.Member{h.member()}}}, entry: e, policy: r.policy})
+		}
+	}
+	free := r.policy.capacity - e.places
+	if now < e.known.resetAt {
+		free -= e.known.used
+	}
+	inShare := r.policy.share.Rate - e.places
+	// Places that the table has no room to count are refused.
+	fits := r.cost <= free && (r.cost <= inShare || e.places == 0) && (e.tracked || r.verb == ledger.Peek)
+	d := engine.Decision{Allowed: r.cost == 0 || mode == Allow || mode == Share && fits, Remaining: min(free, inShare)}
+	if !d.Allowed {
+		d.RetryAfter = retryLater
+	} else if r.verb != ledger.Peek {
+		e.places, d.Remaining = e.places+r.cost, d.Remaining-r.cost
+	}
+	r.used, d.Remaining = e.places, max(0, d.Remaining)
+	return d
+}
+
+// takeShare decides in the fallback limiter. A cost above the share needs all of it, and the
+// rest becomes debt.
+func (r *request) takeShare(share *engine.Limiter, mode OnOutage, reported bool) (d engine.Decision) {
+	key, fitting := r.entry.redisKey, min(r.cost, r.policy.share.Capacity())
+	d = share.Peek(key, fitting)
+	switch {
+	case r.verb == ledger.Tell:
+		return share.Charge(key, r.cost)
+	case mode == Deny && r.cost > 0:
+		return engine.Decision{RetryAfter: retryLater, ResetAfter: max(d.ResetAfter, retryLater)}
+	case mode == Allow:
+		d.Allowed, d.RetryAfter, d.Delay = true, 0, 0
+	case d.Delay > 0 && (r.verb == ledger.TakeNow || r.verb == ledger.Book && d.Delay > r.patience):
+		d.Allowed, d.RetryAfter, d.Delay = false, d.Delay, 0
+	}
+	if r.verb == ledger.Peek {
+		r.used = share.Usage(key).Used
+	}
+	if r.verb == ledger.Peek || !d.Allowed {
+		return d
+	}
+
+	rest := r.cost
+	for _, h := range r.holds {
+		h.local = &localHold{reported: reported}
+		part := min(h.units, fitting)
+		if hold, taken := share.Reserve(key, part); taken.Allowed {
+			h.local.Hold, h.local.units, fitting, rest = hold, part, fitting-part, rest-part
+		}
+	}
+	after := share.Charge(key, rest)
+	d.Remaining, d.ResetAfter = after.Remaining, after.ResetAfter
+	return d
+}
+
+// A localHold is the part of a hold that fitted the node's share. Only that can be refunded.
+type localHold struct {
+	engine.Hold
+	units    int64
+	reported bool // its units went into the entry's unreported ones
+}
+
+func (h *localHold) settle(e *entry, unused int64) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if h.Settle(h.units - unused); h.reported {
+		e.unreported = max(0, e.unreported-unused)
+	}
+}
