@@ -101,12 +101,14 @@ func (e *entry) sweep() *exchange {
 			return e.start(new(exchange), now)
 		}
 	case e.places > 0 || g != nil && now-g.at < glanceTTL:
+	case len(e.known.fading) > 0:
+		e.remember(now)
 	case e.fallback == nil && e.known.used > 0 && now < e.known.resetAt:
 	case now-e.known.at >= leaseTTL:
 		// An entry stays so long even if its lease has ended with a window, so that its demand
 		// sizes the first lease of the next one.
-		e.remember(now)
 		e.drop()
+		e.remember(now)
 	}
 	return nil
 }

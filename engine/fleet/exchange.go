@@ -57,7 +57,9 @@ func (x *exchange) beginLocked(now time.Duration) {
 	if ls := e.lease.Load(); x.renewal {
 		held = max(0, ls.left.Load())
 		e.updateDemand(held, now)
-	} else if ls != nil {
+	} else if ls == nil {
+		e.updateDemand(0, now)
+	} else {
 		left, unspent := ls.close()
 		e.updateDemand(left, now)
 		if e.lastLeft = 0; len(unspent) > 0 && now < ls.resetAt {

@@ -41,8 +41,8 @@ func TestIntegrationKeysInRedis(t *testing.T) {
 	}
 	ctx := t.Context()
 	keys := client.Keys(ctx, "*}").Val()
-	if len(keys) != 303 {
-		t.Errorf("Redis holds %d keys, want 303", len(keys))
+	if len(keys) != 404 {
+		t.Errorf("Redis holds %d keys, want 404", len(keys))
 	}
 	for _, key := range keys {
 		if client.PTTL(ctx, key).Val() <= 0 || strings.Contains(key+client.Dump(ctx, key).Val(), "alice") {

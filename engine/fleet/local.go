@@ -1,7 +1,6 @@
 package fleet
 
 import (
-	"math"
 	"time"
 
 	"github.com/weir/weir/engine"
@@ -20,81 +19,6 @@ const (
 	// Deny refuses it, with a RetryAfter of one second.
 	Deny
 )
-
-// knowledge is a key's usage as Redis last reported it. When the node needs it, or drops the entry,
-// it moves to the fallback limiter, which keeps it in 16 bytes until the key has rested.
-type knowledge struct {
-	policy      *policy // nil once it has moved
-	used        int64   // of places: those of other nodes, and of tickets
-	at, resetAt time.Duration
-	redisAt     int64
-}
-
-// learn records the reply's usage. e.mu is held.
-func (e *entry) learn(x *exchange, now time.Duration) {
-	e.unreported = e.debt() // while the fallback limiter still has the figure
-	e.known = knowledge{policy: x.policy, used: x.Reply.Used, at: now, resetAt: now + x.Reply.Reset, redisAt: x.Reply.At}
-	if x.policy.places {
-		e.known.used, e.known.resetAt = max(0, x.Reply.Used-e.places), now+holdLasts
-		if x.Reply.Admitted && x.Verb != ledger.Peek && len(x.Opens) > 0 && x.Opens[0].TicketTTL == 0 {
-			e.known.used = max(0, e.known.used-x.Cost) // they are about to be counted in e.places
-		}
-	} else if !e.tracked && x.Verb != ledger.Peek {
-		e.remember(now)
-	}
-}
-
-// remember moves what is known of the key to the fallback limiter, where the key is left its share
-// of what was free. e.mu is held.
-func (e *entry) remember(now time.Duration) {
-	p, used := e.known.policy, e.known.used
-	if p == nil || p.places {
-		return
-	}
-	if e.known.policy = nil; now >= e.known.resetAt {
-		used = 0
-	} else if p.interval > 0 {
-		used = min(used, int64(math.Ceil(float64(e.known.resetAt-now)/p.interval)))
-	}
-	free, nodes := p.capacity-used, e.node.nodes
-	if free > 0 {
-		free += nodes - 1
-	}
-	share := e.share(p)
-	want, has := p.share.Capacity()-free/nodes+e.unreported, share.Usage(e.redisKey).Used
-	if has > want {
-		share.Reset(e.redisKey)
-		has = 0
-	}
-	if want > has {
-		share.Charge(e.redisKey, want-has)
-	}
-}
-
-// share returns the fallback limiter, under the node's share of the policy's limit.
-func (ks *keyspace) share(p *policy) *engine.Limiter {
-	if p.share != ks.fallback.Limit() {
-		if view, err := ks.fallback.Under(p.share); err == nil { // else rounding took the share out of range
-			return view
-		}
-	}
-	return ks.fallback
-}
-
-// debt returns the unreported units that still count against the key in the fallback limiter.
-// Redis's bucket went on refilling during the outage; charging it these units limits the excess
-// that an outage admits to one burst. e.mu is held.
-func (e *entry) debt() int64 {
-	if e.unreported <= 0 {
-		return 0
-	}
-	e.remember(e.node.now())
-	debt := min(e.unreported, e.share(e.policy).Usage(e.redisKey).Used)
-	if OnOutage(e.onOutage.Load()) == Allow {
-		return min(debt, e.policy.capacity) // no client is made to pay off what it was allowed
-	}
-	return debt
-}
 
 // chargeLocally counts units whether or not they fit, and tells Redis later if report is set.
 func (e *entry) chargeLocally(p *policy, units int64, report bool) {
