@@ -19,6 +19,27 @@ func dial(addr string) *redis.Client {
 // Fleet is one of three nodes that share a token bucket through the Redis at
 // addr. Once it has fallen back to its local share, it counts no admission.
 func Fleet(name, addr string) Contestant {
+	return onFleet(name, addr, func(l *fleet.Limiter, keys []string) (n int) {
+		for _, key := range keys {
+			n += count(l.Allow(key))
+		}
+		return n
+	})
+}
+
+// FleetBatch is Fleet, with all of a loop's keys in one TakeBatch.
+func FleetBatch(name, addr string) Contestant {
+	return onFleet(name, addr, func(l *fleet.Limiter, keys []string) (n int) {
+		out := make([]engine.Decision, len(keys))
+		l.TakeBatch(keys, 1, out)
+		for _, d := range out {
+			n += count(d.Allowed)
+		}
+		return n
+	})
+}
+
+func onFleet(name, addr string, loop func(*fleet.Limiter, []string) int) Contestant {
 	return define(name, result.Weir, func(s Setup) (Limiter, error) {
 		client := dial(addr)
 		node, err := fleet.NewNode(client, 3)
@@ -35,11 +56,8 @@ func Fleet(name, addr string) Contestant {
 			closeAll()
 			return Limiter{}, err
 		}
-		return Limiter{Close: closeAll, Loop: func(keys []string) (n int) {
-			for _, key := range keys {
-				n += count(l.Allow(key))
-			}
-			return n * count(l.Stats().Outages == 0)
+		return Limiter{Close: closeAll, Loop: func(keys []string) int {
+			return loop(l, keys) * count(l.Stats().LocalDecisions == 0)
 		}}, nil
 	})
 }

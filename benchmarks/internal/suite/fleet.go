@@ -37,8 +37,11 @@ func sharedLimits(c Config) ([]*result.Table, error) {
 	}
 	defer lab.Close()
 	var redis *wire.Redis
-	for _, l := range []sharedLoad{{true, 100, 1}, {true, 100, 64}, {false, c.size(5000), 1}, {false, c.size(20_000), 64}} {
-		shape, lead, commands := counted(l.keys, "key")+" seen once", atLeast(0.8), noTarget
+	for _, l := range []sharedLoad{{true, 100, 1}, {true, 100, 64}, {false, c.size(5000), 1}, {false, c.size(60_000), 64}} {
+		shape, lead, commands := counted(l.keys, "key")+" seen once", atLeast(0.9), noTarget
+		if l.goroutines > 1 {
+			lead = atLeast(3)
+		}
 		if l.busy {
 			shape, lead, commands = counted(l.keys, "busy key"), atLeast(100), atMost(1)
 		}
@@ -70,7 +73,54 @@ func sharedLimits(c Config) ([]*result.Table, error) {
 			row.Checks = append(row.Checks, result.Check{Name: "commands", Value: sent.Median(), Target: commands})
 		}
 	}
-	return []*result.Table{table}, nil
+	batch, err := distantBatch(c, lab)
+	return []*result.Table{table, batch}, err
+}
+
+// distantBatch times a batch beside one call, which is a round trip.
+func distantBatch(c Config, lab *wire.Lab) (*result.Table, error) {
+	const roundTrip, one, all = 5 * time.Millisecond, "One call", "The batch"
+	table := &result.Table{ID: "fleet-batch", Title: "A batch on a distant Redis", Unit: "milliseconds", Better: result.Lower,
+		Note: "`TakeBatch` on keys seen once, with a relay that puts Redis 5 ms away."}
+	size := c.size(1000)
+	shape := "a batch of " + counted(size, "key")
+	if !c.wants(table, shape) {
+		return table, nil
+	}
+	redis, err := lab.Redis()
+	if err != nil {
+		return nil, err
+	}
+	addr, err := lab.Distant(redis.Addr, roundTrip)
+	if err != nil {
+		return nil, err
+	}
+	contestants := c.chosen([]contestant.Contestant{contestant.Fleet(one, addr), contestant.FleetBatch(all, addr)})
+	var entrants []measure.Entrant[measure.Tally]
+	used := 0
+	for _, x := range contestants {
+		limiter, err := x.Open(contestant.Setup{Rate: 1000, Per: time.Minute})
+		if err != nil {
+			return nil, err
+		}
+		defer limiter.Close()
+		round := func() (measure.Tally, error) {
+			n := map[string]int{one: 1, all: size}[x.Name]
+			used += n
+			t := measure.Once(keygen.Range(keygen.IPv4, used-n, n), 1, limiter.Loop)
+			return t, t.Expect(1, 0)
+		}
+		if _, err := round(); err != nil { // connects, and loads the script
+			return nil, err
+		}
+		entrants = append(entrants, measure.Entrant[measure.Tally]{Name: x.Name, Round: round})
+	}
+	samples, err := measure.Interleave(3*c.Rounds, entrants)
+	if err == nil && len(samples) > 0 {
+		row := table.Add(shape, columns(contestants), cells(samples, func(t measure.Tally) float64 { return 1e3 * t.Elapsed.Seconds() }))
+		row.Ratio("round trips", all, one, atMost(3))
+	}
+	return table, err
 }
 
 // turn starts from an empty Redis and a new client, so that nothing of one
