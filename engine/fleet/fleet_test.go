@@ -29,9 +29,9 @@ func silentServer(t *testing.T) string {
 
 func loneNode(t *testing.T, opts ...fleet.Option) *fleet.Node {
 	t.Helper()
-	client := redis.NewClient(&redis.Options{Addr: silentServer(t)})
+	client := redis.NewClient(&redis.Options{Network: "unix", Addr: t.TempDir() + "/absent"})
 	t.Cleanup(func() { _ = client.Close() })
-	return newNode(t, client, append(opts, fleet.WithTimeout(20*time.Millisecond))...)
+	return newNode(t, client, opts...)
 }
 
 func wantError(t *testing.T, err error, text string) {
@@ -86,12 +86,13 @@ func TestSilentRedisMeansTheShare(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			defer client.Close()
 			var log logtest.Buffer
-			node := newNode(t, client, fleet.WithTimeout(50*time.Millisecond), logTo(&log))
+			node := newNode(t, client, fleet.WithTimeout(10*time.Millisecond), logTo(&log))
 			for _, a := range sharedAlgorithms {
 				l := newLimiter(t, node, engine.Limit{Algorithm: a, Rate: 10, Per: year})
 				if got := race(64, "key", l); got != 4 {
 					t.Errorf("%v: admitted %d, want a third of 10 rounded up", a, got)
 				}
+				eventually(t, "the silence is an outage", func() bool { return l.Stats().Degraded })
 				before := l.Stats()
 				race(100, "other", l)
 				after := l.Stats()

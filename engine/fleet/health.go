@@ -1,28 +1,66 @@
 package fleet
 
 import (
+	"errors"
+	"log/slog"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/weir/weir/engine/fleet/internal/ledger"
+	"github.com/weir/weir/engine/fleet/internal/link"
 )
 
-// probesToRejoin is how many probes in a row must succeed, so that a Redis which is barely
-// keeping up does not bring a node in and out several times a second.
-const probesToRejoin = 2
+const (
+	// probesToRejoin is how many probes in a row must succeed, so that a Redis which is barely
+	// keeping up does not bring a node in and out several times a second.
+	probesToRejoin = 2
+	// A server is in an outage once it has answered nothing in time for this many timeouts, or for
+	// maxLateness. A connection takes many round trips to make, so it gets connectFactor times as long.
+	lateTimeouts  = 6
+	maxLateness   = time.Second
+	connectFactor = 3
+	// probeWait is how long a sweep waits for probes: enough to report to a near Redis in the same
+	// sweep, too little to hold up the keys of other servers.
+	probeWait = 20 * time.Millisecond
+	// refusalLogEvery spaces out the lines about calls that a healthy server refuses.
+	refusalLogEvery = time.Minute
+)
 
-// An outage lasts from a failed call until the background goroutine's probes succeed. Meanwhile
-// no caller waits for Redis.
-type outage struct {
-	began     time.Duration
-	key       string // of the failed call: in a cluster, it leads to the server that failed
-	successes int    // probes in a row that succeeded
+// health is what a node knows of its servers. A failed call is decided locally, and puts its server
+// under suspicion. It becomes an outage, during which no caller waits for that server, if no
+// connection can be made, if a probe is refused too, or if every answer is late for a time.
+type health struct {
+	suspected atomic.Bool                     // troubles is not empty
+	downs     atomic.Pointer[map[string]bool] // the servers in an outage; nil if there is none
+	outages   atomic.Int64
+	probes    sync.WaitGroup
+
+	troubleMu     sync.Mutex
+	troubles      map[string]*trouble // by server
+	refusalLogged time.Time
+}
+
+// A trouble lasts from a failed call until probes succeed.
+type trouble struct {
+	key       string    // of that call; probes follow it to whichever server takes over
+	lateSince time.Time // zero if the last answer came in time
+	refusal   error     // the latest
+	probing   bool
+
+	down      bool
+	began     time.Duration // when it became an outage
+	successes int           // probes in a row since then
 }
 
 // degraded reports whether any server is in an outage.
-func (n *Node) degraded() bool { return n.outage.Load() != nil }
+func (n *Node) degraded() bool { return n.downs.Load() != nil }
 
 // down reports whether the server of a Redis key is in an outage, so that no call should wait for it.
-func (n *Node) down(string) bool { return n.degraded() }
+func (n *Node) down(key string) bool {
+	downs := n.downs.Load()
+	return downs != nil && (*downs)[n.ledger.Server(key)]
+}
 
 // run makes the calls, for callers who have waited since start. It sets each one's Err, and
 // reports whether all succeeded.
@@ -30,10 +68,8 @@ func (n *Node) run(start time.Duration, calls ...*ledger.Call) bool {
 	n.ledger.Run(n.deadline(start), calls...)
 	ok := true
 	for _, c := range calls {
-		if c.Err != nil {
-			n.fail(c.Err, c.FirstKey())
-			ok = false
-		}
+		n.observe(c.FirstKey(), c.Err)
+		ok = ok && c.Err == nil
 	}
 	return ok
 }
@@ -41,32 +77,135 @@ func (n *Node) run(start time.Duration, calls ...*ledger.Call) bool {
 // greet probes at the start, so that a wrong address or password is logged before the first call.
 func (n *Node) greet() {
 	const anyKey = "weir:{start}"
-	if err := n.ledger.Probe(n.deadline(n.now()), anyKey); err != nil {
-		n.fail(err, anyKey)
+	n.observe(anyKey, n.ledger.Probe(n.deadline(n.now()), anyKey))
+}
+
+// observe notes the outcome of a call on a key.
+func (n *Node) observe(key string, err error) {
+	if err == nil && !n.suspected.Load() {
+		return
+	}
+	server := n.ledger.Server(key)
+	n.troubleMu.Lock()
+	defer n.troubleMu.Unlock()
+	t := n.troubles[server]
+	if t == nil {
+		if err == nil {
+			return
+		}
+		if t = (&trouble{key: key}); n.troubles == nil {
+			n.troubles = map[string]*trouble{}
+		}
+		n.troubles[server] = t
+		n.suspected.Store(true)
+	}
+	switch {
+	case err == nil:
+		t.lateSince = time.Time{}
+	case errors.As(err, new(link.Refusal)): // it may concern one key or script
+		t.refusal = err
+	case errors.Is(err, link.ErrUnsent): // the delay was this node's
+	default:
+		n.fail(server, t, err)
 	}
 }
 
-func (n *Node) fail(err error, key string) {
-	if n.outage.CompareAndSwap(nil, &outage{began: n.now(), key: key}) {
-		n.outages.Add(1)
+// fail begins an outage, unless the error is lateness that has not lasted. troubleMu is held.
+func (n *Node) fail(server string, t *trouble, err error) {
+	var patience time.Duration
+	switch late := min(lateTimeouts*n.timeout, maxLateness); {
+	case errors.Is(err, link.ErrConnecting):
+		patience = connectFactor * late
+	case errors.Is(err, link.ErrUnanswered), errors.Is(err, link.ErrUnsent):
+		patience = late
+	}
+	if t.lateSince.IsZero() {
+		t.lateSince = time.Now()
+	}
+	if t.down || time.Since(t.lateSince) < patience {
+		return
+	}
+	t.down, t.began = true, n.now()
+	n.outages.Add(1)
+	select {
+	case <-n.stop: // the client is probably closed too
+	default:
+		details := []any{"nodes", n.nodes, "error", err}
+		if patience > 0 {
+			details = append(details, "timeout", n.timeout)
+		}
+		n.logAbout(server).Warn("Redis is unavailable; limiting locally", details...)
+	}
+	n.publishTroubles()
+}
+
+func (n *Node) logAbout(server string) *slog.Logger {
+	if server == "" {
+		return n.logger
+	}
+	return n.logger.With("shard", server)
+}
+
+func (n *Node) publishTroubles() {
+	n.suspected.Store(len(n.troubles) > 0)
+	downs := map[string]bool{}
+	for server, t := range n.troubles {
+		if t.down {
+			downs[server] = true
+		}
+	}
+	if len(downs) == 0 {
+		n.downs.Store(nil)
+	} else {
+		n.downs.Store(&downs)
+	}
+}
+
+// probe tries a write on each server in trouble.
+func (n *Node) probe() {
+	if !n.suspected.Load() {
+		return
+	}
+	n.troubleMu.Lock()
+	started, done := 0, make(chan struct{}, len(n.troubles))
+	for server, t := range n.troubles {
+		if !t.probing {
+			t.probing = true
+			started++
+			n.probes.Go(func() {
+				n.probed(server, t, n.ledger.Probe(time.Now().Add(n.timeout), t.key))
+				done <- struct{}{}
+			})
+		}
+	}
+	n.troubleMu.Unlock()
+	for enough := time.After(probeWait); started > 0; started-- {
 		select {
-		case <-n.stop: // the client is probably closed too
-		default:
-			n.logger.Warn("Redis is unavailable; limiting locally at this node's share", "nodes", n.nodes, "error", err)
+		case <-done:
+		case <-enough:
+			return
 		}
 	}
 }
 
-// probe ends an outage once Redis is taking writes again.
-func (n *Node) probe() {
-	o := n.outage.Load()
-	if o == nil {
+func (n *Node) probed(server string, t *trouble, err error) {
+	n.troubleMu.Lock()
+	defer n.troubleMu.Unlock()
+	t.probing = false
+	switch {
+	case err != nil:
+		t.successes = 0
+		n.fail(server, t, err)
 		return
+	case t.down:
+		if t.successes++; t.successes < probesToRejoin {
+			return
+		}
+		n.logAbout(server).Info("Redis is back; limits are shared again", "after", (n.now() - t.began).Round(time.Millisecond))
+	case t.refusal != nil && time.Since(n.refusalLogged) >= refusalLogEvery:
+		n.refusalLogged = time.Now()
+		n.logAbout(server).Warn("Redis refuses some calls, which are decided locally", "error", t.refusal)
 	}
-	if n.ledger.Probe(n.deadline(n.now()), o.key) != nil {
-		o.successes = 0
-	} else if o.successes++; o.successes == probesToRejoin {
-		n.logger.Info("Redis is back; limits are shared again", "after", (n.now() - o.began).Round(time.Millisecond))
-		n.outage.Store(nil)
-	}
+	delete(n.troubles, server)
+	n.publishTroubles()
 }

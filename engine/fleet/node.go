@@ -3,9 +3,9 @@ package fleet
 import (
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/puzpuzpuz/xsync/v3"
@@ -23,8 +23,7 @@ type Node struct {
 	nodes  int64
 	epoch  int64 // the clock's reading when the node was made
 
-	outage  atomic.Pointer[outage] // nil while Redis answers
-	outages atomic.Int64
+	health
 
 	limiters *xsync.MapOf[*Limiter, struct{}]
 	renewals chan *entry // keys whose leases are running low
@@ -46,7 +45,7 @@ type nodeOptions struct {
 type Option func(*nodeOptions)
 
 // WithTimeout sets the longest that a call waits for Redis, whatever the client's own timeouts.
-// A slower answer begins an outage. The default is 250 ms.
+// One that has waited so long is decided on this node. The default is 150 ms.
 func WithTimeout(d time.Duration) Option {
 	return func(o *nodeOptions) { o.timeout = d }
 }
@@ -72,7 +71,8 @@ func WithClock(c clock.Clock) Option {
 
 // NewNode joins the fleet that shares client's Redis. nodes is the number of processes in it,
 // which sizes leases and each one's share during an outage. NewNode does not wait for Redis, and
-// succeeds while it is down. The client stays the caller's, to close after the node.
+// succeeds while it is down. The node makes its own connection to each primary, with the client's
+// settings. The client stays the caller's, to close after the node.
 func NewNode(client redis.UniversalClient, nodes int, opts ...Option) (*Node, error) {
 	if client == nil {
 		return nil, errors.New("fleet: the Redis client is nil")
@@ -82,7 +82,7 @@ func NewNode(client redis.UniversalClient, nodes int, opts ...Option) (*Node, er
 
 // newNode is NewNode for any ledger. It calls openLedger once the options have been checked.
 func newNode(openLedger func(timeout time.Duration) ledger.Ledger, nodes int, opts []Option) (*Node, error) {
-	o := nodeOptions{timeout: 250 * time.Millisecond, logger: slog.Default(), clock: clock.NewCoarse()}
+	o := nodeOptions{timeout: 150 * time.Millisecond, logger: slog.Default(), clock: clock.NewCoarse()}
 	for _, opt := range opts {
 		opt(&o)
 	}
@@ -127,6 +127,10 @@ func (n *Node) Close() error {
 	for l := range n.limiters.Range {
 		errs = append(errs, l.Close())
 	}
+	if connections, ok := n.ledger.(io.Closer); ok {
+		errs = append(errs, connections.Close())
+	}
+	n.probes.Wait()
 	return errors.Join(errs...)
 }
 

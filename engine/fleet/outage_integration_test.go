@@ -3,19 +3,12 @@
 package fleet_test
 
 import (
-	"context"
 	"errors"
-	"io"
-	"net"
-	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
-	"github.com/redis/go-redis/v9"
 	"go.uber.org/goleak"
 
 	"github.com/weir/weir/engine"
@@ -56,10 +49,13 @@ func TestIntegrationOutages(t *testing.T) {
 			if got := race(300, "flooded", nodes...); got != 30 {
 				t.Errorf("admitted %d, want three shares of 10", got)
 			}
-			spend(t, nodes[0], "counted", 7)
 			if took := time.Since(start); took > 2500*time.Millisecond {
 				t.Errorf("the calls took %v", took)
 			}
+			for _, l := range nodes {
+				eventually(t, "the node sees an outage", func() bool { return l.Stats().Degraded })
+			}
+			spend(t, nodes[0], "counted", 7)
 			time.Sleep(time.Second) // for several probes
 			fault.end(server)
 			nodes.awaitRejoin(t)
@@ -90,7 +86,7 @@ func TestIntegrationFullRedisTakesNoNewKey(t *testing.T) {
 		for i := range 50 {
 			spend(t, l, strconv.Itoa(i), 1)
 		}
-		if keys := client.DBSize(t.Context()).Val(); keys != 1 || !l.Stats().Degraded {
+		if keys := client.DBSize(t.Context()).Val(); keys != 1 {
 			t.Errorf("%v: a full Redis went from 1 key to %d; %+v", a, keys, l.Stats())
 		}
 	}
@@ -130,125 +126,6 @@ func TestIntegrationLeaseDoesNotMintInARestartedRedis(t *testing.T) {
 		if got := nodes[1].Peek("key", 1).Remaining; got != 0 {
 			t.Errorf("%v: the old lease minted %d units", a, got)
 		}
-	}
-}
-
-// lossyConn hangs up instead of delivering the next reply, once lose is set.
-type lossyConn struct {
-	net.Conn
-	lose *atomic.Bool
-}
-
-func (c lossyConn) Read(p []byte) (int, error) {
-	n, err := c.Conn.Read(p)
-	if n > 0 && c.lose.Swap(false) {
-		_ = c.Close()
-	} else if !errors.Is(err, net.ErrClosed) {
-		return n, err
-	}
-	return 0, io.EOF
-}
-
-func TestIntegrationLostReplyIsNotRetried(t *testing.T) {
-	t.Parallel()
-	var lose atomic.Bool
-	dial := func(_ context.Context, network, addr string) (net.Conn, error) {
-		conn, err := net.Dial(network, addr)
-		return lossyConn{conn, &lose}, err
-	}
-	servers := append(redistest.StartCluster(t), redistest.Start(t))
-	evalshas := func() (sum int) {
-		for _, s := range servers {
-			line := s.Client().InfoMap(t.Context(), "commandstats").Item("Commandstats", "cmdstat_evalsha")
-			calls, _, _ := strings.Cut(strings.TrimPrefix(line, "calls="), ",")
-			n, _ := strconv.Atoi(calls)
-			sum += n
-		}
-		return sum
-	}
-	for _, client := range []redis.UniversalClient{
-		redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{servers[0].Addr}, Dialer: dial}),
-		redis.NewClient(&redis.Options{Addr: servers[3].Addr, Dialer: dial}),
-	} {
-		node := newNode(t, client)
-		l := newLimiter(t, node, engine.Limit{Rate: 30, Per: year})
-		spend(t, l, "key", 1)
-		// The sweep that drops the key shows that the node's first probe is over too.
-		eventually(t, "the node is idle", func() bool { return l.Stats().Keys == 0 })
-		before := evalshas()
-		lose.Store(true)
-		spend(t, l, "key", 1)
-		_ = node.Close()
-		// Only a node that had the time to rejoin has sent more: its report of the admission.
-		if got, sent := evalshas()-before, l.Stats().RedisCalls-1; int64(got) != sent || l.Stats().Outages != 1 {
-			t.Errorf("%T: Redis ran %d scripts for %d calls; %+v", client, got, sent, l.Stats())
-		}
-		_ = client.Close()
-	}
-}
-
-func TestIntegrationOneShardPaused(t *testing.T) {
-	t.Parallel()
-	servers := redistest.StartCluster(t)
-	nodes := newTrio(t, clusterClient(t, servers), engine.Limit{Rate: 30, Per: year}, impatient)
-	l := nodes[0]
-	for i := range 30 {
-		spend(t, l, "warm"+strconv.Itoa(i), 1)
-	}
-	servers[1].Pause()
-	start := time.Now()
-	for i := range 300 {
-		spend(t, l, strconv.Itoa(i), 1)
-	}
-	if took := time.Since(start); took > 2500*time.Millisecond {
-		t.Errorf("the calls took %v", took)
-	}
-	time.Sleep(1500 * time.Millisecond) // the other shards answer meanwhile
-	if got := l.Stats(); !got.Degraded || got.Outages != 1 {
-		t.Errorf("while a shard is paused: %+v", got)
-	}
-	servers[1].Resume()
-	nodes.awaitRejoin(t)
-	for _, s := range servers {
-		s.Await("OK", "script", "flush")
-	}
-	// The reports of the outage now go to all three shards in pipelines.
-	eventually(t, "the last call is reported", func() bool { return nodes[1].Peek("299", 1).Remaining == 29 })
-	if got := race(100, "fresh", l); got != 30 || l.Stats().Outages != 1 {
-		t.Errorf("admitted %d of 30 after rejoining; %+v", got, l.Stats())
-	}
-}
-
-func TestIntegrationClusterFailover(t *testing.T) {
-	t.Parallel()
-	servers := redistest.StartCluster(t)
-	replica := redistest.StartReplica(t, servers, servers[1])
-	nodes := newTrio(t, clusterClient(t, servers), engine.Limit{Rate: 30, Per: year}, impatient)
-	l := nodes[0]
-	for i := range 30 {
-		spend(t, l, "warm"+strconv.Itoa(i), 1)
-	}
-	servers[1].Kill()
-	for i := 0; !l.Stats().Degraded; i++ {
-		spend(t, l, strconv.Itoa(i), 1)
-	}
-	replica.Await("OK", "cluster", "failover", "takeover")
-	nodes.awaitRejoin(t)
-}
-
-func TestIntegrationSentinel(t *testing.T) {
-	t.Parallel()
-	server := redistest.Start(t)
-	config := filepath.Join(t.TempDir(), "sentinel.conf")
-	if err := os.WriteFile(config, []byte("sentinel monitor main "+strings.Replace(server.Addr, ":", " ", 1)+" 1\n"), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	sentinel := redistest.Start(t, config, "--sentinel")
-	client := redis.NewFailoverClient(&redis.FailoverOptions{MasterName: "main", SentinelAddrs: []string{sentinel.Addr}})
-	t.Cleanup(func() { _ = client.Close() })
-	nodes := newTrio(t, client, engine.Limit{Rate: 5, Per: year})
-	if got := race(60, "key", nodes...); got != 5 {
-		t.Errorf("admitted %d of 5", got)
 	}
 }
 

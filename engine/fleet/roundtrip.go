@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"errors"
 	"time"
 
 	"github.com/weir/weir/engine"
@@ -116,6 +117,8 @@ func (e *entry) finish(t *roundTrip, replied bool) {
 	e.mu.Lock()
 	if replied {
 		e.applyReply(t, e.limiter.node.now())
+	} else if !errors.Is(t.call.Err, ledger.ErrUnanswered) {
+		e.unreported.Add(t.call.Charge)
 	}
 	e.inFlight = nil
 	e.mu.Unlock()

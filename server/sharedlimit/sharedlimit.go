@@ -39,13 +39,7 @@ func Dial(opts ...fleet.Option) rules.Option {
 		}
 		return checkLimit(spec)
 	}
-	return option(opts, check, func(address string) (redis.UniversalClient, func() error, error) {
-		client, err := dial(address)
-		if err != nil {
-			return nil, nil, err
-		}
-		return client, client.Close, nil
-	})
+	return option(opts, check, dial)
 }
 
 // Stats returns the figures of a shared limit; ok is false for a local one.

@@ -27,26 +27,38 @@ func TestURLPicksTheClient(t *testing.T) {
 		"redis://" + host + "?addr=" + host:     "*redis.ClusterClient",
 		"redis://" + host + "?master_name=main": "*redis.Client",
 	} {
-		client, err := dial(address)
+		client, release, err := dial(address)
 		if err != nil {
 			t.Fatalf("%s: %v", address, err)
 		}
 		if got := fmt.Sprintf("%T", client); got != want {
 			t.Errorf("%s gives a %s, want a %s", address, got, want)
 		}
-		_ = client.Close()
+		_ = release()
 	}
 }
 
 func TestBadURLIsNamedWithoutItsPassword(t *testing.T) {
 	for address, cause := range map[string]string{
-		"":                                   "needs a server",
-		"redis://u:hunter2@host:port":        "not a Redis URL",
-		"redis://u:hunter2@host/zero":        "DATABASE-NUMBER",
-		"redis://u:hunter2@host?poolsize=1":  "poolsize",
-		"redis://u:hunter2@host?addr=noport": "option addr",
+		"":                                            "needs a server",
+		"redis://u:hunter2@host:port":                 "not a Redis URL",
+		"redis://u:hunter2@host/zero":                 "DATABASE-NUMBER",
+		"redis://u:hunter2@host?poolsize=1":           "poolsize",
+		"redis://u:hunter2@host?addr=noport":          "option addr",
+		"redis://u:/hunter2@host":                     "percent-encode",
+		"redis://u:1?hunter2@host":                    "percent-encode",
+		"redis://u:hunter2@host?pool_size=9999999999": "out of range",
+		"redis://u:hunter2@host?master_name=m&route_randomly=true": "replicas",
+		"redis://host?master_name=":                                "master_name",
+		"redis://host?tls_ca_file=hunter2":                         "rediss://",
+		"rediss://host?tls_ca_file=":                               "option tls_ca_file",
+		"rediss://host?tls_ca_file=hunter2":                        "tls_ca_file cannot be read",
+		"rediss://host?tls_ca_file=.":                              "not a regular file",
+		"rediss://host?tls_ca_file=tls.go":                         "no PEM certificate",
+		"rediss://host?tls_key_file=hunter2":                       "go together",
+		"rediss://host?tls_key_file=tls.go&tls_cert_file=tls.go":   "not a certificate and its key",
 	} {
-		if _, err := dial(address); err == nil || !strings.Contains(err.Error(), cause) || strings.Contains(err.Error(), "hunter2") {
+		if _, _, err := dial(address); err == nil || !strings.Contains(err.Error(), cause) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%q: got %v, want an error about %q", address, err, cause)
 		}
 	}

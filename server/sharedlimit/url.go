@@ -1,6 +1,7 @@
 package sharedlimit
 
 import (
+	"crypto/tls"
 	"fmt"
 	"maps"
 	"net/url"
@@ -34,6 +35,9 @@ func checkURL(address string) *rules.Error {
 	if _, err := strconv.ParseUint(u.Port(), 10, 16); err != nil && u.Port() != "" {
 		return urlError("the port is out of range", "write 1 to 65535")
 	}
+	if query.Has("master_name") && query.Get("master_name") == "" {
+		return urlError("master_name is empty", "give the name under which the Sentinels know the primary")
+	}
 	for _, name := range slices.Sorted(maps.Keys(query)) {
 		if err := checkOption(*u, query, name); err != nil {
 			return err
@@ -41,6 +45,14 @@ func checkURL(address string) *rules.Error {
 	}
 	if refused != nil {
 		return urlError("the URL's path or addresses are not valid", "write redis://HOST:PORT/DATABASE-NUMBER or unix:///PATH, and further servers as addr=HOST:PORT")
+	}
+	if files := tlsFilesOf(query); files != (tlsFiles{}) {
+		if u.Scheme != "rediss" {
+			return urlError("certificates are given, and the URL asks for no TLS", "start it with rediss://")
+		}
+		if err := files.load(new(tls.Config)); err != nil {
+			return urlError(err.Error(), "give the paths of PEM files that this program can read")
+		}
 	}
 	return nil
 }
@@ -71,7 +83,7 @@ func checkOption(u url.URL, query url.Values, name string) *rules.Error {
 	alone[name] = query[name]
 	u.RawQuery = alone.Encode()
 	if _, with := parseURL(u.String()); with != nil && without == nil {
-		return urlError(shown+" is unknown, or its value is not valid", "correct or remove it; the options are those of go-redis")
+		return urlError(shown+" is unknown, or its value is not valid", "correct or remove it; the options are those of go-redis, and "+caOption+", "+certOption+" and "+keyOption)
 	}
 	most := maxConnections
 	if strings.HasSuffix(name, "buffer_size") {

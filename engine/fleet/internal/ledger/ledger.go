@@ -3,13 +3,14 @@
 package ledger
 
 import (
-	"errors"
 	"time"
+
+	"github.com/weir/weir/engine/fleet/internal/link"
 )
 
 // ErrUnanswered marks the error of a call that was sent and got no reply: it may have run, or may
 // yet. After any other error the call has not run, unless Redis refused it part of the way through.
-var ErrUnanswered = errors.New("no answer from Redis")
+var ErrUnanswered = link.ErrUnanswered
 
 // A Ledger holds the budgets that nodes share, and times them by its own clock. Its methods are
 // safe for concurrent use, and return by the deadline, which is in real time.

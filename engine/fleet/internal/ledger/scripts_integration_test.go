@@ -22,6 +22,7 @@ import (
 type rig struct {
 	*testing.T
 	client redis.UniversalClient
+	ledger *Redis
 	key    string
 	params *Params
 	now    time.Time
@@ -29,6 +30,8 @@ type rig struct {
 
 func newRig(t *testing.T, client redis.UniversalClient, limit engine.Limit) *rig {
 	r := &rig{T: t, client: client, key: new(Namespace).Key(t.Name()), now: time.Now().Add(48 * time.Hour).Truncate(24 * time.Hour)}
+	r.ledger = NewRedis(client, time.Minute)
+	t.Cleanup(func() { _ = r.ledger.Close() })
 	r.setLimit(limit)
 	return r
 }
@@ -51,7 +54,7 @@ func (r *rig) run(c Call) Reply {
 		r.Fatal(err)
 	}
 	c.Key, c.Params = r.key, r.params
-	if NewRedis(r.client, time.Minute).Run(time.Now().Add(time.Minute), &c); c.Err != nil {
+	if r.ledger.Run(time.Now().Add(time.Minute), &c); c.Err != nil {
 		r.Fatal(c.Err)
 	}
 	return c.Reply
