@@ -137,7 +137,7 @@ func TestShowKeysUnmasksOnlyCallersOwnKeys(t *testing.T) {
 
 func TestASharedLimitWithoutItsRedis(t *testing.T) {
 	gone := must(net.Listen("tcp", "127.0.0.1:0"))
-	defer gone.Close() // accepts, and never answers
+	_ = gone.Close()
 	cfg := configFor(t, fmt.Sprintf("redis: redis://%s\nnodes: 2\nlimits: {default: {rate: 4/min, shared: true}}", gone.Addr()))
 	d := start(t, cfg)
 	for _, status := range []int{200, 200, 429} {

@@ -143,7 +143,7 @@ func TestIntegrationThreeDaemonsLoseRedis(t *testing.T) {
 	}
 	for _, d := range c.daemons {
 		log, outages := d.Log(), int(d.Metric("weir_shared_outages_total", `limit="bucket"`))
-		if strings.Count(log, "Redis is unavailable") != outages || strings.Count(strings.ToLower(log), "redis") > 2*outages {
+		if strings.Count(log, "Redis is unavailable") != outages || strings.Count(log, "\n") > 1+2*outages {
 			t.Errorf("%d outages were logged as:\n%s", outages, log)
 		}
 	}

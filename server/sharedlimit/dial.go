@@ -17,7 +17,7 @@ import (
 type clientMaker func() (redis.UniversalClient, func() error)
 
 // parseURL returns the maker of the kind of client that the URL asks for. It reads no file. The
-// error may quote a password; see checkURL.
+// client keeps no idle connections, since a node makes its own. The error may quote a password; see checkURL.
 func parseURL(address string) (clientMaker, error) {
 	u, err := url.Parse(address)
 	if err != nil {
@@ -40,20 +40,20 @@ func parseURL(address string) (clientMaker, error) {
 				o.Username, o.Password = o.SentinelUsername, o.SentinelPassword
 			}
 			o.DialTimeout = cmp.Or(o.DialTimeout, sentinelDialTimeout)
-			o.Dialer = files.dialer(o.TLSConfig, o.DialTimeout)
+			o.Dialer, o.MinIdleConns, o.PipelineMinIdleConns = files.dialer(o.TLSConfig, o.DialTimeout), 0, 0
 			return newSentinelClient(*o)
 		}, err
 	case query.Has("addr"):
 		o, err := redis.ParseClusterURL(address)
 		return func() (redis.UniversalClient, func() error) {
-			o.Dialer = files.dialer(o.TLSConfig, o.DialTimeout)
+			o.Dialer, o.MinIdleConns, o.PipelineMinIdleConns = files.dialer(o.TLSConfig, o.DialTimeout), 0, 0
 			client := redis.NewClusterClient(o)
 			return client, client.Close
 		}, err
 	}
 	o, err := redis.ParseURL(address)
 	return func() (redis.UniversalClient, func() error) {
-		o.Dialer = files.dialer(o.TLSConfig, o.DialTimeout)
+		o.Dialer, o.MinIdleConns, o.PipelineMinIdleConns = files.dialer(o.TLSConfig, o.DialTimeout), 0, 0
 		client := redis.NewClient(o)
 		return client, client.Close
 	}, err
@@ -67,7 +67,6 @@ const sentinelReadTimeout, sentinelDialTimeout = 500 * time.Millisecond, time.Se
 // URL's user, who may be known only to the primary.
 func newSentinelClient(o redis.FailoverOptions) (redis.UniversalClient, func() error) {
 	o.ReadTimeout, o.MaxRetries, o.DialerRetries = cmp.Or(o.ReadTimeout, sentinelReadTimeout), -1, 1
-	o.MinIdleConns, o.PipelineMinIdleConns = 0, 0 // nothing may dial before the Dialer is replaced
 	anonymous := o
 	anonymous.SentinelUsername, anonymous.SentinelPassword = "", ""
 	client, second := redis.NewFailoverClient(&o), redis.NewFailoverClient(&anonymous)
