@@ -24,6 +24,13 @@ type Script struct{ Source, Digest string }
 // NewScript prepares a script. Make each one once.
 func NewScript(source string) Script { return Script{source, redis.NewScript(source).Hash()} }
 
+func (s Script) command(withSource bool) (verb, script string) {
+	if withSource {
+		return "EVAL", s.Source
+	}
+	return "EVALSHA", s.Digest
+}
+
 // A Request is one run of a script, on at least one key.
 type Request struct {
 	Script Script

@@ -21,10 +21,7 @@ const (
 )
 
 func appendRequest(dst []byte, r *Request, withSource bool) []byte {
-	verb, script := "EVALSHA", r.Script.Digest
-	if withSource {
-		verb, script = "EVAL", r.Script.Source
-	}
+	verb, script := r.Script.command(withSource)
 	dst = appendHeader(dst, '*', 3+len(r.Keys)+len(r.Args))
 	dst = appendWord(appendWord(appendWord(dst, verb), script), strconv.Itoa(len(r.Keys)))
 	for _, key := range r.Keys {

@@ -12,12 +12,25 @@ import (
 // runThrough runs the requests on the client's own connections. That is the only way with a Ring, or
 // with a user's type that hides its options.
 func runThrough(client redis.UniversalClient, deadline time.Time, requests []*Request) {
+	sendThrough(client, deadline, requests, false)
+	var missing []*Request
+	for _, r := range requests {
+		if refusal := Refusal(""); errors.As(r.Err, &refusal) && refusal.code() == "NOSCRIPT" {
+			missing = append(missing, r)
+		}
+	}
+	if len(missing) > 0 {
+		sendThrough(client, deadline, missing, true)
+	}
+}
+
+func sendThrough(client redis.UniversalClient, deadline time.Time, requests []*Request, withSource bool) {
 	ctx, cancel := context.WithDeadline(context.Background(), deadline)
 	defer cancel()
 	pipe, cmds := client.Pipeline(), make([]noRetryCmd, len(requests))
 	for i, r := range requests {
-		// With the source, since a script that is missing would cost a second round trip.
-		words := []any{"eval", r.Script.Source, len(r.Keys)}
+		verb, script := r.Script.command(withSource)
+		words := []any{verb, script, len(r.Keys)}
 		for _, key := range r.Keys {
 			words = append(words, key)
 		}
