@@ -40,12 +40,13 @@ func (n *Node) runBackground() {
 			cancelSweep = n.scheduleSweep(sweepDue)
 			n.probe()
 			n.sendBacklog()
+			now := n.now()
 			for h := range n.held.Range {
-				pipe.add(h.startRenewal(n.now()))
+				pipe.add(h.startRenewal(now))
 			}
 			for l := range n.limiters.Range {
 				for _, e := range l.entries.Range {
-					pipe.add(e.sweep())
+					pipe.add(e.sweep(now))
 				}
 			}
 		}
@@ -88,17 +89,17 @@ func (e *entry) startRenewal() *exchange {
 
 // sweep returns the exchange that gives back a lapsed lease or reports a debt, or nil if there is
 // neither. It drops an entry that is out of use and has nothing left to send.
-func (e *entry) sweep() *exchange {
+func (e *entry) sweep(now time.Duration) *exchange {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	now, ls := e.node.now(), e.lease.Load()
+	ls := e.lease.Load()
 	e.unreported = e.debt()
 	switch g := e.glance.Load(); {
 	case e.steward != nil || e.unreported == 0 && ls != nil && now < ls.expires:
 	case e.unreported > 0 || ls.hasUnspent(now):
 		// During an outage the lease stays open, so that it can be given back afterwards.
 		if !e.node.down(e.redisKey) {
-			return e.start(new(exchange), now)
+			return e.start(new(exchange), e.node.now())
 		}
 	case e.places > 0 || g != nil && now-g.at < glanceTTL:
 	case len(e.known.fading) > 0:

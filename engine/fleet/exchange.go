@@ -44,7 +44,7 @@ func (x *exchange) begin(now time.Duration) {
 func (x *exchange) beginLocked(now time.Duration) {
 	e, p := x.entry, x.policy
 	x.address(now)
-	if x.Verb == ledger.Peek {
+	if x.Verb == ledger.Peek || x.Params == nil { // a ticket's record says all that its Op does
 		return
 	}
 	if e.policy = p; e.steward != nil {

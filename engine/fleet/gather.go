@@ -10,28 +10,34 @@ import (
 	"github.com/weir/weir/engine/fleet/internal/ledger"
 )
 
-const (
-	// maxGathering bounds how long a round trip's first caller lets others join it.
-	maxGathering = 200 * time.Microsecond
-	// fullTrip is the exchanges past which a larger round trip saves little. Several smaller ones
-	// let Redis work on one while this node prepares the next.
-	fullTrip = 32
-)
+// fullTrip is the exchanges past which a larger round trip saves little. Several smaller ones let
+// Redis work on one while this node prepares the next.
+const fullTrip = 32
 
 // A gatherer lets callers who arrive together share a round trip. It never holds one back for
-// another, nor for a timer: the first caller only yields to goroutines that are ready to run.
+// another, nor for a timer: the first caller only lets those goroutines go first that are ready to run.
 type gatherer struct {
+	callers atomic.Int64 // in gather
+
 	mu      sync.Mutex
 	forming *roundTrip
-	// callers counts those in gather. answered counts those among them whose round trip has ended,
-	// and who may well call again as soon as they run.
-	callers, answered atomic.Int64
+	// answered counts the callers whose round trip has ended, and who have yet to run. They may well
+	// call again at once.
+	answered int
 }
 
 type roundTrip struct {
 	exchanges []*exchange
-	joiners   int64
+	joiners   int
+	ready     chan struct{} // if not nil, the first caller is waiting for it to close
 	done      chan struct{}
+}
+
+func (t *roundTrip) release() {
+	if t != nil && t.ready != nil {
+		close(t.ready)
+		t.ready = nil
+	}
 }
 
 // gather sends the exchanges of a caller who arrived at start, and returns when they are finished.
@@ -42,34 +48,56 @@ func (n *Node) gather(start time.Duration, exchanges []*exchange) {
 		n.send(start, exchanges)
 		return
 	}
-
 	g.mu.Lock()
-	if t := g.forming; t != nil {
-		if t.exchanges, t.joiners = append(t.exchanges, exchanges...), t.joiners+1; len(t.exchanges) >= fullTrip {
-			g.forming = nil
-		}
-		g.mu.Unlock()
-		<-t.done
-		g.answered.Add(-1)
+	if g.forming != nil {
+		g.join(exchanges)
 		return
 	}
-	t := &roundTrip{exchanges: append(make([]*exchange, 0, fullTrip), exchanges...), done: make(chan struct{})}
-	g.forming = t
-	for began, seen := time.Now(), 0; g.forming == t; {
-		if len(t.exchanges) == seen && g.answered.Load() == 0 || time.Since(began) > maxGathering {
-			g.forming = nil
-			break
-		}
-		seen = len(t.exchanges)
-		g.mu.Unlock()
-		runtime.Gosched()
+	t := g.lead(exchanges)
+	n.send(n.now(), t.exchanges) // a wait for the processor must not look like a slow Redis
+	if t.joiners > 0 {
 		g.mu.Lock()
+		g.answered += t.joiners
+		g.mu.Unlock()
+		close(t.done)
+	}
+}
+
+// join adds to the round trip that is forming, releases g.mu, and waits for the answer.
+func (g *gatherer) join(exchanges []*exchange) {
+	t := g.forming
+	if t.exchanges, t.joiners = append(t.exchanges, exchanges...), t.joiners+1; len(t.exchanges) >= fullTrip {
+		g.forming = nil
+		t.release()
 	}
 	g.mu.Unlock()
+	<-t.done
 
-	n.send(start, t.exchanges)
-	g.answered.Add(t.joiners)
-	close(t.done)
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.answered--; g.answered == 0 {
+		g.forming.release()
+	}
+}
+
+// lead forms a round trip, and releases g.mu.
+func (g *gatherer) lead(exchanges []*exchange) *roundTrip {
+	t := &roundTrip{exchanges: append(make([]*exchange, 0, fullTrip), exchanges...), done: make(chan struct{})}
+	if g.forming = t; g.answered > 0 {
+		ready := make(chan struct{})
+		t.ready = ready
+		g.mu.Unlock()
+		<-ready
+	} else {
+		g.mu.Unlock()
+		runtime.Gosched()
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.forming == t {
+		g.forming = nil
+	}
+	return t
 }
 
 // send makes one round trip, within the timeout of a caller who arrived at start, and finishes

@@ -142,6 +142,8 @@ func (h *hold) startSettling(actual int64) *exchange {
 	switch {
 	case h.ticket != nil:
 		return &exchange{Op: h.ticket.Op(ledger.Settle, actual), entry: h.entry.current(), policy: h.policy, overage: max(0, -unused)}
+	case h.policy.places && h.units == 0:
+		return nil
 	case h.policy.places:
 		return h.closing()
 	case h.local != nil && unused >= 0:

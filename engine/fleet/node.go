@@ -132,6 +132,7 @@ func (n *Node) Close() error {
 	n.closed = true
 	close(n.stop)
 	<-n.stopped
+	n.sendBacklog()
 	var errs []error
 	for l := range n.limiters.Range {
 		errs = append(errs, l.Close())

@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/weir/weir/engine"
@@ -35,20 +36,13 @@ func (r *request) aim(l *Limiter, key string) {
 }
 
 func (r *request) neverFits() bool {
-	if r.verb == ledger.Tell {
-		return r.cost < 0 || r.policy.places
-	}
-	if r.policy.places && r.verb != ledger.Peek {
-		for _, h := range r.holds {
-			if !h.reserves {
-				return true
-			}
-		}
-		if r.holds == nil {
+	if r.policy.places && r.verb != ledger.Peek && r.cost > 0 {
+		unfreed := func(h *hold) bool { return !h.reserves && h.units > 0 }
+		if r.holds == nil || slices.ContainsFunc(r.holds, unfreed) {
 			return true // nothing would ever free the place
 		}
 	}
-	return r.cost < 0 || r.cost > r.policy.capacity
+	return r.cost < 0 || r.cost > r.policy.capacity && r.verb != ledger.Tell
 }
 
 // decide answers requests that arrived at start. Those that need Redis share one round trip.

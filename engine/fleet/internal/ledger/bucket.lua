@@ -43,14 +43,14 @@ local function save(at, used, generation, returned, ownRate, ownUnit, serial, ma
   if serial > 0 then
     value = value .. pack('<d', serial) .. marks
   end
-  call('SET', key, value, 'PXAT', expiry(at + ceil(used / ownRate)))
+  set(value, at + ceil(used / ownRate))
 end
 
 local function run()
   local at, used, generation, returned, serial, marks = now, 0, stamp, 0, 0, ''
   local wanted, changed = more.wanted, false
 
-  local state = call('GET', key)
+  local state = get()
   if state then
     local ownRate, ownUnit
     at, used, generation, returned, ownRate, ownUnit = unpack(layout, state)

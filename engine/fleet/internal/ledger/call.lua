@@ -31,6 +31,20 @@ local function expiry(at)
   return format('%d', (at + expiryShift) / 1000 + 1)
 end
 
+-- get and set read and write a key that is a string. They leave a trace for ops.lua.
+local absent, written, writtenExpiry
+
+local function get()
+  local value = call('GET', key)
+  absent = not value
+  return value
+end
+
+local function set(value, lapses)
+  written, writtenExpiry = value, expiry(lapses)
+  call('SET', key, value, 'PXAT', writtenExpiry)
+end
+
 -- admit judges the cost against the units in use. It returns the units to take, and how many of
 -- them are a lease, which is at most `wanted`.
 local function admit(used, wanted)

@@ -20,7 +20,7 @@ end
 local function run()
   local period, changed = unit, more.charge > 0
   local ends, current, previous, generation = now - now % period + period, 0, 0, stamp
-  local state = call('GET', key)
+  local state = get()
   if state then
     local ownEnds, ownCurrent, ownPrevious, ownGeneration = unpack(layout, state)
     if ownEnds >= ends then -- later only if the clock was set back
@@ -46,7 +46,7 @@ local function run()
   local taken, lease = admit(carried + current, tapered(left))
   current = current + taken
   if changed or taken > 0 then
-    call('SET', key, pack(layout, ends, current, previous, generation), 'PXAT', expiry(ends + period))
+    set(pack(layout, ends, current, previous, generation), ends + period)
   end
 
   -- A window's count weighs less and less during the window after it. The count to wait for is the

@@ -69,18 +69,28 @@ local function runInFull()
   return pack('<Bddddd dddddd', status or MISTIMED, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0)
 end
 
+-- Most keys are new, and take the same cost under the same limit. So once a plain Op has made a key,
+-- the next one like it is tried as a copy, which takes one command where reading first takes two.
+local plainSize, sub, maker = 34, string.sub, nil
 local replies, count, size = {pack('<d', now)}, 1, #input
 while position < size do
-  local full
-  verb, full, capacity, tickRate, unit, cost, position = unpack('<BBdddd', input, position)
-  key, count = nextKey(), count + 1
-  if full == 0 then
-    more = plain
-    local used, lease, wait, reset, other = run()
-    replies[count] = pack('<Bddddd', admitted and ADMITTED or DENIED, used, lease, wait, reset, other)
+  local op = sub(input, position, position + plainSize - 1)
+  keyIndex, count, position = keyIndex + 1, count + 1, position + plainSize
+  key = KEYS[keyIndex]
+  if op == maker and call('SET', key, written, 'PXAT', writtenExpiry, 'NX') then
+    replies[count] = replies[count - 1]
   else
-    more = readMore()
-    replies[count] = runInFull()
+    local full
+    verb, full, capacity, tickRate, unit, cost = unpack('<BBdddd', op)
+    if full == 0 then
+      more, written = plain, nil
+      local used, lease, wait, reset, other = run()
+      replies[count] = pack('<Bddddd', admitted and ADMITTED or DENIED, used, lease, wait, reset, other)
+      maker = absent and written and op
+    else
+      more, maker = readMore(), nil
+      replies[count] = runInFull()
+    end
   end
 end
 return table.concat(replies)

@@ -20,7 +20,7 @@ local function periodEnd()
 end
 
 local function run()
-  local state = call('GET', key)
+  local state = get()
   local ends, used, generation
   if state then
     ends, used, generation = unpack(layout, state)
@@ -43,7 +43,7 @@ local function run()
   local taken, lease = admit(used, tapered(left))
   used = used + taken
   if used ~= before then
-    call('SET', key, pack(layout, ends, used, generation), 'PXAT', expiry(ends))
+    set(pack(layout, ends, used, generation), ends)
   end
 
   local reset = used > 0 and left or 0
