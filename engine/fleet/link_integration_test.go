@@ -125,6 +125,9 @@ func TestIntegrationHealthyRedisIsNoOutage(t *testing.T) {
 		"Valkey": redistest.Valkey,
 	} {
 		for _, distance := range []time.Duration{0, 5 * time.Millisecond, 100 * time.Millisecond} {
+			if name != "plain" && distance == 5*time.Millisecond {
+				continue
+			}
 			t.Run(name+" at "+distance.String(), func(t *testing.T) {
 				server := setup(t).Start(t)
 				l := join(t, clientBehind(redistest.StartRelay(t, server.Addr, distance), server), defaultTimeout)

@@ -14,12 +14,17 @@ import (
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9/logging"
+
 	"github.com/weir/weir/clock"
 	"github.com/weir/weir/engine"
 	"github.com/weir/weir/internal/testproc"
 )
 
-func TestMain(m *testing.M) { testproc.Main(m) }
+func TestMain(m *testing.M) {
+	logging.Disable()
+	testproc.Main(m)
+}
 
 const rate = 400 // a second, in each of the busy limits
 

@@ -94,7 +94,7 @@ func (f tlsFiles) dialer(base *tls.Config, timeout time.Duration) dialFunc {
 			err = fmt.Errorf("%w; name the authority's certificate in the option %s", err, caOption)
 		case errors.As(err, new(x509.HostnameError)):
 			err = fmt.Errorf("%w; write a host that the certificate names in the URL, or have the servers announce theirs", err)
-		case errors.Is(err, context.DeadlineExceeded), errors.As(err, new(tls.RecordHeaderError)):
+		case errors.As(err, new(tls.RecordHeaderError)):
 			err = fmt.Errorf("%w; if the server has no TLS, write redis://", err)
 		}
 		return conn, err

@@ -114,7 +114,7 @@ func (c *cluster) whyNoOwner() error {
 	if err := c.failure.Load(); err != nil {
 		return *err
 	}
-	return ErrConnecting
+	return c.link.stillConnecting()
 }
 
 // keep is the cluster's goroutine. It reads the map whenever that is in doubt.
@@ -173,7 +173,7 @@ func (c *cluster) read(ctx context.Context) (slots []redis.ClusterSlot, err erro
 	for range asked {
 		select {
 		case <-ctx.Done():
-			return nil, ErrConnecting
+			return nil, c.link.stillConnecting()
 		case o := <-outcomes:
 			if err = o.err; err == nil {
 				return o.slots, nil

@@ -70,3 +70,11 @@ func explainHandshake(err error, hasWorked bool) error {
 	}
 	return err
 }
+
+// stillConnecting returns ErrConnecting. Silence is also how Redis without TLS answers a TLS client.
+func (l *Link) stillConnecting() error {
+	if l.usesTLS && !l.hasWorked.Load() {
+		return fmt.Errorf("%w; if it has no TLS, write redis://", ErrConnecting)
+	}
+	return ErrConnecting
+}

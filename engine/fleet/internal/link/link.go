@@ -48,6 +48,7 @@ type Link struct {
 	// options returns the settings for the server at an address. It is nil for a kind of client that
 	// does not show its settings, through which the calls then go.
 	options func(addr string) *redis.Options
+	usesTLS bool
 
 	home      atomic.Pointer[server] // the client's one server; nil on a Cluster
 	cluster   cluster
@@ -71,6 +72,7 @@ func New(client redis.UniversalClient, timeout time.Duration) *Link {
 			break
 		}
 		own := *c.Options()
+		l.usesTLS = own.TLSConfig != nil
 		l.options = func(addr string) *redis.Options {
 			o := own
 			o.Addr = addr
@@ -80,6 +82,7 @@ func New(client redis.UniversalClient, timeout time.Duration) *Link {
 		l.home.Store(l.cluster.server(own.Addr))
 	case interface{ Options() *redis.ClusterOptions }:
 		own := c.Options()
+		l.usesTLS = own.TLSConfig != nil
 		l.options = func(addr string) *redis.Options { return memberOptions(own, addr) }
 		l.cluster.init(l, own.Addrs, own.ClusterSlots)
 		l.cluster.doubt()

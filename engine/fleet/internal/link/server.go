@@ -108,7 +108,7 @@ func (s *server) send(late <-chan time.Time, requests []*Request, asking bool) (
 		select {
 		case <-now.changed:
 		case <-late:
-			return nil, cmp.Or(now.err, ErrConnecting)
+			return nil, cmp.Or(now.err, s.link.stillConnecting())
 		}
 	}
 }
