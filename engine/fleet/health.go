@@ -29,7 +29,7 @@ const (
 
 // health is what a node knows of its servers. A failed call is decided locally, and puts its server
 // under suspicion. It becomes an outage, during which no caller waits for that server, if no
-// connection can be made, if a probe is refused too, or if every answer is late for a time.
+// connection can be made, if the server refuses writes, or if every answer is late for a time.
 type health struct {
 	suspected atomic.Bool                     // troubles is not empty
 	downs     atomic.Pointer[map[string]bool] // the servers in an outage; nil if there is none
@@ -99,10 +99,10 @@ func (n *Node) observe(key string, err error) {
 		n.troubles[server] = t
 		n.suspected.Store(true)
 	}
-	switch {
+	switch refusal := link.Refusal(""); {
 	case err == nil:
 		t.lateSince = time.Time{}
-	case errors.As(err, new(link.Refusal)): // it may concern one key or script
+	case errors.As(err, &refusal) && !refusal.OfEveryWrite():
 		t.refusal = err
 	case errors.Is(err, link.ErrUnsent): // the delay was this node's
 	default:

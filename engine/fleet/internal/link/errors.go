@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"strings"
 	"syscall"
 
@@ -41,6 +42,12 @@ func (r Refusal) Error() string {
 
 // ACL is all that Weir's user needs.
 const ACL = "~weir:* +eval +evalsha +time +get +set +del +pexpireat +@sortedset +select +asking +cluster|slots"
+
+// OfEveryWrite reports whether the server is known to refuse other keys and scripts too. Redis 6
+// puts the code of an error inside a script in the middle of its own.
+func (r Refusal) OfEveryWrite() bool { return everyWrite.MatchString(string(r)) }
+
+var everyWrite = regexp.MustCompile(`(^|: -)(OOM|READONLY|MISCONF|NOREPLICAS|LOADING|BUSY|MASTERDOWN|CLUSTERDOWN) `)
 
 func (r Refusal) code() string {
 	code, _, _ := strings.Cut(strings.TrimPrefix(string(r), "ERR "), " ")
