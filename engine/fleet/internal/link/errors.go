@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"strings"
 	"syscall"
 
@@ -42,6 +43,12 @@ func (r Refusal) Error() string {
 // ACL is all that Weir's user needs.
 const ACL = "~weir:* +eval +evalsha +time +get +set +del +pexpireat +@sortedset +select +asking +cluster|slots"
 
+// OfEveryWrite reports whether the server is known to refuse other keys and scripts too. Redis 6
+// puts the code of an error inside a script in the middle of its own.
+func (r Refusal) OfEveryWrite() bool { return everyWrite.MatchString(string(r)) }
+
+var everyWrite = regexp.MustCompile(`(^|: -)(OOM|READONLY|MISCONF|NOREPLICAS|LOADING|BUSY|MASTERDOWN|CLUSTERDOWN) `)
+
 func (r Refusal) code() string {
 	code, _, _ := strings.Cut(strings.TrimPrefix(string(r), "ERR "), " ")
 	return code
@@ -69,4 +76,12 @@ func explainHandshake(err error, hasWorked bool) error {
 		return fmt.Errorf("the server hung up, as it does if it wants TLS (rediss://) or a client certificate (tls_cert_file and tls_key_file): %w", err)
 	}
 	return err
+}
+
+// stillConnecting returns ErrConnecting. Silence is also how Redis without TLS answers a TLS client.
+func (l *Link) stillConnecting() error {
+	if l.usesTLS && !l.hasWorked.Load() {
+		return fmt.Errorf("%w; if it has no TLS, write redis://", ErrConnecting)
+	}
+	return ErrConnecting
 }
