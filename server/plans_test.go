@@ -139,3 +139,20 @@ func TestQuotasRatesAndPlacesOutlastARestart(t *testing.T) {
 	d.clock.Advance(time.Hour)
 	d.do("GET /v1/usage?limit=streams&key=a").want(200, `"used":0,`)
 }
+
+func TestAnOperatorReachesAClientThatNothingLists(t *testing.T) {
+	d := start(t, configFor(t, planRules))
+	d.do("GET /v1/take?limit=quota&client=neg&cost=8").want(200)
+	d.doAdmin("GET /v1/inspect?key=neg").want(200, `"key":"client=neg","terms":"10/month","used":8`)
+	d.doAdmin("POST /v1/reset?key=neg").want(200)
+	d.do("GET /v1/usage?limit=quota&client=neg").want(200, `"used":0`)
+}
+
+func TestSettlingAgainIsSafeAfterARenewal(t *testing.T) {
+	d := start(t, configFor(t, planRules))
+	id := d.do("POST /v1/reserve?key=a&ttl=1s").want(200).decision().ID
+	d.do("POST /v1/renew?ttl=1min&id=" + id).want(200)
+	d.clock.Advance(2 * time.Second)
+	d.do("POST /v1/settle?cost=1&id="+id).want(200, `"settled":true`)
+	d.do("POST /v1/settle?cost=1&id="+id).want(200, `"settled":false`)
+}

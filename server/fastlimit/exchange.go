@@ -47,6 +47,9 @@ func (x exchange) Proceed(v *rules.Verdict, trail *limits.Trail) (done bool) {
 	}
 	if trail != nil {
 		x.ctx.SetUserValue(trailKey{}, trail.Outer)
+		if x.ctx.Hijacked() && trail.IsKept() {
+			x.ctx.SetUserValue(hijackKey{trail}, releaser{trail.Keep()})
+		}
 	}
 	if resp := &x.ctx.Response; v.Preflight && (resp.StatusCode() >= 300 || resp.Header.Peek(respond.AllowOrigin) == nil) {
 		v.NotGranted()
@@ -77,6 +80,17 @@ func (m *middleware) described(header *fasthttp.ResponseHeader) bool {
 	}
 	return false
 }
+
+// releaser frees the places of a hijacked request once fasthttp has done with it, which
+// closes its user values. fasthttp never calls the hijacker of a connection that it is closing.
+type releaser struct{ *rules.Kept }
+
+func (r releaser) Close() error {
+	r.Release()
+	return nil
+}
+
+type hijackKey struct{ trail *limits.Trail }
 
 type trailKey struct{}
 

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/weir/weir/engine"
@@ -54,8 +55,13 @@ func (c *Config) Check(opts ...Option) (*Report, error) {
 		described := describe(l.Name, &l, l.Terms, p.Reference(l.Name))
 		rates := func(section string, rates map[string]Rate) (all []LimitReport) {
 			for _, name := range slices.Sorted(maps.Keys(rates)) {
-				terms, _ := l.With(rates[name]) // it has been checked
-				all = append(all, describe(name, &l, terms, p.Reference(l.Name, section+"."+name)))
+				who := rulefile.Client{ID: name, Tier: p.Clients.TierOf(name)}
+				if section == "tiers" {
+					who.ID = ""
+					who.Tier, _ = p.Clients.Tier(name)
+				}
+				terms, reference, _ := termsFor(p, &l, who, Rate{}) // they have been checked
+				all = append(all, describe(name, &l, terms, reference))
 			}
 			return all
 		}
@@ -117,7 +123,11 @@ func (c *Config) Explain(req *Request, opts ...Option) (*Explanation, error) {
 	for i, r := range m.Rules {
 		charge := m.Charges[m.ChargeOf[i]]
 		met := RuleMatch{Rule: r.Name, Line: r.Line, Shadow: r.Shadow, Limit: p.Limits[r.Limit].Name, Key: charge.Key}
-		met.Rate = c.rateFor(p, &p.Limits[r.Limit], m.Client, req.Identity.Rates[met.Limit])
+		terms, reference, mistake := termsFor(p, &p.Limits[r.Limit], m.Client, req.Identity.Rates[met.Limit])
+		if mistake != nil {
+			return nil, mistake
+		}
+		met.Rate = cmp.Or(reference, terms.String())
 		met.Spared = m.ChargeOf[i] >= len(m.Charges)-m.Spared
 		if charge.Rule == r {
 			met.Cost = r.Cost
@@ -127,19 +137,13 @@ func (c *Config) Explain(req *Request, opts ...Option) (*Explanation, error) {
 	return e, nil
 }
 
-func (c *Config) rateFor(p *rulefile.Plan, l *limits.Spec, who rulefile.Client, call Rate) string {
-	from := []string{"clients." + who.ID}
-	for name := range c.Limits[l.Name].Tiers {
-		if tier, _ := p.Clients.Tier(name); tier == who.Tier {
-			from = append(from, "tiers."+name)
-		}
-	}
-	terms := l.Terms
+// termsFor returns a limit as it applies to a client, and any reference to the environment that has a part in that.
+func termsFor(p *rulefile.Plan, l *limits.Spec, who rulefile.Client, call Rate) (terms limits.Terms, reference string, err *limits.RateError) {
+	terms = l.Terms
 	for _, rate := range []Rate{l.Tiers[int(who.Tier)], l.Clients[who.ID], call} {
-		var err *limits.RateError
 		if terms, err = terms.With(rate); err != nil {
-			return err.Error()
+			break
 		}
 	}
-	return cmp.Or(p.Reference(l.Name, from...), terms.String())
+	return terms, p.Reference(l.Name, "clients."+who.ID, "tiers."+strings.ToLower(p.Clients.TierName(who.Tier))), err
 }

@@ -212,6 +212,9 @@ func computeCost(c *limits.Claim, earlier []limits.Claim, source match.CostSourc
 		}
 	}
 	if cost, ok := source.Cost(c.Limiter.Name()); ok {
-		c.Cost, c.Computed = cost, true
+		// An estimate of 0 would pass a spent budget, and then be settled at any cost.
+		if c.Cost, c.Computed = cost, true; cost == 0 && c.Reserve && !c.Limiter.CountsPlaces() {
+			c.Cost = 1
+		}
 	}
 }

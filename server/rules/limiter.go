@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"bytes"
 	"slices"
 	"strings"
 
@@ -43,7 +44,13 @@ func (s *Set) Resolve(l *Limiter, text string) ([]Key, error) {
 			}
 		}
 	}
-	return s.current.Load().matcher.Resolve(l.Name(), text)
+	found, err := s.current.Load().matcher.Resolve(l.Name(), text)
+	// Text that a budget is already kept under is an id, though nothing lists it.
+	if client := keys.OfClient(text); err == nil && keys.ParseTerms(text) == nil && !slices.ContainsFunc(found, func(k Key) bool { return bytes.Equal(k, client) }) &&
+		(l.Usage(client).Used > 0 || l.Banned(client) > 0) {
+		found = append(found, client)
+	}
+	return found, err
 }
 
 // RuleCounts are the totals of one rule.

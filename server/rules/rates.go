@@ -1,10 +1,12 @@
 package rules
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/weir/weir/server/internal/keys"
 	"github.com/weir/weir/server/internal/limits"
 	"github.com/weir/weir/server/internal/match"
 	"github.com/weir/weir/server/internal/rulefile"
@@ -79,6 +81,9 @@ func (v *Verdict) limiter(r *rulefile.PlanRule, req *Request) (*Limiter, error) 
 	}
 	rate := req.Identity.Rates[l.Name()]
 	under, err := limits.For(l, int(v.match.Client.Tier), v.match.Client.ID, &rate)
+	if rate != (Rate{}) && r.KeyedBy(keys.Global) {
+		err = errors.New("a rule spends it under the key global, where one sender's rate would be everyone's")
+	}
 	if err != nil {
 		return nil, fmt.Errorf("the rate for the limit %q: %w", l.Name(), err)
 	}

@@ -50,18 +50,22 @@ func (s *scratch) resetTrail(m *Middleware, outer *limits.Trail) *limits.Trail {
 func Serve[X Exchange](m *Middleware, req *rules.Request, x X) {
 	s := scratches.Get().(*scratch)
 	v, mayNest := &s.verdict, m.nesting.MayNest()
+	req.HasCallback = m.hasCallback
 	if req.Hold = m.nesting.Settles(); mayNest || len(req.Hold) > 0 {
 		req.Trail = s.resetTrail(m, x.Outer())
 		// A middleware with no callback goes by that of the nearest around it.
 		for outer := req.Trail.Outer; outer != nil && !m.hasCallback; outer = outer.Outer {
 			if outer.Nesting == m.nesting {
-				req.Identity = outer.Identity
+				req.Identity, req.HasCallback = outer.Identity, outer.HasCallback
 				break
 			}
 		}
-		req.Trail.Identity = req.Identity
+		req.Trail.Identity, req.Trail.HasCallback = req.Identity, req.HasCallback
 	}
 	m.Set.Decide(req, v)
+	if !v.Allowed && req.Trail != nil {
+		req.Trail.Refund()
+	}
 	x.Describe(&v.Result, &s.slab)
 	switch {
 	case v.Err != nil:

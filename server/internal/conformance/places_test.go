@@ -3,6 +3,7 @@ package conformance
 import (
 	"context"
 	"encoding/json"
+	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -168,7 +169,7 @@ func TestRacingRequestsNeverHoldMorePlacesThanThereAre(t *testing.T) {
 		for range 8 {
 			wg.Go(func() {
 				for range 100 {
-					if s.serve("/tokens/0", func(func() *rules.Kept) {
+					if s.serve("/", func(func() *rules.Kept) {
 						if n := inside.Add(1); n > 2 {
 							t.Errorf("%d calls are in flight", n)
 						}
@@ -232,4 +233,56 @@ func TestAPlaceIsFreedByACancelledWaitAndByAHijack(t *testing.T) {
 	defer (<-conns).Close()
 	<-ended
 	want(t, "places", s.used("streams"), 0)
+}
+
+func TestAHijackerThatIsSkippedLosesItsPlace(t *testing.T) {
+	s, ln := newStreamer(t), must(net.Listen("tcp", "127.0.0.1:0"))(t)
+	defer ln.Close()
+	var kept []*rules.Kept // so that none is collected
+	var mu sync.Mutex
+	during := make(chan int64, 1)
+	go func() {
+		_ = fasthttp.Serve(ln, fastlimit.New(s.Set, fastlimit.WithIdentity(func(*fasthttp.RequestCtx) rules.Identity {
+			return rules.Identity{Client: "alice"}
+		}))(func(ctx *fasthttp.RequestCtx) {
+			mu.Lock()
+			defer mu.Unlock()
+			kept = append(kept, fastlimit.Keep(ctx))
+			ctx.Hijack(func(net.Conn) { during <- s.used("streams") })
+		}))
+	}()
+	for _, connection := range []string{"close", "close", "close", "keep-alive"} {
+		conn := must(net.Dial("tcp", ln.Addr().String()))(t)
+		must(conn.Write([]byte("GET / HTTP/1.1\r\nHost: x\r\nConnection: " + connection + "\r\n\r\n")))(t)
+		want(t, "admitted", strings.HasPrefix(string(must(io.ReadAll(conn))(t)), "HTTP/1.1 200"), true)
+		conn.Close()
+		for deadline := time.Now().Add(10 * time.Second); s.used("streams") > 0 && time.Now().Before(deadline); {
+			time.Sleep(time.Millisecond)
+		}
+		want(t, "places afterwards", s.used("streams"), 0)
+	}
+	want(t, "places while hijacked", <-during, 1)
+}
+
+func TestAnEstimateCannotGetRoundABudget(t *testing.T) {
+	s := newStreamer(t)
+	inner := httplimit.New(s.Set, httplimit.WithSettle("tokens"), httplimit.WithCost("tokens", func(r *http.Request) int64 { return s.cost(r.URL.Path) }))
+	outer := httplimit.New(s.Set, httplimit.WithIdentity(func(r *http.Request) rules.Identity { return rules.Identity{Client: r.Header.Get("X-User")} }))
+	cors := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Access-Control-Allow-Origin", "*") })
+	send := func(site http.Handler, method, path string, headers ...string) int {
+		w, r := httptest.NewRecorder(), httptest.NewRequest(method, path, nil)
+		for _, name := range headers {
+			r.Header.Set(name, "alice")
+		}
+		site.ServeHTTP(w, r)
+		return w.Code
+	}
+	nested := outer(inner(cors))
+	for range 5 {
+		want(t, "a preflight", send(nested, http.MethodOptions, "/tokens/60", "Origin", "Access-Control-Request-Method"), 200)
+	}
+	want(t, "an inner refusal", send(nested, http.MethodGet, "/tokens/101", "X-User")/100, 4)
+	want(t, "tokens after it", s.used("tokens"), 0)
+	want(t, "the whole budget", send(nested, http.MethodGet, "/tokens/100", "X-User"), 200)
+	want(t, "an estimate of nothing", send(s.netHTTP()(cors), http.MethodGet, "/tokens/0"), 429)
 }

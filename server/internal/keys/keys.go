@@ -71,6 +71,11 @@ func appendField(key []byte, text string) []byte {
 	return append(append(key, digested), sum[:]...)
 }
 
+// OfClient returns the key under which a rule keyed by client charges that id.
+func OfClient(id string) Key {
+	return Part{Kind: Client}.Append(append(make([]byte, 0, min(len(id), digested)+3), Marker), id)
+}
+
 // Client returns the id in a key whose first part is a client, or "".
 func (k Key) Client() string {
 	if len(k) < 3 || k[0] != Marker || Kind(k[1]) != Client || k[2] == digested || len(k) < 3+int(k[2]) {

@@ -20,6 +20,9 @@ func (t *Trail) Keep() *Kept {
 	return t.kept.Load()
 }
 
+// IsKept reports whether Keep has been called.
+func (t *Trail) IsKept() bool { return t.kept.Load() != nil }
+
 // Settle is the middleware's Settle.
 func (k *Kept) Settle(limit string, cost int64) error { return k.trail.Settle(limit, cost) }
 

@@ -63,7 +63,7 @@ func (t Terms) With(r Rate) (Terms, *RateError) {
 	l.Burst, l.Zone, l.Anchor = cmp.Or(r.Burst, l.Burst), cmp.Or(r.Zone, l.Zone), cmp.Or(r.Anchor, l.Anchor)
 	if r.Zone != "" {
 		if _, err := calendar.Zone(r.Zone); err != nil {
-			return t, &RateError{"zone", err.Error(), "write one with its capitals, as in America/New_York"}
+			return t, &RateError{"zone", err.Error(), "check its spelling and its capitals"}
 		}
 	}
 	const calendarFix = "write a rate by the day, week, month or year, with no burst and no other algorithm"
@@ -113,6 +113,9 @@ func (t *Terms) setCount(r Rate) *RateError {
 	default:
 		count, per, err := units.Rate(r.Rate)
 		if err != nil {
+			if strings.HasPrefix(err.Cause, "0 is") {
+				err.Fix += ", or refuse those requests by a rule with block: true"
+			}
 			return &RateError{"rate", err.Cause, err.Fix}
 		}
 		if own := units.FormatPeriod(l.Per); !l.Algorithm.IsBucket() && per != l.Per {

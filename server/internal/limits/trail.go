@@ -18,8 +18,9 @@ type Trail struct {
 	// MaySettle names the limits that this middleware lets handlers settle; "*" is all.
 	MaySettle []string
 	// Identity is what this middleware knows of the sender, for those further in that share its Nesting.
-	Identity Identity
-	Nesting  *Nesting
+	Identity    Identity
+	HasCallback bool
+	Nesting     *Nesting
 
 	kept    atomic.Pointer[Kept]
 	charges []charge
@@ -193,11 +194,22 @@ func (t *Trail) Settle(limit string, cost int64) error {
 	return err
 }
 
+// Refund gives back what the Set's middlewares further out hold, for a request that this one has refused.
+func (t *Trail) Refund() {
+	for outer := t.Outer; outer != nil; outer = outer.Outer {
+		for i := 0; i < len(outer.charges) && outer.Nesting == t.Nesting; i++ {
+			if c := &outer.charges[i]; c.Reserve {
+				c.hold.Settle(0)
+			}
+		}
+	}
+}
+
 // End says that the handler has ended, and frees its places, unless it has kept them and
 // did not panic. The other holds then count towards a ban, and unless something can still
 // reach the trail to settle them they keep their charge. End reports whether nothing can.
 func (t *Trail) End(reachable, panicked bool) (reusable bool) {
-	kept := t.kept.Load() != nil
+	kept := t.IsKept()
 	for i := range t.charges {
 		switch c := &t.charges[i]; {
 		case !c.Reserve:

@@ -129,7 +129,7 @@ func (p *Matcher) Match(req *Request, m *Match) {
 	}
 	enforced := len(m.Rules)
 	if p.Preflight != nil && len(req.Method) == len(options) && m.isPreflight(p, req) {
-		enforced = m.sparePreflight(p)
+		enforced = m.sparePreflight(p, req.HasCallback)
 	}
 	m.gather(p, req, enforced)
 }
@@ -157,15 +157,15 @@ func (m *Match) isPreflight(p *Matcher, req *Request) bool {
 
 // sparePreflight moves the rules that pass over a preflight to the end, puts the
 // plan's own rule in their place, and returns the number of rules before them.
-func (m *Match) sparePreflight(p *Matcher) (enforced int) {
+func (m *Match) sparePreflight(p *Matcher, hasCallback bool) (enforced int) {
 	m.spared = m.spared[:0]
-	enforcing := false
+	enforcing, spares := false, func(r *rulefile.PlanRule) bool { return r.SparesPreflights(hasCallback) }
 	for _, r := range m.Rules {
-		if r.SparesPreflights() {
+		if spares(r) {
 			m.spared, enforcing = append(m.spared, r), enforcing || !r.Shadow
 		}
 	}
-	if m.Rules = slices.DeleteFunc(m.Rules, (*rulefile.PlanRule).SparesPreflights); enforcing {
+	if m.Rules = slices.DeleteFunc(m.Rules, spares); enforcing {
 		m.Rules = append(m.Rules, p.Preflight)
 	}
 	m.Rules = append(m.Rules, m.spared...)

@@ -23,6 +23,8 @@ type Request struct {
 	Header HeaderSource
 	// Identity is what the embedding program has verified.
 	Identity Identity
+	// HasCallback says that the program gives other requests an Identity, if not this one.
+	HasCallback bool
 	// Cost may be nil.
 	Cost CostSource
 	// Hold names the limits whose charges the caller will settle, or has "*" for all.

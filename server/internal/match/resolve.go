@@ -44,7 +44,8 @@ func (p *Matcher) Resolve(limit, text string) ([]keys.Key, error) {
 	if p.Preflight != nil && p.Limits[p.Preflight.Limit].Name == limit && isAddr {
 		add(keys.Part{Kind: keys.IP})
 	}
-	if slices.ContainsFunc(p.Limits, func(l limits.Spec) bool { return l.Name == limit && l.Clients[text] != rulefile.Rate{} }) {
+	at := slices.IndexFunc(p.Limits, func(l limits.Spec) bool { return l.Name == limit })
+	if at >= 0 && (p.Limits[at].Clients[text] != rulefile.Rate{} || len(p.byLimit[at]) == 0 && !p.Limits[at].BuiltIn && p.Clients.Lists(text)) {
 		add(keys.Part{Kind: keys.Client})
 	}
 	for _, r := range p.Rules {

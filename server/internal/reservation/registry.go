@@ -76,6 +76,8 @@ type Registry struct {
 	first   uint64       // this run's serials start after it
 	last    atomic.Uint64
 	earlier []span
+	// late has the serials of recent holds that were settled after a renewal, since their ids no longer tell.
+	late [4096]atomic.Uint64
 }
 
 // New returns a registry for at most limit holds that live at most maxTTL.
@@ -178,11 +180,17 @@ func (r *Registry) Settle(id string, actual int64) Outcome {
 		case actual == NoCost && !e.hold.Limiter.CountsPlaces():
 			return NeedsCost
 		case e.until.CompareAndSwap(until, settled):
+			if until != r.expiry(t) {
+				r.late[t.Serial%uint64(len(r.late))].Store(t.Serial)
+			}
 			e.hold.Settle(actual)
 			r.remove(t, e)
 			return Settled
 		}
 		return r.Settle(id, actual) // another call has just renewed, settled or expired it
+	}
+	if t.Serial != 0 && r.late[t.Serial%uint64(len(r.late))].Load() == t.Serial {
+		return Repeated
 	}
 	if r.expiry(t) <= now {
 		return Unknown

@@ -10,6 +10,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/weir/weir/engine"
+	"github.com/weir/weir/internal/units"
 	"github.com/weir/weir/server/internal/keys"
 	"github.com/weir/weir/server/internal/limits"
 )
@@ -44,7 +45,7 @@ var (
 			}
 		}},
 		{"zone", func(r *reader, v value, l *Limit) { l.Zone = r.text(v) }},
-		{"anchor", func(r *reader, v value, l *Limit) { l.Anchor = r.size(v) }},
+		{"anchor", func(r *reader, v value, l *Limit) { l.Anchor = r.anchor(v) }},
 		{"tiers", func(r *reader, v value, l *Limit) { l.Tiers = r.rates(v, "paid") }},
 		{"clients", func(r *reader, v value, l *Limit) { l.Clients = r.rates(v, "acme") }},
 		{"ban", func(r *reader, v value, l *Limit) { l.Ban = r.duration(v) }},
@@ -56,7 +57,7 @@ var (
 		{"burst", func(r *reader, v value, rate *Rate) { rate.Burst = r.count(v) }},
 		{"concurrent", func(r *reader, v value, rate *Rate) { rate.Concurrent = r.places(v, &rate.Rate) }},
 		{"zone", func(r *reader, v value, rate *Rate) { rate.Zone = r.text(v) }},
-		{"anchor", func(r *reader, v value, rate *Rate) { rate.Anchor = r.size(v) }},
+		{"anchor", func(r *reader, v value, rate *Rate) { rate.Anchor = r.anchor(v) }},
 	}
 	clientFields = []field[Clients]{
 		{"header", func(r *reader, v value, c *Clients) { c.Header = r.text(v) }},
@@ -150,7 +151,7 @@ func (r *reader) rates(section value, example string) map[string]Rate {
 	for key, v := range r.entries(section, "write a name and a rate for each, as in {"+example+": 1000/min}") {
 		var rate Rate
 		name := trimCurlyQuotes(trim(key.Value))
-		if v = r.note(v, section.field+"."+name, key.Line); v.Kind == yaml.ScalarNode && !v.empty() {
+		if v = r.note(v, rateField(section.field, name), key.Line); v.Kind == yaml.ScalarNode && !v.empty() {
 			rate.Rate = r.text(r.note(v, v.field+".rate", key.Line))
 		} else {
 			readFields(r, v, rateFields, &rate)
@@ -158,6 +159,25 @@ func (r *reader) rates(section value, example string) map[string]Rate {
 		all[name] = rate
 	}
 	return all
+}
+
+// rateField returns the field of one of a limit's rates. A tier's letter case does not matter.
+func rateField(section, name string) string {
+	if strings.HasSuffix(section, ".tiers") {
+		name = strings.ToLower(name)
+	}
+	return section + "." + name
+}
+
+// anchor reads a day of the month.
+func (r *reader) anchor(v value) int {
+	return int(quantity(r, v, func(text string) (int64, *units.Error) {
+		day, err := units.Count(text)
+		if err != nil || day > 31 {
+			return 0, &units.Error{Cause: fmt.Sprintf("%.40q is not a day of the month", text), Fix: "write 1 to 31; 31 is the last day of every month"}
+		}
+		return day, nil
+	}))
 }
 
 // places reads a number of places. If that is unlimited, it sets rate instead.

@@ -33,15 +33,11 @@ func (l *Limit) own() Rate {
 }
 
 // kind returns terms with the limit's algorithm and period. If its own rate is
-// unlimited, they are those of the first tier or client that has one.
+// unlimited, they are those of the tier or client with the shortest period.
 func (c *compiler) kind(field string, l *Limit) limits.Terms {
 	first := l.own()
-	for _, rates := range []map[string]Rate{l.Tiers, l.Clients} {
-		for _, name := range slices.Sorted(maps.Keys(rates)) {
-			if r := rates[name]; first.IsUnlimited() && (r.Rate != "" || r.Concurrent != 0) {
-				first = r
-			}
-		}
+	if first.IsUnlimited() {
+		first = briefest(slices.Concat(slices.Collect(maps.Values(l.Tiers)), slices.Collect(maps.Values(l.Clients))))
 	}
 	kind := engine.Limit{Rate: 1, Per: time.Second}
 	if _, per, err := units.Rate(first.Rate); err == nil {
@@ -58,6 +54,17 @@ func (c *compiler) kind(field string, l *Limit) limits.Terms {
 		kind.Algorithm = engine.FixedWindow
 	}
 	return limits.Terms{Limit: kind}
+}
+
+// briefest returns the rate with the shortest period, and of those one with a burst. Places come before all.
+func briefest(rates []Rate) (best Rate) {
+	shortest := time.Duration(math.MaxInt64)
+	for _, r := range rates {
+		if _, per, err := units.Rate(r.Rate); (err == nil || r.Concurrent != 0) && (per < shortest || per == shortest && r.Burst > best.Burst) {
+			best, shortest = r, per
+		}
+	}
+	return best
 }
 
 func (c *compiler) compileLimit(name string, l Limit) limits.Spec {
@@ -147,7 +154,7 @@ func (c *compiler) compileRates() {
 			}
 		}
 		for _, tierName := range slices.Sorted(maps.Keys(in.Tiers)) {
-			at := field + ".tiers." + tierName
+			at := rateField(field+".tiers", tierName)
 			tier := int(c.declareTier(tierName, "", c.source.errorAt(at, "", "")))
 			if _, twice := spec.Tiers[tier]; twice && validName.MatchString(tierName) {
 				c.fail(at, fmt.Sprintf("the tier %.80q is given twice, since letter case does not matter", tierName), "keep one of the two")

@@ -14,16 +14,16 @@ const preflightLimit = "preflight"
 
 // SparesPreflights reports whether the rule passes over CORS preflights. They
 // carry no credentials, so a rule or limit that chooses by tier or client would take
-// every client's for an anonymous request.
-func (r *PlanRule) SparesPreflights() bool {
-	return !r.Exempt && (len(r.Tiers) > 0 || r.Rated) && !slices.Contains(r.Methods, "OPTIONS")
+// every client's for an anonymous request. A callback may do that for any rule keyed by client.
+func (r *PlanRule) SparesPreflights(hasCallback bool) bool {
+	return !r.Exempt && (len(r.Tiers) > 0 || r.Rated || hasCallback && r.KeyedBy(keys.Client)) && !slices.Contains(r.Methods, "OPTIONS")
 }
 
 // compilePreflight adds the rule that limits preflights in place of those that
 // pass them over, if there are any, and its limit unless the file has one.
 func (c *compiler) compilePreflight() {
 	p := c.plan
-	if !slices.ContainsFunc(p.Rules, func(r *PlanRule) bool { return r.SparesPreflights() && len(r.Methods) == 0 }) {
+	if !slices.ContainsFunc(p.Rules, func(r *PlanRule) bool { return r.SparesPreflights(!c.program.BehindProxy) && len(r.Methods) == 0 }) {
 		return
 	}
 	at := slices.IndexFunc(p.Limits, func(l limits.Spec) bool { return l.Name == preflightLimit })

@@ -103,7 +103,10 @@ func (c *compiler) checkTiersUsed() {
 			}
 			continue
 		}
-		fix := fmt.Sprintf("add a rule with tier: %.80s, or %s", name, suggest(name, used))
+		fix := fmt.Sprintf("add a rule with tier: %.80s, or give it a rate under a limit's tiers", name)
+		if len(used) > 1 || nearest(name, used) != "" {
+			fix += ", or " + suggest(name, used)
+		}
 		if origin.at.Field == "" { // in the clients file
 			fix += "; start a title or a note with #"
 		}

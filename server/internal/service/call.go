@@ -47,7 +47,7 @@ func CheckKey(name, text string) error {
 
 func (c *Call) key() keys.Key {
 	if c.Client != "" {
-		return keys.Part{Kind: keys.Client}.Append(append(make([]byte, 0, len(c.Client)+3), keys.Marker), c.Client)
+		return keys.OfClient(c.Client)
 	}
 	return keys.FromText(view.Bytes(c.Key))
 }

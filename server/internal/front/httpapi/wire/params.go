@@ -5,6 +5,7 @@ package wire
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/weir/weir/internal/units"
 	"github.com/weir/weir/internal/view"
+	"github.com/weir/weir/server/internal/limits"
 	"github.com/weir/weir/server/internal/service"
 )
 
@@ -149,7 +151,7 @@ func (p *Params) set(f Field, value string) error {
 	case tierField:
 		p.Tier = value
 	case rateField:
-		p.Rate.Rate = value
+		p.Rate.Rate = cmp.Or(value, p.Rate.Rate)
 	case zoneField:
 		p.Rate.Zone = value
 	case burstField, concurrentField, anchorField:
@@ -173,6 +175,9 @@ func (p *Params) set(f Field, value string) error {
 func (p *Params) setCount(f Field, value string) error {
 	n, ok := parseCost(value)
 	switch {
+	case value == "":
+	case f == concurrentField && value == limits.Unlimited && p.Rate.Rate == "":
+		p.Rate.Rate = limits.Unlimited
 	case !ok || n == 0:
 		return fmt.Errorf("%v must be a whole number from 1 up, not %.40q", f, value)
 	case f == burstField:
