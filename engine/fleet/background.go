@@ -39,6 +39,7 @@ func (n *Node) runBackground() {
 		case <-sweepDue:
 			cancelSweep = n.scheduleSweep(sweepDue)
 			n.probe()
+			n.file()
 			n.sendBacklog()
 			now := n.now()
 			for h := range n.held.Range {

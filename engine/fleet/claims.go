@@ -1,7 +1,6 @@
 package fleet
 
 import (
-	"math"
 	"time"
 
 	"github.com/weir/weir/engine"
@@ -17,9 +16,12 @@ const (
 	Reserve
 	Peek
 	Charge
+	Usage
+	Glance
+	Recall // a call that it cannot judge is Allowed, with no figures
 )
 
-// A Claim is one call in [DecideEach] or [DecideAll]. The limiters of one such call must belong to one Node.
+// A Claim is one call in [Decide], [DecideEach] or [DecideAll].
 type Claim struct {
 	Limiter *Limiter
 	Key     string
@@ -27,6 +29,9 @@ type Claim struct {
 	Verb    Verb
 	// TTL, if positive, has Reserve give a Ticket that lasts so long.
 	TTL time.Duration
+	// Ends promises that the caller of Reserve will settle, or call the Result's End. Without it
+	// a hold is taken to be under way for ten seconds.
+	Ends bool
 }
 
 // A Result answers a [Claim].
@@ -41,181 +46,104 @@ type Result struct {
 	// UntilMore is how long until an allowed key has one more unit, if Redis has just said so; else 0.
 	UntilMore time.Duration
 
-	// An admitted Reserve has a Ticket if it asked for one and is not Local, and else a Hold.
+	Usage engine.Usage // answers the verb Usage
+
+	// An admitted Reserve has a Ticket for [Node.Settle] if it asked for one, and else a Hold. So it
+	// has, too, if the node has given 100,000 tickets that Redis has yet to hear of.
 	Hold   engine.Hold
 	Ticket string
+	// End, unless it is nil, says that the Hold's request is no longer under way. It can still be settled.
+	End func()
 }
 
-var ledgerVerbs = [...]ledger.Verb{Take: ledger.Take, Reserve: ledger.Take, Peek: ledger.Peek, Charge: ledger.Tell}
+var ledgerVerbs = [...]ledger.Verb{Take: ledger.Take, Reserve: ledger.Take, Peek: ledger.Peek, Charge: ledger.Tell, Usage: ledger.Peek, Glance: ledger.Peek}
 
 func (c *Claim) newHold() *hold {
-	h := &hold{units: c.Cost, reserves: c.Verb == Reserve}
+	h := &hold{units: c.Cost, reserves: c.Verb == Reserve, endsLater: c.Ends}
 	if h.reserves {
-		h.ttl = max(c.TTL, 0)
+		h.ttl = min(max(c.TTL, 0), century)
 	}
 	return h
+}
+
+// Decide answers one claim.
+func Decide(c Claim) (result Result) {
+	if !c.answerAtOnce(&result) {
+		r := c.newRequest()
+		decide([]*request{r})
+		c.conclude(r, &result)
+	}
+	return result
 }
 
 // DecideEach decides each claim by itself, in order, in one round trip at most. results must be as
 // long as claims.
 func DecideEach(claims []Claim, results []Result) {
-	if len(claims) == 0 {
-		return
-	}
-	n := claims[0].Limiter.node
-	start, all := n.now(), make([]request, len(claims))
-	requests := make([]*request, len(claims))
+	requests, of := make([]*request, 0, len(claims)), make([]*request, len(claims))
 	for i := range claims {
-		c, r := &claims[i], &all[i]
-		if requests[i], r.verb, r.cost = r, ledgerVerbs[c.Verb], c.Cost; c.Verb == Reserve {
-			r.holds = []*hold{c.newHold()}
-		}
-		r.aim(n.own(c.Limiter), c.Key)
-	}
-	n.decide(start, requests)
-	for i, r := range requests {
-		if results[i] = r.result; r.holds != nil {
-			r.holds[0].deliver(&results[i])
-		}
-	}
-}
-
-func (n *Node) own(l *Limiter) *Limiter {
-	if l.node != n {
-		panic("fleet: claims that are decided together must belong to one Node")
-	}
-	return l
-}
-
-// DecideAll takes or reserves every claim, or none, and reports which. Claims on the same key of
-// one limit are summed. results must be as long as claims.
-//
-// The claims travel together. If one is denied, the others are given back in a second round trip,
-// and meanwhile count against their keys. Their results are still Allowed, and lack their figures
-// if this node could refuse the call by itself.
-//
-// rest, unless it is nil, is called once all are taken, to decide what else must fit. If it reports
-// false they are given back too.
-func DecideAll(claims []Claim, results []Result, rest func() bool) (taken bool) {
-	if len(claims) == 0 {
-		return rest == nil || rest()
-	}
-	n := claims[0].Limiter.node
-	start := n.now()
-	requests, of, holds := n.merge(claims)
-	if taken = !refuse(requests, start); taken {
-		n.decide(start, requests)
-		for _, r := range requests {
-			taken = taken && r.result.Allowed
-		}
-		if taken = taken && (rest == nil || rest()); !taken {
-			n.rollBack(start, requests)
-		}
-	}
-	for i := range claims {
-		if results[i] = of[i].result; taken && holds[i].reserves {
-			holds[i].deliver(&results[i])
-		}
-	}
-	return taken
-}
-
-// TakeAll is [engine.TakeAll] for shared limits; see [DecideAll].
-func TakeAll(claims ...Claim) (d engine.Decision, binding int) {
-	results := make([]Result, len(claims))
-	if DecideAll(claims, results, nil); len(claims) == 0 {
-		return engine.Decision{Allowed: true}, -1
-	}
-	var delay time.Duration
-	for i := range results {
-		if delay = max(delay, results[i].Delay); results[i].Tighter(&results[binding].Decision) {
-			binding = i
-		}
-	}
-	if d = results[binding].Decision; d.Allowed {
-		d.Delay = delay
-	}
-	return d, binding
-}
-
-// merge makes one request for each key. Claim i has holds[i], in the request of[i].
-func (n *Node) merge(claims []Claim) (requests, of []*request, holds []*hold) {
-	type budget struct {
-		keyspace *keyspace
-		key      string
-	}
-	seen := map[budget]*request{}
-	of, holds = make([]*request, len(claims)), make([]*hold, len(claims))
-	for i := range claims {
+		// A lease must not answer ahead of an earlier claim on its key.
 		c := &claims[i]
-		r := seen[budget{c.Limiter.keyspace, c.Key}]
-		if r == nil {
-			r = &request{verb: ledger.Take}
-			r.aim(n.own(c.Limiter), c.Key)
-			requests, seen[budget{c.Limiter.keyspace, c.Key}] = append(requests, r), r
-		}
-		// A sum that overflows, or has a negative term, can never fit.
-		if r.cost += c.Cost; c.Cost < 0 || r.cost < 0 {
-			r.cost = math.MaxInt64
-		}
-		of[i], holds[i] = r, c.newHold()
-		r.holds = append(r.holds, holds[i])
-	}
-	return requests, of, holds
-}
-
-// refuse reports whether the node can deny one of the requests by itself. If so it answers them all,
-// so that a client whom one limit is refusing does not cost the others a take and a refund each time.
-func refuse(requests []*request, now time.Duration) (refused bool) {
-	var never []*request
-	for _, r := range requests {
-		r.result.Allowed = true
-		if ls := r.entry.lease.Load(); r.neverFits() {
-			never = append(never, r)
-		} else if ls.valid(r.policy, now) {
-			if d, ok := ls.recall(r.cost, ls.left.Load(), now); ok {
-				r.result.Decision, refused = d, true
-			}
+		if results[i] = (Result{}); c.Verb == Take && len(requests) > 0 || !c.answerAtOnce(&results[i]) {
+			of[i] = c.newRequest()
+			requests = append(requests, of[i])
 		}
 	}
-	if len(never) > 0 {
-		never[0].entry.node.decide(now, never) // for their figures
-	}
-	return refused || len(never) > 0
-}
-
-// rollBack gives back what the requests took. It waits for that only until the decision's own timeout.
-func (n *Node) rollBack(start time.Duration, requests []*request) {
-	var refunds []*exchange
-	for _, r := range requests {
-		if d := &r.result; d.Allowed {
-			if d.Remaining, d.UntilMore = d.Remaining+r.cost, 0; d.Remaining >= r.policy.capacity {
-				d.Remaining, d.ResetAfter = r.policy.capacity, 0
-			}
-			d.ResetAfter = max(0, d.ResetAfter-r.policy.refill(r.cost))
-			for _, h := range r.holds {
-				if x := h.startSettling(0); x != nil {
-					refunds = append(refunds, x)
-				}
-			}
+	decide(requests)
+	for i, r := range of {
+		if r != nil {
+			claims[i].conclude(r, &results[i])
 		}
-	}
-	if len(refunds) > 0 {
-		done := make(chan struct{})
-		go func() {
-			defer close(done)
-			n.correct(refunds...)
-		}()
-		n.await(done, start)
 	}
 }
 
-// await returns once done is closed, or the timeout of a call that began at start has passed.
-func (n *Node) await(done <-chan struct{}, start time.Duration) {
-	timeout := time.NewTimer(time.Until(n.deadline(start)))
-	defer timeout.Stop()
-	select {
-	case <-done:
-	case <-timeout.C:
+// answerAtOnce answers the claims that need no request, without allocating.
+func (c *Claim) answerAtOnce(result *Result) (ok bool) {
+	switch l := c.Limiter; c.Verb {
+	case Take:
+		result.Decision, ok = l.takeFromLease(c.Key, c.Cost)
+	case Glance:
+		result.Decision, ok = l.recallGlance(c.Key, c.Cost)
+	case Recall:
+		result.Decision, ok = l.Recall(c.Key, c.Cost)
+		result.Allowed, ok = !ok, true
+	case Reserve, Peek, Charge, Usage:
+	}
+	return ok
+}
+
+func (c *Claim) newRequest() *request {
+	r := &request{verb: ledgerVerbs[c.Verb], cost: c.Cost}
+	if c.Verb == Reserve {
+		r.holds = []*hold{c.newHold()}
+	} else if c.Verb == Usage {
+		r.cost = 0
+	}
+	r.aim(c.Limiter, c.Key)
+	return r
+}
+
+func (c *Claim) conclude(r *request, result *Result) {
+	switch *result = r.result; {
+	case r.holds != nil:
+		r.holds[0].deliver(result)
+	case c.Verb == Glance:
+		r.entry.current().glance.Store(&glance{r.policy, c.Cost, result.Decision, r.arrived})
+	case c.Verb == Usage:
+		result.Usage = engine.Usage{Used: r.used, Capacity: r.policy.capacity, ResetAfter: result.ResetAfter}
+		if result.Local {
+			result.Usage.Capacity = r.policy.share.Capacity()
+		}
+	}
+}
+
+// TakeBatch is Take for each key in order, in one round trip. out must be as long as keys.
+func (l *Limiter) TakeBatch(keys []string, cost int64, out []engine.Decision) {
+	claims, results := make([]Claim, len(keys)), make([]Result, len(keys))
+	for i, key := range keys {
+		claims[i] = Claim{Limiter: l, Key: key, Cost: cost}
+	}
+	DecideEach(claims, results)
+	for i := range results {
+		out[i] = results[i].Decision
 	}
 }

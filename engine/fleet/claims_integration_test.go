@@ -24,6 +24,7 @@ func TestIntegrationClaims(t *testing.T) {
 		"the rest denies":             deniedRestGivesEverythingBack,
 		"calendars":                   calendarKeepsItsCountToItsEnd,
 		"holds confirm no denial":     holdsUnderWayConfirmNoDenial,
+		"a hold is under way":         holdIsUnderWayUntilItEnds,
 		"leases confirm no denial":    leasesConfirmNoDenial,
 		"a glance costs few calls":    glanceCostsFewCalls,
 		"waiters book their turns":    waitersBookTheirTurns,
@@ -148,6 +149,21 @@ func holdsUnderWayConfirmNoDenial(p *pair) {
 	p.wantDenial(b, 2, true)
 	p.clock.Advance(10 * time.Second)
 	p.wantDenial(b, 1, true)
+}
+
+func holdIsUnderWayUntilItEnds(p *pair) {
+	a, b := p.confirming(engine.Limit{Rate: 1, Per: time.Hour})
+	r := fleet.Decide(fleet.Claim{Limiter: a, Key: "key", Cost: 1, Verb: fleet.Reserve, Ends: true})
+	for range 5 {
+		calls := a.Stats().RedisCalls
+		p.clock.Advance(3 * time.Second)
+		p.advanceUntil("the hold is renewed", func() bool { return a.Stats().RedisCalls > calls })
+	}
+	p.wantDenial(b, 1, false)
+	r.End()
+	p.wantDenial(b, 1, true)
+	r.Hold.Settle(0)
+	p.wantUsed(b, 0)
 }
 
 func leasesConfirmNoDenial(p *pair) {

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/weir/weir/engine"
 	"github.com/weir/weir/engine/fleet/internal/ledger"
 )
 
@@ -16,8 +17,17 @@ var (
 	ErrBacklogFull = errors.New("too many settlements are waiting for Redis")
 )
 
-// IsTicket reports whether the text has the form of a [Result]'s Ticket.
-func IsTicket(text string) bool { return ledger.ParseTicket(text) != nil }
+// century bounds a ticket's life, since a later date would not fit a script's numbers.
+const century = 100 * 365 * 24 * time.Hour
+
+// TicketAlgorithm returns the algorithm of the limit that gave a [Result]'s Ticket, or false if the
+// text is no ticket.
+func TicketAlgorithm(text string) (engine.Algorithm, bool) {
+	if t := ledger.ParseTicket(text); t != nil {
+		return t.Algorithm, true
+	}
+	return 0, false
+}
 
 // Settle gives the true cost of a reservation that any node of the fleet made, as
 // [engine.Hold.Settle] does. Only the first call counts, and later ones get [ErrSettled]. While Redis
@@ -29,7 +39,6 @@ func (n *Node) Settle(ticket string, actual int64) error {
 // Renew makes a reservation that any node made expire after ttl from now, with its places. Its
 // errors, and what it does while Redis is away, are those of [Node.Settle].
 func (n *Node) Renew(ticket string, ttl time.Duration) error {
-	const century = 100 * 365 * 24 * time.Hour // a later date would not fit a script's numbers
 	return n.redeem(ticket, ledger.Renew, ledger.Microseconds(min(max(ttl, 0), century)))
 }
 
@@ -37,6 +46,9 @@ func (n *Node) redeem(text string, verb ledger.Verb, cost int64) error {
 	t := ledger.ParseTicket(text)
 	if t == nil {
 		return ErrUnknownTicket
+	}
+	if n.provisional.redeem(t.ID, verb, cost, n.now()) {
+		return nil
 	}
 	x := &exchange{Op: t.Op(verb, cost)}
 	kept := n.correct(x)
@@ -118,8 +130,9 @@ func (n *Node) keepForLater(retry, failed *exchange) (kept bool) {
 
 const (
 	maxBacklog = 100_000
-	// maxTries ends the repeats of an exchange that fails though Redis is there.
-	maxTries = 8
+	// maxTries ends the repeats of an exchange that fails though Redis is there. It leaves another
+	// node ten seconds to file a provisional ticket.
+	maxTries = 40
 )
 
 // A backlog has the settlements that wait for Redis.

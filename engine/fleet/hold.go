@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"sync"
 	"time"
 
 	"github.com/weir/weir/engine"
@@ -24,6 +25,7 @@ type hold struct {
 	reserves  bool          // it outlives the decision
 	ttl       time.Duration // if not 0, its caller wants a ticket
 	noOverage bool
+	endsLater bool // its caller will call end
 
 	entry  *entry
 	policy *policy
@@ -39,6 +41,8 @@ type hold struct {
 	booked  bool // its turn has not come
 
 	renewAt time.Duration // the background goroutine's, once the hold is in Node.held
+	expires time.Duration // of a provisional ticket
+	mu      sync.Mutex    // orders settling and ending, which take the ticket
 }
 
 func (h *hold) prepare(e *entry, p *policy) {
@@ -90,7 +94,9 @@ func (h *hold) admitted(x *exchange) {
 		h.ticket = h.newTicket(x)
 	}
 	if h.named && h.ttl == 0 {
-		h.renewAt = x.sent + renewHoldsAfter
+		if h.renewAt = x.sent + renewHoldsAfter; !h.isRenewed() {
+			h.renewAt = x.sent + holdLasts
+		}
 		h.entry.node.held.Store(h, struct{}{})
 		h.countPlaces(h.units)
 	}
@@ -112,12 +118,23 @@ func (h *hold) handOut() engine.Hold {
 	return engine.NewHold(h, h.units)
 }
 
+// deliver gives the caller of a Reserve the means to settle it, if it was admitted.
 func (h *hold) deliver(r *Result) {
-	if h.ticket != nil && h.ttl > 0 {
-		r.Ticket = h.ticket.String()
-	} else {
-		r.Hold = h.handOut()
+	if !h.taken {
+		return
 	}
+	switch n := h.entry.node; {
+	case h.ttl > 0 && h.ticket != nil:
+		r.Ticket = h.ticket.String()
+		return
+	case h.ttl > 0:
+		if r.Ticket = n.provisional.add(h, n.now()); r.Ticket != "" {
+			return
+		}
+	case h.endsLater && h.named && !r.Local && !h.policy.places:
+		r.End = h.end
+	}
+	r.Hold = h.handOut()
 }
 
 // Settle implements [engine.Settler].
@@ -135,7 +152,9 @@ func (h *hold) Settle(_, actual int64) {
 
 // startSettling does what the node can by itself, and returns what Redis must be told, if anything.
 func (h *hold) startSettling(actual int64) *exchange {
-	if _, held := h.entry.node.held.LoadAndDelete(h); held {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if _, held := h.entry.node.held.LoadAndDelete(h); held || h.ticket == nil {
 		h.countPlaces(-h.units)
 	}
 	unused := h.units - actual
@@ -174,11 +193,40 @@ func (h *hold) closing() *exchange {
 	return h.telling(&ledger.More{Tracks: true, Closes: []ledger.Member{h.member()}})
 }
 
+// isRenewed reports whether the hold stays in its key's open set until its caller says otherwise.
+func (h *hold) isRenewed() bool { return h.policy.places || h.endsLater }
+
+// end is a Result's End.
+func (h *hold) end() {
+	if x := h.startEnding(); x != nil {
+		h.entry.node.correct(x)
+	}
+}
+
+// startEnding returns the exchange that ends the ticket of a hold on a confirming limiter, or nil if
+// that is over. The hold can then be settled by its receipt.
+func (h *hold) startEnding() *exchange {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if _, held := h.entry.node.held.LoadAndDelete(h); !held {
+		return nil
+	}
+	x := &exchange{Op: h.ticket.Op(ledger.Settle, h.units), entry: h.entry.current(), policy: h.policy}
+	h.ticket = nil
+	return x
+}
+
 // startRenewal returns the exchange that keeps the hold in its key's open set, or nil if none is
 // due. It also puts back a place that Redis has lost, or that was granted without it.
 func (h *hold) startRenewal(now time.Duration) *exchange {
 	if now < h.renewAt || h.entry.node.down(h.entry.redisKey) {
 		return nil
+	} else if !h.isRenewed() {
+		x := h.startEnding()
+		if x != nil {
+			x.address(now)
+		}
+		return x
 	}
 	x := h.telling(&ledger.More{Tracks: true, Opens: []ledger.Open{{Member: h.member(), Kind: ledger.OpenHold, Lasts: holdLasts}}})
 	x.hold = h

@@ -167,15 +167,22 @@ func TestIntegrationHoldsThroughAnOutage(t *testing.T) {
 		t.Error("a node that holds its share of two places took a third")
 	}
 	freed.Hold.Release()
-	if r := p.reserve(places, 1, time.Hour); !r.Local || r.Ticket != "" {
-		t.Errorf("without Redis a reservation got %+v", r)
+	settledHere := p.reserve(places, 1, time.Hour).Ticket
+	p.wantError(p.nodes[0].Settle(settledHere, 0), nil)
+	stillHeld, overspent := p.reserve(places, 1, time.Hour), p.reserve(tokens, 3, time.Hour)
+	if !stillHeld.Local || !overspent.Local {
+		t.Errorf("without Redis, reservations got %+v and %+v", stillHeld, overspent)
 	}
+	p.wantError(p.nodes[1].Settle(overspent.Ticket, 10), nil)
 	p.wantError(p.nodes[0].Settle(ticket, 20), nil)
 	p.wantError(p.nodes[0].Settle(ticket, 0), nil) // the node cannot tell yet
 	p.clock.Advance(time.Minute)
 
 	p.setFull(false)
 	p.advanceUntil("Redis hears of it all", func() bool {
-		return !tokens.Stats().Degraded && tokens.Usage("key").Used == 20 && other.Usage("key").Used == 2
+		return !tokens.Stats().Degraded && tokens.Usage("key").Used == 20+10 && other.Usage("key").Used == 2
 	})
+	p.wantError(p.nodes[1].Settle(stillHeld.Ticket, 0), nil)
+	p.wantError(p.nodes[0].Settle(stillHeld.Ticket, 0), fleet.ErrSettled)
+	p.wantUsed(other, 1)
 }

@@ -69,12 +69,11 @@ func (r *request) decideLocally() {
 	}
 	r.result = Result{Decision: d, Local: true}
 	for _, h := range r.holds {
-		if h.taken = d.Allowed; p.places && h.taken {
-			h.entry, h.ttl = e, 0
-			if r.mayHaveRun() {
-				h.id = ledger.NewID()
+		if h.taken = d.Allowed; h.taken && h.named {
+			h.entry, h.id = e, ledger.NewID() // the call's own id may be on its way to being cancelled
+			if p.places && h.ttl == 0 {
+				e.node.held.Store(h, struct{}{})
 			}
-			e.node.held.Store(h, struct{}{})
 		}
 	}
 }

@@ -26,11 +26,12 @@ type Node struct {
 
 	health
 
-	limiters *xsync.MapOf[*Limiter, struct{}]
-	renewals chan *entry                   // keys whose leases are running low
-	held     *xsync.MapOf[*hold, struct{}] // those that Redis must keep hearing of
-	gatherer gatherer
-	backlog  backlog
+	limiters    *xsync.MapOf[*Limiter, struct{}]
+	renewals    chan *entry                   // keys whose leases are running low
+	held        *xsync.MapOf[*hold, struct{}] // those that Redis must keep hearing of
+	gatherer    gatherer
+	backlog     backlog
+	provisional provisional
 	// redisAhead is how far Redis's clock is ahead of the node's, once that has upset a calendar.
 	redisAhead atomic.Int64
 	stop       chan struct{}
@@ -132,6 +133,7 @@ func (n *Node) Close() error {
 	n.closed = true
 	close(n.stop)
 	<-n.stopped
+	n.file()
 	n.sendBacklog()
 	var errs []error
 	for l := range n.limiters.Range {

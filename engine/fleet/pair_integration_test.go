@@ -34,9 +34,7 @@ func (p *pair) limiters(limit engine.Limit) (a, b *fleet.Limiter) {
 }
 
 func decide(l *fleet.Limiter, verb fleet.Verb, cost int64, ttl time.Duration) fleet.Result {
-	results := make([]fleet.Result, 1)
-	fleet.DecideEach([]fleet.Claim{{Limiter: l, Key: "key", Cost: cost, Verb: verb, TTL: ttl}}, results)
-	return results[0]
+	return fleet.Decide(fleet.Claim{Limiter: l, Key: "key", Cost: cost, Verb: verb, TTL: ttl})
 }
 
 func (p *pair) reserve(l *fleet.Limiter, cost int64, ttl time.Duration) fleet.Result {

@@ -19,15 +19,16 @@ type request struct {
 	patience time.Duration // with ledger.Book
 	waits    bool          // it is the key's first waiter on this node
 
-	never  bool  // the cost cannot fit, so the request only peeks, for the figures
-	held   int64 // in a peek: units of this node's lease, which Redis counts as used
-	used   int64 // in a peek: the key's usage
-	result Result
+	arrived time.Duration
+	never   bool  // the cost cannot fit, so the request only peeks, for the figures
+	held    int64 // in a peek: units of this node's lease, which Redis counts as used
+	used    int64 // in a peek: the key's usage
+	result  Result
 }
 
 // aim finds the request's key and limit. A peek tracks no new key.
 func (r *request) aim(l *Limiter, key string) {
-	r.policy = l.policy.Load()
+	r.policy, r.arrived = l.policy.Load(), l.node.now()
 	if r.entry = l.find(key); r.entry == nil {
 		if r.entry = l.newEntry(key); r.verb != ledger.Peek {
 			r.entry = r.entry.track()
@@ -45,8 +46,23 @@ func (r *request) neverFits() bool {
 	return r.cost < 0 || r.cost > r.policy.capacity && r.verb != ledger.Tell
 }
 
-// decide answers requests that arrived at start. Those that need Redis share one round trip.
-func (n *Node) decide(start time.Duration, requests []*request) {
+// decide answers the requests. Those of one node that need Redis share one round trip.
+func decide(requests []*request) { byNode(requests, (*Node).decide) }
+
+// byNode calls f for each run of requests on one node. As a rule that is all of them.
+func byNode(requests []*request, f func(*Node, []*request)) {
+	for len(requests) > 0 {
+		n, run := requests[0].entry.node, 1
+		for run < len(requests) && requests[run].entry.node == n {
+			run++
+		}
+		f(n, requests[:run])
+		requests = requests[run:]
+	}
+}
+
+func (n *Node) decide(requests []*request) {
+	start := requests[0].arrived
 	var few [4]*exchange
 	asking := few[:0]
 	for _, r := range requests {

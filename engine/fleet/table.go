@@ -26,14 +26,6 @@ func (e *entry) matches(key string) bool {
 	return e.key == key
 }
 
-// entry returns the key's entry, tracking the key if it is new.
-func (ks *keyspace) entry(key string) *entry {
-	if e := ks.find(key); e != nil {
-		return e
-	}
-	return ks.newEntry(key).track()
-}
-
 // newEntry returns an entry that is not in the table. Left so, it serves one call.
 func (ks *keyspace) newEntry(key string) *entry {
 	e := &entry{keyspace: ks, redisKey: ks.namespace.Key(key), hash: maphash.String(ks.seed, key), longKey: len(key) > maxInlineKey}

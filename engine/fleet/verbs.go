@@ -17,45 +17,36 @@ func (l *Limiter) Allow(key string) bool { return l.take(key, 1, ledger.TakeNow)
 // done in the last second, and one made during an outage describes the node's share.
 func (l *Limiter) Take(key string, cost int64) engine.Decision { return l.take(key, cost, ledger.Take) }
 
-// take is the one path that must be quick: a lease decides with no lock and no allocation.
 func (l *Limiter) take(key string, cost int64, verb ledger.Verb) engine.Decision {
-	p := l.policy.Load()
-	if e := l.find(key); e != nil && cost > 0 && cost <= p.capacity {
-		if ls, now := e.lease.Load(), l.node.now(); ls.valid(p, now) {
-			if d, ok := ls.decide(cost, now); ok {
-				return d
-			}
-		}
+	if d, ok := l.takeFromLease(key, cost); ok {
+		return d
 	}
 	return l.decide(&request{verb: verb, cost: cost}, key).Decision
+}
+
+// takeFromLease is the one path that must be quick: it takes no lock, and allocates nothing.
+func (l *Limiter) takeFromLease(key string, cost int64) (d engine.Decision, ok bool) {
+	if e, p := l.find(key), l.policy.Load(); e != nil && cost > 0 && cost <= p.capacity {
+		if ls, now := e.lease.Load(), l.node.now(); ls.valid(p, now) {
+			return ls.decide(cost, now)
+		}
+	}
+	return d, false
 }
 
 // decide answers one request on its own.
 func (l *Limiter) decide(r *request, key string) *Result {
 	r.aim(l, key)
-	l.node.decide(l.node.now(), []*request{r})
+	l.node.decide([]*request{r})
 	return &r.result
-}
-
-// TakeBatch is Take for each key in order, in one round trip. out must be as long as keys.
-func (l *Limiter) TakeBatch(keys []string, cost int64, out []engine.Decision) {
-	claims, results := make([]Claim, len(keys)), make([]Result, len(keys))
-	for i, key := range keys {
-		claims[i] = Claim{Limiter: l, Key: key, Cost: cost}
-	}
-	DecideEach(claims, results)
-	for i := range results {
-		out[i] = results[i].Decision
-	}
 }
 
 // Reserve is Take, with a Hold by which to correct the cost; see [engine.Hold.Settle]. Settling
 // waits for Redis, unless it changes nothing or the units can return to a lease. The node keeps a
 // Hold's places taken until it is settled, and they come back by themselves if the node dies.
 func (l *Limiter) Reserve(key string, estimate int64) (engine.Hold, engine.Decision) {
-	h := &hold{units: estimate, reserves: true}
-	d := l.decide(&request{verb: ledger.Take, cost: estimate, holds: []*hold{h}}, key).Decision
-	return h.handOut(), d
+	r := Decide(Claim{Limiter: l, Key: key, Cost: estimate, Verb: Reserve})
+	return r.Hold, r.Decision
 }
 
 // TakeRefundable is Reserve with a Hold that can only give back: settling it above the cost
@@ -79,13 +70,7 @@ func (l *Limiter) Peek(key string, cost int64) engine.Decision {
 
 // Usage returns what the key has used, debt and other nodes' leases included. It costs a round trip.
 func (l *Limiter) Usage(key string) engine.Usage {
-	r := &request{verb: ledger.Peek}
-	d := l.decide(r, key)
-	u := engine.Usage{Used: r.used, Capacity: r.policy.capacity, ResetAfter: d.ResetAfter}
-	if d.Local {
-		u.Capacity = r.policy.share.Capacity()
-	}
-	return u
+	return Decide(Claim{Limiter: l, Key: key, Verb: Usage}).Usage
 }
 
 // Recall returns the denial that Take would repeat without asking Redis, if there is one. It never waits.
@@ -112,19 +97,24 @@ type glance struct {
 // Glance is Peek for a key that is being refused for another reason, such as a ban. It asks Redis at
 // most once in ten seconds, unless the cost changes or this node spends on the key.
 func (l *Limiter) Glance(key string, cost int64) engine.Decision {
-	e, p, now := l.entry(key), l.policy.Load(), l.node.now()
-	g := e.glance.Load()
-	if g == nil || g.cost != cost || g.policy.limit != p.limit || now-g.at >= glanceTTL {
-		d := l.Peek(key, cost)
-		e.current().glance.Store(&glance{p, cost, d, now})
-		return d
+	return Decide(Claim{Limiter: l, Key: key, Cost: cost, Verb: Glance}).Decision
+}
+
+func (l *Limiter) recallGlance(key string, cost int64) (d engine.Decision, ok bool) {
+	e, now := l.find(key), l.node.now()
+	if e == nil {
+		return d, false
 	}
-	d := g.decision
+	g := e.glance.Load()
+	if g == nil || g.cost != cost || g.policy.limit != l.Limit() || now-g.at >= glanceTTL {
+		return d, false
+	}
+	d = g.decision
 	if d.ResetAfter = max(0, d.ResetAfter-(now-g.at)); d.RetryAfter != engine.Never {
 		d.RetryAfter = max(0, d.RetryAfter-(now-g.at))
 	}
 	d.Allowed = d.RetryAfter == 0
-	return d
+	return d, true
 }
 
 // Reset forgets what the key has used. Other nodes may repeat a denial for up to a second more.

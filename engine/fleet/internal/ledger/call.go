@@ -51,7 +51,7 @@ func Pack(ops []*Op, slot func(key string) int) []*Call {
 
 func (op *Op) algorithm() engine.Algorithm {
 	if op.Params == nil {
-		return op.Ticket.algorithm
+		return op.Ticket.Algorithm
 	}
 	return op.Params.algorithm
 }
@@ -126,7 +126,7 @@ func (op *Op) encode(dst []byte, keys []string) ([]byte, []string) {
 		}
 	}
 	if t := m.Ticket; t != nil {
-		dst, keys = pack(append(dst, t.id[:]...), t.due), append(keys, t.id.key(op.Key))
+		dst, keys = pack(append(dst, t.ID[:]...), t.due), append(keys, t.ID.key(op.Key))
 	}
 	return dst, keys
 }
@@ -137,7 +137,7 @@ func Microseconds(d time.Duration) int64 { return int64((d + time.Microsecond - 
 var errReplySize = errors.New("a script's reply has the wrong size")
 
 // statusErrors are the statuses of ticket.lua.
-var statusErrors = [...]error{nil, nil, ErrUnknownTicket, ErrSettled, ErrMistimed}
+var statusErrors = [...]error{nil, nil, ErrUnknownTicket, ErrSettled, ErrMistimed, ErrUnfiled}
 
 func (c *Call) decode(reply string) error {
 	size := wordSize

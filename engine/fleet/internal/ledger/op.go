@@ -87,6 +87,7 @@ const (
 	OpenHold  OpenKind = 1 + iota // if the Op is admitted
 	OpenLease                     // with the units that the Op leases added
 	OpenDoubt                     // for as long as the key then needs to rest
+	OpenFiled                     // as OpenHold, for units that were granted without Redis: its ticket refunds nothing
 )
 
 // An Open adds a member to the key's open set, or renews it.
@@ -115,6 +116,8 @@ type Reply struct {
 var (
 	ErrUnknownTicket = errors.New("the reservation is unknown or has expired")
 	ErrSettled       = errors.New("the reservation has been settled")
+	// ErrUnfiled means that a provisional ticket has no record yet.
+	ErrUnfiled = errors.New("the reservation has yet to reach Redis")
 	// ErrMistimed means that Redis's time, which Reply.At has, is in none of the Periods.
 	ErrMistimed = errors.New("this node's clock is far from Redis's")
 )

@@ -3,7 +3,7 @@
 local input, position, keyIndex = ARGV[1], 9, 0
 local none = {}
 local plain = {ahead = 0, charge = 0, wanted = 0, refunds = none}
-local openKinds = {'hold', 'lease', 'doubt'}
+local openKinds = {'hold', 'lease', 'doubt', 'filed'}
 
 local function nextKey()
   keyIndex = keyIndex + 1
@@ -53,8 +53,10 @@ local function runInFull()
           sum = openUnits(more.set, sum, o.id, o.units + lease, now + o.lasts)
         elseif o.kind == 'doubt' then
           sum = openUnits(more.set, sum, o.id, o.units, now + reset)
-        elseif o.kind == 'hold' and admitted then
-          if o.key then
+        elseif o.kind and admitted then
+          if o.kind == 'filed' then
+            issue(o.key, now + o.ticket, o.units, 0, 0, 0, 0, 0)
+          elseif o.key then
             issue(o.key, now + o.ticket, o.units, generation, at, ticks, returned, serial)
           end
           if o.lasts > 0 then

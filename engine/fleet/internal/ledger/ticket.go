@@ -28,11 +28,11 @@ func (id ID) key(budget string) string {
 // A Ticket leads to the record of a reservation in Redis; see ticket.lua. It holds no figure that
 // a script believes, so its holder can change nothing by forging one.
 type Ticket struct {
-	algorithm engine.Algorithm
+	Algorithm engine.Algorithm
 	Tag       Tag // of the limit
 	key       string
-	id        ID
-	due       int64 // when it was first due to expire, in Unix microseconds
+	ID        ID
+	due       int64 // when it was first due to expire, in Unix microseconds; negated if it is provisional
 }
 
 // A Tag is enough of a Namespace to tell a node's limits apart, as a rule.
@@ -47,6 +47,12 @@ func NewTicket(op *Op, tag Tag, id ID, ttl time.Duration) *Ticket {
 	return &Ticket{op.Params.algorithm, tag, op.Key, id, op.Reply.At + Microseconds(ttl)}
 }
 
+// NewProvisionalTicket returns a ticket whose record an [OpenFiled] will make later, and which expires
+// at the given Unix microsecond.
+func NewProvisionalTicket(key string, p *Params, tag Tag, id ID, expires int64) *Ticket {
+	return &Ticket{p.algorithm, tag, key, id, -expires}
+}
+
 // Op returns the Op that settles or renews the ticket.
 func (t *Ticket) Op(verb Verb, cost int64) Op {
 	return Op{Key: t.key, Verb: verb, Cost: cost, More: &More{Ticket: t, Tracks: true}}
@@ -57,9 +63,9 @@ const ticketSize = 1 + len(Tag{}) + hashSize + len(ID{}) + 8 + crc32.Size
 
 // String returns the text that [ParseTicket] reads.
 func (t *Ticket) String() string {
-	b := append(append(make([]byte, 0, ticketSize), byte(t.algorithm)), t.Tag[:]...)
+	b := append(append(make([]byte, 0, ticketSize), byte(t.Algorithm)), t.Tag[:]...)
 	b, _ = base64.RawURLEncoding.AppendDecode(b, []byte(t.key[len(prefix):len(t.key)-1])) // Namespace.Key wrote it
-	b = binary.BigEndian.AppendUint64(append(b, t.id[:]...), uint64(t.due))
+	b = binary.BigEndian.AppendUint64(append(b, t.ID[:]...), uint64(t.due))
 	return hex.EncodeToString(binary.BigEndian.AppendUint32(b, crc32.ChecksumIEEE(b)))
 }
 
@@ -76,10 +82,10 @@ func ParseTicket(text string) *Ticket {
 	hash := b[1+len(Tag{}):]
 	id := hash[hashSize:]
 	return &Ticket{
-		algorithm: engine.Algorithm(b[0]),
+		Algorithm: engine.Algorithm(b[0]),
 		Tag:       Tag(b[1:]),
 		key:       prefix + base64.RawURLEncoding.EncodeToString(hash[:hashSize]) + "}",
-		id:        ID(id),
+		ID:        ID(id),
 		due:       int64(binary.BigEndian.Uint64(id[len(ID{}):])),
 	}
 }

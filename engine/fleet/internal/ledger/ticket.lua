@@ -2,8 +2,9 @@
 -- A ticket is the record of a reservation that any node may settle: when it expires, whether it has
 -- been settled, and all that settling needs. Its holder knows when it was first due to expire, so
 -- up to then a ticket that is missing has been settled. Only one that was renewed leaves a trace.
+-- So does a provisional one, whose `due` is negated: if that is missing, its node has yet to file it.
 local ticketLayout = '<dBdddd ddddd dddd'
-local DENIED, ADMITTED, UNKNOWN, REPEATED, MISTIMED = 0, 1, 2, 3, 4
+local DENIED, ADMITTED, UNKNOWN, REPEATED, MISTIMED, UNFILED = 0, 1, 2, 3, 4, 5
 
 local function issue(ticket, expires, units, generation, at, used, returned, serial)
   local bounds = more.periods or {0, 0, 0, 0}
@@ -16,7 +17,7 @@ end
 local function redeem(ticket, id, due)
   local record = call('GET', ticket)
   if not record then
-    return now < due and REPEATED or UNKNOWN
+    return now < due and REPEATED or now < -due and UNFILED or UNKNOWN
   end
   local expires, settled, units, generation, at, used, returned, serial, b1, b2, b3, b4
   expires, settled, capacity, tickRate, unit, units, generation, at, used, returned, serial, b1, b2, b3, b4 =
