@@ -42,17 +42,16 @@ const (
 )
 
 var registry = [...]struct {
-	name      string
-	compiled  func(algorithms.Limit) (algorithms.CompiledLimit, error)
-	family    family
-	shareable bool
+	name     string
+	compiled func(algorithms.Limit) (algorithms.CompiledLimit, error)
+	family   family
 }{
-	TokenBucket:    {"token-bucket", algorithms.NewTokenBucket, bucketFamily, true},
-	LeakyBucket:    {"leaky-bucket", algorithms.NewLeakyBucket, bucketFamily, false},
-	FixedWindow:    {"fixed-window", algorithms.NewFixedWindow, windowFamily, true},
-	SlidingLog:     {"sliding-log", algorithms.NewSlidingLog, logFamily, true},
-	SlidingCounter: {"sliding-counter", algorithms.NewSlidingCounter, windowFamily, false},
-	Concurrent:     {"concurrent", algorithms.NewPlaces, placesFamily, false},
+	TokenBucket:    {"token-bucket", algorithms.NewTokenBucket, bucketFamily},
+	LeakyBucket:    {"leaky-bucket", algorithms.NewLeakyBucket, bucketFamily},
+	FixedWindow:    {"fixed-window", algorithms.NewFixedWindow, windowFamily},
+	SlidingLog:     {"sliding-log", algorithms.NewSlidingLog, logFamily},
+	SlidingCounter: {"sliding-counter", algorithms.NewSlidingCounter, windowFamily},
+	Concurrent:     {"concurrent", algorithms.NewPlaces, placesFamily},
 }
 
 // Algorithms returns those that count a rate, which is all but Concurrent.
@@ -95,6 +94,3 @@ func (a Algorithm) IsAligned() bool { return a.is(windowFamily) }
 
 // Delays reports whether an admitted call may have to wait; see Decision.Delay.
 func (a Algorithm) Delays() bool { return a == LeakyBucket }
-
-// Shareable reports whether package fleet can keep such a limit in Redis.
-func (a Algorithm) Shareable() bool { return int(a) < len(registry) && registry[a].shareable }

@@ -65,7 +65,7 @@ func TestDelaysSaysWhetherAnAdmittedCallWaits(t *testing.T) {
 }
 
 func TestAnUnknownAlgorithmHasNoProperty(t *testing.T) {
-	if a := engine.Algorithm(200); a.IsBucket() || a.IsAligned() || a.Delays() || a.Shareable() {
+	if a := engine.Algorithm(200); a.IsBucket() || a.IsAligned() || a.Delays() {
 		t.Errorf("%v has one", a)
 	}
 }

@@ -145,7 +145,7 @@ var ErrNotHeld = limits.ErrNotHeld
 // Settle corrects what the request was charged to the limit, which [WithSettle]
 // must cover. A cost of 0 refunds it, as for a login that succeeded; a cost above
 // the rule's is charged even into debt. Call it before the handler returns, or see
-// [Keep]. The error is [ErrNotHeld], rules.ErrShared, or a negative cost.
+// [Keep]. The error is [ErrNotHeld], or a negative cost.
 func Settle(ctx *fasthttp.RequestCtx, limit string, cost int64) error {
 	return trailOf(ctx).Settle(limit, cost)
 }

@@ -138,7 +138,7 @@ var ErrNotHeld = limits.ErrNotHeld
 // Settle corrects what the request was charged to the limit, which [WithSettle]
 // must cover. A cost of 0 refunds it, as for a login that succeeded; a cost above
 // the rule's is charged even into debt. It may be called after the handler has
-// returned. The error is [ErrNotHeld], rules.ErrShared, or a negative cost.
+// returned. The error is [ErrNotHeld], or a negative cost.
 func Settle(r *http.Request, limit string, cost int64) error {
 	return carriedBy(r).trail.Settle(limit, cost)
 }

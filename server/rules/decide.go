@@ -42,9 +42,6 @@ const (
 	HeaderRetryAfter = respond.HeaderRetryAfter // Retry-After
 )
 
-// ErrShared refuses what a shared limit cannot do.
-var ErrShared = limits.ErrShared
-
 // ParseAddr reads a Request's Peer, with or without a port, brackets or a zone.
 func ParseAddr(text string) (netip.Addr, bool) { return address.Parse(text) }
 

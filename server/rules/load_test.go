@@ -110,7 +110,6 @@ func TestMistakesNameLineCauseAndFix(t *testing.T) {
 		{limits + "  a:\n    rate: 5/min\n    brust: 2", 4, `"brust"`, "write burst"},
 		{limits + "  a: {rate: 5/min, shadow: true}", 2, `"shadow"`, "in a rule"},
 		{limits + "  a: {rate: 5/min, ban: 60}", 2, "length of time", "15min"},
-		{limits + "  a: {rate: 5/min, shared: true, algorithm: leaky-bucket}\nnodes: 2", 2, "cannot be shared", "token-bucket"},
 		{limits + "  a: 5/min\n  a: 6/min", 3, "line 2", "keep one"},
 		{limits + "  \"a\\\"b\": 5/min", 2, "cannot name a limit", "letters"},
 		{limits + "  a: 5/min\nlimit: 2", 3, `"limit"`, "write limits"},

@@ -2,6 +2,7 @@ package rules_test
 
 import (
 	"errors"
+	"slices"
 	"strings"
 	"testing"
 
@@ -11,36 +12,50 @@ import (
 	"github.com/weir/weir/server/rules"
 )
 
-// remote is a Store that stands for a shared one, and records what it is asked.
+// remote is a Shared store in this process, which records what it is asked.
 type remote struct {
 	limits.Local
-	takes  int
-	closed bool
-	denial engine.Decision // the last one; the tests give each limit one key
+	takes, trips int
+	closed       bool
+	spec         *limits.Spec
+	denial       engine.Decision // the last one; the tests give each limit one key
 }
 
-func (r *remote) Reserve(key string, cost int64) (engine.Hold, engine.Decision) {
-	r.takes++
-	hold, d := r.Local.Reserve(key, cost)
-	if !d.Allowed {
-		r.denial = d
+func (r *remote) Configure(spec *limits.Spec) { r.spec = spec }
+
+func (r *remote) Decide(c limits.SharedClaim) (answer limits.SharedResult) {
+	switch c.Verb {
+	case limits.Take, limits.Reserve:
+		r.takes++
+		if answer.Hold, answer.Decision = r.Reserve(c.Key, c.Cost); !answer.Allowed {
+			r.denial = answer.Decision
+		}
+	case limits.Charge:
+		answer.Decision = r.Charge(c.Key, c.Cost)
+	case limits.Peek, limits.Glance:
+		answer.Decision = r.Peek(c.Key, c.Cost)
+	case limits.Recall:
+		answer.Decision = engine.Decision{Allowed: r.denial.RetryAfter == 0, RetryAfter: r.denial.RetryAfter}
 	}
-	return hold, d
+	return answer
 }
 
-func (r *remote) Take(key string, cost int64) engine.Decision {
-	_, d := r.Reserve(key, cost)
-	return d
+func (r *remote) DecideEach(claims []limits.SharedClaim, results []limits.SharedResult) {
+	r.trips++
+	for i, c := range claims {
+		results[i] = c.Store.Decide(c)
+	}
 }
 
-func (r *remote) Recall(string, int64) engine.Decision {
-	return engine.Decision{Allowed: r.denial.RetryAfter == 0, RetryAfter: r.denial.RetryAfter}
+func (r *remote) DecideAll(claims []limits.SharedClaim, results []limits.SharedResult, rest func() bool) bool {
+	r.DecideEach(claims, results)
+	taken := !slices.ContainsFunc(results, func(r limits.SharedResult) bool { return !r.Allowed }) && rest()
+	for i := 0; i < len(results) && !taken; i++ {
+		results[i].Hold.Settle(0)
+	}
+	return taken
 }
 
-func (r *remote) Charge(string, int64) (engine.Decision, error) {
-	return engine.Decision{}, rules.ErrShared
-}
-func (r *remote) CheckSettle() error      { return rules.ErrShared }
 func (r *remote) Engine() *engine.Limiter { return nil }
 func (r *remote) Close() error            { r.closed = true; return r.Limiter.Close() }
 
@@ -71,7 +86,7 @@ func TestSharedLimitsJoinAllOrNone(t *testing.T) {
 	f.expect("ADD", "/narrow")
 	equal(t, "wide, after refunds", wide.Peek(f.key("wide", "global"), 1).Remaining, 9)
 	takes := wide.Store().(*remote).takes
-	equal(t, "takes, with the second denial recalled", takes, 2)
+	equal(t, "round trips", wide.Store().(*remote).trips+f.Limiter("narrow").Store().(*remote).trips, 3)
 	f.expect("ADD", "/local")
 	equal(t, "takes, when a local limit denies", wide.Store().(*remote).takes, takes+1)
 }
@@ -91,12 +106,6 @@ func TestTakeAllOverLocalAndShared(t *testing.T) {
 	binding = b.TakeAll()
 	equal(t, "allowed", binding == 1 && b.Results[1].Allowed && b.Results[0].Remaining == 7, true)
 	equal(t, "holds", !b.Holds[0].Settle(0) && b.Holds[1].Settle(0), true)
-
-	_, errCharge := wide.Limiter.Charge(key, 1)
-	_, _, errReserve := wide.Limiter.Reserve(key, 1)
-	for _, err := range []error{errCharge, errReserve} {
-		equal(t, "refusal", errors.Is(err, rules.ErrShared), true)
-	}
 	equal(t, "local, untouched", local.Limiter.Peek(key, 1).Remaining, 2)
 }
 
@@ -111,4 +120,27 @@ func TestReloadOfSharedLimits(t *testing.T) {
 
 	f.reload(strings.Replace(sharing, "nodes: 3", "nodes: 4", 1))
 	equal(t, "replaced", narrow.closed && f.Limiter("narrow").Store() != limits.Store(narrow), true)
+}
+
+func TestBatchOnSharedLimitsMakesOneTrip(t *testing.T) {
+	f := start(t, sharing, withRemotes)
+	var b limits.Batch
+	for i := range 30 {
+		b.Claims = append(b.Claims, limits.Claim{Limiter: f.Limiter([]string{"wide", "local", "narrow"}[i%3]), Key: rules.PlainKey([]byte("k")), Cost: 1, Reserve: i%2 == 0})
+	}
+	b.TakeEach()
+	allowed := slices.DeleteFunc(b.Results, func(r rules.Result) bool { return !r.Allowed })
+	equal(t, "allowed", len(allowed), 10+2+1)
+	equal(t, "round trips", f.Limiter("wide").Store().(*remote).trips+f.Limiter("narrow").Store().(*remote).trips, 1)
+}
+
+func TestOnOutageFollowsAReload(t *testing.T) {
+	f := start(t, sharing, withRemotes)
+	store := f.Limiter("wide").Store().(*remote)
+	equal(t, "the default", store.spec.OnOutage, limits.OutageShare)
+	f.reload(strings.Replace(sharing, "10/min,", "10/min, on_outage: Deny,", 1))
+	equal(t, "after the reload", store.spec.OnOutage, limits.OutageDeny)
+
+	_, err := rules.Parse("rules.yaml", []byte(strings.Replace(sharing, "10/min,", "10/min, on_outage: open,", 1)))
+	equal(t, "the mistake", err != nil && strings.Contains(err.Error(), "limits.wide.on_outage") && strings.Contains(err.Error(), "share, allow or deny"), true)
 }

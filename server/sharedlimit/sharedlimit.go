@@ -97,7 +97,7 @@ func (p *pool) open(spec limits.Spec) (limits.Store, error) {
 	if err != nil {
 		return nil, errors.Join(err, p.leave(at))
 	}
-	return &store{limiter, sync.OnceValue(func() error { return p.leave(at) })}, nil
+	return &store{limiter, node, sync.OnceValue(func() error { return p.leave(at) })}, nil
 }
 
 func (p *pool) enter(at fleetID) (*fleet.Node, error) {

@@ -19,6 +19,7 @@ type Hold struct {
 	Cost    int64 // what was charged
 
 	pending uint64 // its id among the limiter's pending holds, or 0
+	shared  *sharedHold
 }
 
 // Settle is [engine.Hold.Settle].
@@ -39,6 +40,8 @@ func (h *Hold) Keep() {
 func (h *Hold) expire() {
 	if h.pending != 0 {
 		h.Limiter.pending.remove(h.pending)
+	} else if h.shared != nil && h.shared.end != nil {
+		h.shared.end()
 	}
 }
 
@@ -48,6 +51,7 @@ const pendingFor = 10 * time.Second
 // pendingHolds are the holds on a limit with a ban whose requests are still
 // under way. They may yet be refunded, as correct logins are, so a denial that
 // they cause earns no ban. Only holds on such a limit, and its denials, take mu.
+// A shared limit's are in Redis instead.
 type pendingHolds struct {
 	used atomic.Bool // once any hold has been added
 
@@ -77,8 +81,8 @@ var pendingSeed = maphash.MakeSeed()
 // charge is made, so that no denial can see the one without the other. Unless it
 // is timed, it stays so until it is settled or expired.
 func (h *Hold) open(l *Limiter, key keys.Key, cost int64, timed bool) {
-	h.Limiter, h.Cost, h.pending = l, cost, 0
-	if l.spec.Ban == 0 || cost < 1 || cost > l.Limit().Capacity() || l.Unlimited() || l.store.CheckSettle() != nil {
+	h.Limiter, h.Cost, h.pending, h.shared = l, cost, 0, nil
+	if l.spec.Ban == 0 || cost < 1 || cost > l.Limit().Capacity() || l.Unlimited() || l.shared != nil {
 		return
 	}
 	p, hash := l.pending, maphash.Bytes(pendingSeed, key)
@@ -140,5 +144,5 @@ func (l *Limiter) deniedByHolds(key keys.Key, cost, now int64) bool {
 	p.removeExpired(now)
 	units, restored := p.byKey[maphash.Bytes(pendingSeed, key)], now < p.restoredUntil
 	p.mu.Unlock()
-	return restored || cost <= l.store.Peek(view.String(key), cost).Remaining+units
+	return restored || cost <= l.decider.Peek(view.String(key), cost).Remaining+units
 }

@@ -16,14 +16,15 @@ type Spec struct {
 	Name string
 	Terms
 	// Tiers, by number, and Clients, by id, have rates of their own. They never change.
-	Tiers   map[int]Rate
-	Clients map[string]Rate
-	Ban     time.Duration // how long a key that is denied is then refused
-	MaxKeys int           // 0 means the default
-	BuiltIn bool          // the configuration does not define it
-	Shared  bool
-	Redis   string // of a shared limit; may be empty
-	Nodes   int    // of a shared limit; at least 1
+	Tiers    map[int]Rate
+	Clients  map[string]Rate
+	Ban      time.Duration // how long a key that is denied is then refused
+	MaxKeys  int           // 0 means the default
+	BuiltIn  bool          // the configuration does not define it
+	Shared   bool
+	OnOutage OnOutage // of a shared limit
+	Redis    string   // of a shared limit; may be empty
+	Nodes    int      // of a shared limit; at least 1
 }
 
 // Rated reports whether the rate depends on the client.
@@ -57,7 +58,9 @@ type Limiter struct {
 
 	// The rest depends on the rate; see under.go.
 	store          Store
-	local          *engine.Limiter // what store decides with, if it is that simple
+	shared         Shared          // store, if it is that and the rate is not unlimited
+	decider        decider         // otherwise
+	local          *engine.Limiter // decider, unless the rate is unlimited
 	terms          Terms
 	origin         origin
 	labels         Labels
@@ -97,8 +100,12 @@ func (l *Limiter) Take(key keys.Key, cost int64) (r Result) {
 
 // TakeInto is Take, without the copying of a Result.
 func (l *Limiter) TakeInto(r *Result, key keys.Key, cost int64) {
-	if !l.refuse(r, key, cost) {
-		r.Decision = l.store.Take(view.String(key), cost)
+	switch {
+	case l.refuse(r, key, cost):
+	case l.shared != nil:
+		l.askShared(r, Take, key, cost)
+	default:
+		r.Decision = l.decider.Take(view.String(key), cost)
 	}
 	l.record(r, key, cost)
 	r.complete(key)
@@ -107,8 +114,12 @@ func (l *Limiter) TakeInto(r *Result, key keys.Key, cost int64) {
 // Peek gives the answer that Take would, short of starting a ban. It changes
 // and counts nothing.
 func (l *Limiter) Peek(key keys.Key, cost int64) (r Result) {
-	if !l.refuse(&r, key, cost) {
-		r.Decision = l.store.Peek(view.String(key), cost)
+	switch {
+	case l.refuse(&r, key, cost):
+	case l.shared != nil:
+		l.askShared(&r, Peek, key, cost)
+	default:
+		r.Decision = l.decider.Peek(view.String(key), cost)
 	}
 	r.complete(key)
 	return r
@@ -124,13 +135,14 @@ func (l *Limiter) Usage(key keys.Key) engine.Usage {
 }
 
 // Charge takes cost units from key whether or not they fit, and whether or not
-// it is banned. The error is [ErrShared].
+// it is banned. The error is always nil.
 func (l *Limiter) Charge(key keys.Key, cost int64) (Result, error) {
-	d, err := l.store.Charge(view.String(key), cost)
-	if err != nil {
-		return Result{}, err
+	r := Result{Limiter: l}
+	if l.shared != nil {
+		l.askShared(&r, Charge, key, cost)
+	} else {
+		r.Decision = l.decider.Charge(view.String(key), cost)
 	}
-	r := Result{Decision: d, Limiter: l}
 	if left := l.Banned(key); left > 0 {
 		r.Banned, r.Remaining, r.ResetAfter = true, 0, max(r.ResetAfter, left)
 	}
@@ -139,20 +151,28 @@ func (l *Limiter) Charge(key keys.Key, cost int64) (Result, error) {
 	return r, nil
 }
 
-// Reserve is Take, with a Hold by which to correct the cost. The error is [ErrShared].
+// Reserve is Take, with a Hold by which to correct the cost. The error is always nil.
 func (l *Limiter) Reserve(key keys.Key, estimate int64) (h Hold, r Result, err error) {
-	if err := l.store.CheckSettle(); err != nil {
-		return h, r, err
-	}
+	h, r = ReserveFor(l, key, estimate, 0)
+	return h, r, nil
+}
+
+// ReserveFor is [Limiter.Reserve], with the TTL of a [Claim].
+func ReserveFor(l *Limiter, key keys.Key, estimate int64, ttl time.Duration) (h Hold, r Result) {
 	if !l.refuse(&r, key, estimate) {
-		h.open(l, key, estimate, true)
-		if h.Hold, r.Decision = l.store.Reserve(view.String(key), estimate); !r.Allowed {
+		if h.open(l, key, estimate, true); l.shared != nil {
+			claim := l.sharedClaim(Reserve, key, estimate)
+			claim.TTL = ttl
+			answer := l.shared.Decide(claim)
+			r.setShared(&answer)
+			h.setShared(&answer)
+		} else if h.Hold, r.Decision = l.decider.Reserve(view.String(key), estimate); !r.Allowed {
 			h.expire()
 		}
 	}
 	l.record(&r, key, estimate)
 	r.complete(key)
-	return h, r, nil
+	return h, r
 }
 
 // Reset forgets key's usage, that under shadow rules included, and any that a
@@ -174,7 +194,11 @@ func (l *Limiter) refuse(r *Result, key keys.Key, cost int64) bool {
 
 func (l *Limiter) refuseIfBanned(r *Result, key keys.Key, cost int64) bool {
 	if left := l.Banned(key); left > 0 {
-		r.Decision = l.store.Recall(view.String(key), cost) // a banned key is worth no round trip
+		if l.shared != nil {
+			l.askShared(r, Glance, key, cost)
+		} else {
+			r.Decision = l.decider.Peek(view.String(key), cost)
+		}
 		r.banFor(left)
 	}
 	return r.Banned
@@ -193,7 +217,8 @@ func (l *Limiter) record(r *Result, key keys.Key, cost int64) {
 func (l *Limiter) recordDenial(r *Result, key keys.Key, cost int64) {
 	if r.counted = denied; l.spec.Ban > 0 && !r.Banned {
 		now := clock.Recent(l.options.Clock)
-		r.newBan = !l.deniedByHolds(key, cost, now) && l.bans.Add(view.String(key), now, now+int64(l.spec.Ban), MaxBans, false)
+		earned := r.confirmed || l.shared == nil && !l.deniedByHolds(key, cost, now)
+		r.newBan = earned && l.bans.Add(view.String(key), now, now+int64(l.spec.Ban), MaxBans, false)
 		if left := l.bans.Left(view.String(key), now); left > 0 {
 			r.banFor(left)
 		}

@@ -58,6 +58,11 @@ func (r *Registry) Next(specs []Spec) (next *Registry, refused string, err error
 	if refused, err := r.setLimits(next); err != nil {
 		return nil, refused, errors.Join(err, next.closeExcept(r))
 	}
+	for _, l := range next.All {
+		if shared, ok := l.own.(Shared); ok {
+			shared.Configure(l.spec)
+		}
+	}
 	next.inherit(r)
 	return next, "", nil
 }

@@ -23,6 +23,7 @@ type Result struct {
 
 	counted   event // what the limit counted this as
 	newBan    bool
+	confirmed bool          // a shared limit's whole budget confirms the denial
 	untilMore time.Duration // if the store had to be asked for it
 }
 
@@ -58,7 +59,7 @@ func (r *Result) complete(key keys.Key) {
 
 func (r *Result) askUntilMore(key keys.Key) {
 	if r.Allowed && !r.Banned {
-		if wait := r.Limiter.store.Recall(view.String(key), r.Remaining+1).RetryAfter; wait != engine.Never {
+		if wait := r.Limiter.decider.Peek(view.String(key), r.Remaining+1).RetryAfter; wait != engine.Never {
 			r.untilMore = wait
 		}
 	}

@@ -3,26 +3,12 @@
 // over a reload, and saving. It knows no protocol.
 package limits
 
-import (
-	"errors"
+import "github.com/weir/weir/engine"
 
-	"github.com/weir/weir/engine"
-)
-
-// Store holds one limit's usage, in this process or elsewhere. Its methods are
-// those of [engine.Limiter] unless they say otherwise. They must be safe for
-// concurrent use, also after Close, and must not keep a key.
+// Store holds one limit's usage. It is [Shared], or else its Engine decides. Its methods are
+// those of [engine.Limiter]. They must be safe for concurrent use, also after Close, and must
+// not keep a key.
 type Store interface {
-	Take(key string, cost int64) engine.Decision
-	TakeBatch(keys []string, cost int64, out []engine.Decision)
-	Peek(key string, cost int64) engine.Decision
-	// Recall is Peek from what this process knows, so it never waits. A call that
-	// it cannot judge is Allowed, with no figures.
-	Recall(key string, cost int64) engine.Decision
-	Reserve(key string, cost int64) (engine.Hold, engine.Decision)
-	Charge(key string, cost int64) (engine.Decision, error)
-	// CheckSettle returns an error if a Hold is good only for undoing its call.
-	CheckSettle() error
 	Usage(key string) engine.Usage
 	Under(engine.Limit) (Store, error)
 	Reset(key string) error
@@ -32,6 +18,15 @@ type Store interface {
 	Engine() *engine.Limiter
 }
 
+// decider has the verbs of a limit that is not shared: an engine's, or those of [unlimited].
+type decider interface {
+	Take(key string, cost int64) engine.Decision
+	TakeBatch(keys []string, cost int64, out []engine.Decision)
+	Peek(key string, cost int64) engine.Decision
+	Reserve(key string, cost int64) (engine.Hold, engine.Decision)
+	Charge(key string, cost int64) engine.Decision
+}
+
 // Figure is a number that a Store reports of itself, by its name as a metric.
 type Figure struct {
 	Name, Help string
@@ -39,22 +34,8 @@ type Figure struct {
 	Counter    bool // it only rises
 }
 
-// ErrShared refuses what a shared limit cannot do.
-var ErrShared = errors.New("a shared limit can be taken from and peeked at, but not charged, reserved or settled")
-
 // Local is a Store in this process.
 type Local struct{ *engine.Limiter }
-
-// Recall implements [Store].
-func (s Local) Recall(key string, cost int64) engine.Decision { return s.Peek(key, cost) }
-
-// Charge implements [Store].
-func (s Local) Charge(key string, cost int64) (engine.Decision, error) {
-	return s.Limiter.Charge(key, cost), nil
-}
-
-// CheckSettle implements [Store].
-func (s Local) CheckSettle() error { return nil }
 
 // Under implements [Store].
 func (s Local) Under(limit engine.Limit) (Store, error) {

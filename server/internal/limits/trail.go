@@ -180,9 +180,6 @@ func (t *Trail) Settle(limit string, cost int64) error {
 			if !c.Reserve || c.Limiter.Name() != limit {
 				continue
 			}
-			if err := c.Limiter.store.CheckSettle(); err != nil {
-				return err
-			}
 			if c.repeat { // the first charge to the budget stands for the whole cost
 				c.hold.Settle(0)
 			} else if c.hold.Settle(cost) || c.Limiter.Unlimited() {

@@ -18,14 +18,16 @@ import (
 func (l *Limiter) setTerms(t Terms, store Store) {
 	limit := t.Limit
 	_, known := limit.UntilMore(&engine.Decision{ResetAfter: 1})
-	l.terms, l.store, l.local, l.asksUntilMore = t, store, store.Engine(), !known && !t.Unlimited
+	l.terms, l.store, l.local, l.decider = t, store, store.Engine(), store.Engine()
+	l.shared, _ = store.(Shared)
+	l.asksUntilMore = !known && !t.Unlimited && l.shared == nil
 	l.labels = Labels{Rate: t.String(), Count: strconv.FormatInt(limit.Rate, 10), Capacity: strconv.FormatInt(limit.Capacity(), 10)}
 	if limit.Per > 0 && limit.Per%time.Second == 0 {
 		l.labels.Seconds = strconv.FormatInt(int64(limit.Per/time.Second), 10)
 	}
 	l.restsOnSeconds = limit.Algorithm.IsAligned() && l.labels.Seconds != "" || limit.IsCalendar()
 	if t.Unlimited {
-		l.store, l.local, l.labels.Count = unlimited{store}, nil, "0" // only a ban's headers show it
+		l.decider, l.local, l.shared, l.labels.Count = unlimited{}, nil, nil, "0" // only a ban's headers show it
 	}
 }
 
@@ -130,9 +132,9 @@ func (c *rateCache) find(o origin, options *Options) *[cachedInSet]atomic.Pointe
 	return &sets[maphash.Comparable(rateSeed, o)%cachedSets]
 }
 
-// unlimited is a Store that admits everything. It still shows and resets what a key
-// has used under other rates.
-type unlimited struct{ Store }
+// unlimited admits everything. The limit's Store still shows and resets what a key has
+// used under other rates.
+type unlimited struct{}
 
 func (unlimited) Take(_ string, cost int64) engine.Decision {
 	if cost < 0 {
@@ -150,12 +152,7 @@ func (u unlimited) TakeBatch(keys []string, cost int64, out []engine.Decision) {
 }
 
 func (u unlimited) Peek(key string, cost int64) engine.Decision   { return u.Take(key, cost) }
-func (u unlimited) Recall(key string, cost int64) engine.Decision { return u.Take(key, cost) }
-func (unlimited) CheckSettle() error                              { return nil }
-
-func (u unlimited) Charge(key string, cost int64) (engine.Decision, error) {
-	return u.Take(key, cost), nil
-}
+func (u unlimited) Charge(key string, cost int64) engine.Decision { return u.Take(key, cost) }
 
 func (u unlimited) Reserve(key string, cost int64) (engine.Hold, engine.Decision) {
 	return engine.Hold{}, u.Take(key, cost)

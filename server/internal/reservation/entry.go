@@ -59,7 +59,11 @@ func (e *entry) setTimer(stop *func()) {
 
 func (r *Registry) expire(t ticket, e *entry, now int64) {
 	if until := e.until.Load(); until > expired && until <= now && e.until.CompareAndSwap(until, expired) {
-		e.hold.Keep()
+		if e.hold.Limiter.Engine() == nil {
+			go e.hold.Keep() // it may wait for Redis, which a clock's callback must not
+		} else {
+			e.hold.Keep()
+		}
 		r.remove(t, e)
 	}
 }

@@ -51,6 +51,8 @@ type Limit struct {
 	Ban time.Duration
 	// Shared makes one budget of all nodes' limits of this name.
 	Shared bool
+	// OnOutage is what a shared limit does without Redis: "share", "allow" or "deny". Empty means share.
+	OnOutage string
 	// MaxKeys bounds the keys tracked. 0 means the default.
 	MaxKeys int
 }

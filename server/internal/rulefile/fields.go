@@ -49,6 +49,7 @@ var (
 		{"clients", func(r *reader, v value, l *Limit) { l.Clients = r.rates(v, "acme") }},
 		{"ban", func(r *reader, v value, l *Limit) { l.Ban = r.duration(v) }},
 		{"shared", func(r *reader, v value, l *Limit) { l.Shared = r.flag(v) }},
+		{"on_outage", func(r *reader, v value, l *Limit) { l.OnOutage = r.text(v) }},
 		{"max_keys", func(r *reader, v value, l *Limit) { l.MaxKeys = r.size(v) }},
 	}
 	rateFields = []field[Rate]{

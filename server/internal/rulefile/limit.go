@@ -64,7 +64,7 @@ func (c *compiler) compileLimit(name string, l Limit) limits.Spec {
 	field, settings := "limits."+name, fieldsOfLimit(name)
 	terms, err := c.kind(field, &l).With(l.own())
 	broken := true
-	switch limit := terms.Limit; {
+	switch {
 	case l.Rate == "" && l.Concurrent == 0:
 		if !c.failed[field+".concurrent"] {
 			c.fail(field+".rate", "the limit has no rate", "add one, such as rate: 100/min")
@@ -72,8 +72,6 @@ func (c *compiler) compileLimit(name string, l Limit) limits.Spec {
 	case err != nil && (err.Field != "rate" || !c.failed[field+".algorithm"] && !c.failed[field+".burst"] || unreadable(l.Rate)):
 		c.failRate(field, l.own(), err, settings)
 	case c.failed[field] || c.failed[field+".algorithm"] || c.failed[field+".burst"]:
-	case l.Shared && (!limit.Algorithm.Shareable() || limit.IsCalendar()):
-		c.fail(field+".shared", fmt.Sprintf("a %v cannot be shared", limit.Algorithm), "write algorithm: token-bucket, fixed-window or sliding-log", field+".algorithm")
 	default:
 		broken = false
 	}
@@ -87,7 +85,7 @@ func (c *compiler) compileLimit(name string, l Limit) limits.Spec {
 	if l.MaxKeys < 0 || l.MaxKeys > math.MaxInt32 {
 		c.fail(field+".max_keys", "the number of keys is out of range", fmt.Sprintf("write 1 to %d", math.MaxInt32))
 	}
-	p := limits.Spec{Name: name, Terms: terms, MaxKeys: l.MaxKeys, Shared: l.Shared, Ban: l.Ban}
+	p := limits.Spec{Name: name, Terms: terms, MaxKeys: l.MaxKeys, Shared: l.Shared, OnOutage: c.onOutage(field+".on_outage", &l), Ban: l.Ban}
 	if l.Shared {
 		p.Redis, p.Nodes = c.Redis, cmp.Or(c.Nodes, 1)
 		if c.Nodes == 0 {
@@ -99,6 +97,29 @@ func (c *compiler) compileLimit(name string, l Limit) limits.Spec {
 		}
 	}
 	return p
+}
+
+func (c *compiler) onOutage(field string, l *Limit) limits.OnOutage {
+	mode := cmp.Or(limits.OnOutage(strings.ToLower(l.OnOutage)), limits.OutageShare)
+	if !slices.Contains([]limits.OnOutage{limits.OutageShare, limits.OutageAllow, limits.OutageDeny}, mode) {
+		c.fail(field, fmt.Sprintf("a limit cannot %.40q during an outage", l.OnOutage), "write share, allow or deny")
+	} else if l.OnOutage != "" && !l.Shared && !c.failed[strings.TrimSuffix(field, "on_outage")+"shared"] {
+		c.warn(field, "the limit is not shared, so no outage affects it", "add shared: true, or remove on_outage")
+	}
+	return mode
+}
+
+// checkSharedRate notes what keeps a shared limit from having other terms, which are at field.
+func (c *compiler) checkSharedRate(field string, spec limits.Spec, terms limits.Terms) {
+	if !spec.Shared || c.program.CheckShared == nil {
+		return
+	}
+	spec.Terms, spec.Redis = terms, "" // the URL has been checked with the limit
+	for _, e := range c.program.CheckShared(spec) {
+		if e.Field != "redis" {
+			c.fail(field, e.Cause, e.Fix, append(fieldsOfLimit(spec.Name), fieldsOfRate(field)...)...)
+		}
+	}
 }
 
 func unreadable(rate string) bool {
@@ -140,9 +161,8 @@ func (c *compiler) compileRates() {
 				c.failRate(at, r, err, append(fieldsOfLimit(name), fieldsOfRate(at)...))
 			case r == (Rate{}):
 				c.fail(at+".rate", "nothing is changed here", "give a rate, such as 1000/min or unlimited")
-			case spec.Shared:
-				c.fail(at, "a shared limit has one rate", "remove shared, or give this rate a limit of its own")
 			default:
+				c.checkSharedRate(at, *spec, terms)
 				sizes.add(terms)
 			}
 		}

@@ -6,7 +6,6 @@ import (
 
 	"github.com/weir/weir/engine"
 	"github.com/weir/weir/server/internal/limits"
-	"github.com/weir/weir/server/internal/reservation"
 )
 
 // ErrBatchTooLong refuses a batch of more than MaxBatch calls.
@@ -16,7 +15,7 @@ var ErrBatchTooLong = Errorf(TooLarge, "a batch holds at most %d requests", MaxB
 type Batch struct {
 	limits.Batch
 	// IDs[i] is the reservation that call i made, if it made one.
-	IDs []reservation.ID
+	IDs []ID
 	// Binding is the call with the tightest result, or -1 if there is no call.
 	Binding int
 }
@@ -38,15 +37,14 @@ func (s *Service) Batch(b *Batch, calls []Call, all bool) error {
 	} else {
 		b.Binding = b.TakeEach()
 	}
-	b.IDs = append(b.IDs[:0], make([]reservation.ID, len(calls))...)
-	for i := 0; i < len(calls) && (denied || reserving > 0); i++ {
-		c, r := &b.Claims[i], &b.Results[i]
-		if c.Reserve {
-			b.IDs[i] = s.keep(r.Allowed && !denied, b.Holds[i], calls[i].TTL)
+	b.IDs = append(b.IDs[:0], make([]ID, len(calls))...)
+	for i := 0; i < len(calls) && reserving > 0; i++ {
+		if b.Claims[i].Reserve {
+			b.IDs[i] = s.keep(b.Results[i].Allowed && !denied, &b.Holds[i], calls[i].TTL)
 		}
-		if denied && r.Allowed {
-			*r = c.Limiter.Peek(c.Key, c.Cost) // for its figures as they stand
-		}
+	}
+	if denied {
+		b.PeekAllowed()
 	}
 	if denied && b.Results[b.Binding].RetryAfter == engine.Never {
 		return fmt.Errorf("requests[%d], with the others on its key: %w", b.Binding, neverFits(b.Claims[b.Binding].Limiter))
@@ -70,14 +68,13 @@ func (s *Service) claim(b *Batch, calls []Call) (reserving int, err error) {
 		case !c.Reserve && l.CountsPlaces():
 			err = needsReserve(l)
 		case c.Reserve:
-			if reserving++; !l.Unlimited() && l.Store().CheckSettle() != nil {
-				err = Errorf(Impossible, "limit %q cannot reserve: %w", l.Name(), l.Store().CheckSettle())
-			}
+			reserving++
 		}
 		if err != nil {
 			return 0, fmt.Errorf("requests[%d]: %w", i, err)
 		}
 		b.Claims[i].Set(l, c.key(), c.Cost, c.Reserve, false)
+		b.Claims[i].TTL = c.TTL
 	}
 	return reserving, nil
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/weir/weir/internal/view"
 	"github.com/weir/weir/server/internal/keys"
 	"github.com/weir/weir/server/internal/limits"
-	"github.com/weir/weir/server/internal/reservation"
 )
 
 // Bounds that hold under every protocol.
@@ -74,7 +73,7 @@ func (s *Service) Usage(c *Call) (l *limits.Limiter, usage engine.Usage, err err
 // Answer is the result of a call, and the id of the reservation if it made one.
 type Answer struct {
 	limits.Result
-	ID reservation.ID
+	ID ID
 }
 
 // Verb is what a call does.
@@ -103,60 +102,19 @@ func (s *Service) Decide(a *Answer, verb Verb, c *Call) error {
 	case Peek:
 		a.Result = l.Peek(key, c.Cost)
 	case Charge:
-		a.Result, err = l.Charge(key, c.Cost)
+		a.Result, _ = l.Charge(key, c.Cost) // it never fails
 	case Reserve:
 		if err := s.allot(1); err != nil {
 			return err
 		}
 		var hold limits.Hold
-		hold, a.Result, err = l.Reserve(key, c.Cost)
-		a.ID = s.keep(a.Allowed, hold, c.TTL)
+		hold, a.Result = limits.ReserveFor(l, key, c.Cost, c.TTL)
+		a.ID = s.keep(a.Allowed, &hold, c.TTL)
 	}
-	if err != nil {
-		return &Error{Impossible, err}
-	} else if a.RetryAfter == engine.Never {
+	if a.RetryAfter == engine.Never {
 		return neverFits(l)
 	}
 	return nil
-}
-
-// NoCost is Settle's cost for a reservation of places, which needs none.
-const NoCost = reservation.NoCost
-
-// Settle gives a reservation's true cost, and reports whether this was the first time.
-func (s *Service) Settle(id string, cost int64) (settled bool, err error) {
-	switch outcome := s.reservations.Settle(id, cost); outcome {
-	case reservation.Unknown:
-		return false, Errorf(NotFound, "the reservation is unknown or has expired")
-	case reservation.NeedsCost:
-		return false, errors.New("missing cost")
-	default:
-		return outcome == reservation.Settled, nil
-	}
-}
-
-// Renew makes a reservation last for ttl from now.
-func (s *Service) Renew(id string, ttl time.Duration) error {
-	if !s.reservations.Renew(id, ttl) {
-		return Errorf(NotFound, "the reservation is unknown, settled or expired")
-	}
-	return nil
-}
-
-// allot sets aside room for n reservations. Each must then be passed to keep.
-func (s *Service) allot(n int) error {
-	if n == 0 || s.reservations.Allot(n) {
-		return nil
-	}
-	return Errorf(Busy, "the daemon is at its limit of %d outstanding reservations: settle them, or shorten their ttl", s.cfg.MaxReservations)
-}
-
-func (s *Service) keep(taken bool, hold limits.Hold, ttl time.Duration) reservation.ID {
-	if taken {
-		return s.reservations.Add(hold, ttl)
-	}
-	s.reservations.Release(1)
-	return reservation.ID{}
 }
 
 func (s *Service) limiter(name string) (*limits.Limiter, error) {

@@ -38,10 +38,14 @@ type Service struct {
 // New returns a service under the given rules, with no usage.
 func New(cfg Config, config *rules.Config) (*Service, error) {
 	s := &Service{cfg: cfg, denied: topk.New(), shadowed: topk.New(), reservations: reservation.New(cfg.Clock, cfg.MaxReservations, MaxTTL)}
+	fleetOptions := []fleet.Option{fleet.WithLogger(cfg.Log)}
+	if manual, ok := cfg.Clock.(*clock.Manual); ok {
+		fleetOptions = append(fleetOptions, fleet.WithTestClock(manual))
+	}
 	var err error
 	s.Set, err = rules.New(config,
 		rules.WithClock(cfg.Clock), rules.WithLogger(cfg.Log), rules.WithMaxKeys(cfg.MaxKeys),
-		rules.WithCounting(), rules.BehindProxy(), sharedlimit.Dial(fleet.WithLogger(cfg.Log)),
+		rules.WithCounting(), rules.BehindProxy(), sharedlimit.Dial(fleetOptions...),
 		rules.OnDenial(func(l *rules.Limiter, key rules.Key, shadow bool) { s.summary(shadow).Add(l.Name(), key) }))
 	return s, err
 }

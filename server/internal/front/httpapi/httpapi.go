@@ -11,7 +11,6 @@ import (
 	"github.com/weir/weir/server/internal/front/httpapi/wire"
 	"github.com/weir/weir/server/internal/front/httpd"
 	"github.com/weir/weir/server/internal/limits"
-	"github.com/weir/weir/server/internal/reservation"
 	"github.com/weir/weir/server/internal/respond"
 	"github.com/weir/weir/server/internal/service"
 )
@@ -97,9 +96,9 @@ func describe(ctx *fasthttp.RequestCtx, r *limits.Result) {
 	fastwire.SetHeaders(&ctx.Response.Header, r)
 }
 
-func appendAnswer(dst []byte, r *limits.Result, id reservation.ID) []byte {
+func appendAnswer(dst []byte, r *limits.Result, id service.ID) []byte {
 	dst = respond.AppendMembers(append(dst, '{'), r)
-	if id != (reservation.ID{}) {
+	if id != (service.ID{}) {
 		dst = append(id.Append(append(dst, `,"id":"`...)), '"')
 	}
 	return append(dst, '}')

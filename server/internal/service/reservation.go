@@ -1,0 +1,104 @@
+package service
+
+import (
+	"errors"
+	"time"
+
+	"github.com/weir/weir/engine"
+	"github.com/weir/weir/engine/fleet"
+	"github.com/weir/weir/server/internal/limits"
+	"github.com/weir/weir/server/internal/reservation"
+)
+
+// ID names a reservation: one that this daemon keeps, or one on a shared limit, which Redis keeps
+// for all of them. The zero ID names none.
+type ID struct {
+	own    reservation.ID
+	ticket string
+}
+
+// Append appends the ID as Settle takes it.
+func (id ID) Append(dst []byte) []byte {
+	if id.ticket != "" {
+		return append(dst, id.ticket...)
+	}
+	return id.own.Append(dst)
+}
+
+// NoCost is Settle's cost for a reservation of places, which needs none.
+const NoCost = reservation.NoCost
+
+var (
+	errUnknown     = Errorf(NotFound, "the reservation is unknown or has expired")
+	errNotOpen     = Errorf(NotFound, "the reservation is unknown, settled or expired")
+	errMissingCost = errors.New("missing cost")
+)
+
+// Settle gives a reservation's true cost, and reports whether this was the first time.
+func (s *Service) Settle(id string, cost int64) (settled bool, err error) {
+	if node, algorithm := s.nodeFor(id); node != nil {
+		if cost == NoCost && algorithm != engine.Concurrent {
+			return false, errMissingCost
+		}
+		switch err := node.Settle(id, cost); {
+		case err == nil, errors.Is(err, fleet.ErrSettled):
+			return err == nil, nil
+		case errors.Is(err, fleet.ErrUnknownTicket):
+			return false, errUnknown
+		default:
+			return false, &Error{Busy, err}
+		}
+	}
+	switch outcome := s.reservations.Settle(id, cost); outcome {
+	case reservation.Unknown:
+		return false, errUnknown
+	case reservation.NeedsCost:
+		return false, errMissingCost
+	default:
+		return outcome == reservation.Settled, nil
+	}
+}
+
+// Renew makes a reservation last for ttl from now.
+func (s *Service) Renew(id string, ttl time.Duration) error {
+	if node, _ := s.nodeFor(id); node != nil {
+		if err := node.Renew(id, ttl); err == nil {
+			return nil
+		} else if errors.Is(err, fleet.ErrBacklogFull) {
+			return &Error{Busy, err}
+		}
+	} else if s.reservations.Renew(id, ttl) {
+		return nil
+	}
+	return errNotOpen
+}
+
+// nodeFor returns nil unless the id is a ticket and some limit is shared.
+func (s *Service) nodeFor(id string) (*fleet.Node, engine.Algorithm) {
+	if algorithm, ok := fleet.TicketAlgorithm(id); ok {
+		for _, l := range s.Set.Registry().All {
+			if store, ok := l.Store().(interface{ Node() *fleet.Node }); ok {
+				return store.Node(), algorithm
+			}
+		}
+	}
+	return nil, 0
+}
+
+// allot sets aside room for n reservations. Each must then be passed to keep.
+func (s *Service) allot(n int) error {
+	if n == 0 || s.reservations.Allot(n) {
+		return nil
+	}
+	return Errorf(Busy, "the daemon is at its limit of %d outstanding reservations: settle them, or shorten their ttl", s.cfg.MaxReservations)
+}
+
+func (s *Service) keep(taken bool, hold *limits.Hold, ttl time.Duration) (id ID) {
+	if taken {
+		if id.ticket = limits.Ticket(hold); id.ticket == "" {
+			return ID{own: s.reservations.Add(*hold, ttl)}
+		}
+	}
+	s.reservations.Release(1)
+	return id
+}
