@@ -14,6 +14,7 @@ import (
 
 	"github.com/weir/weir/clock"
 	"github.com/weir/weir/engine/fleet/internal/ledger"
+	"github.com/weir/weir/internal/banlog"
 )
 
 // A Node is one process's link to the Redis that holds the shared budgets. Its limiters have
@@ -38,6 +39,7 @@ type Node struct {
 
 	mu     sync.Mutex // orders NewLimiter and Close
 	closed bool
+	bans   *banlog.Log // nil until somebody wants it
 }
 
 type nodeOptions struct {
@@ -135,6 +137,9 @@ func (n *Node) Close() error {
 	var errs []error
 	for l := range n.limiters.Range {
 		errs = append(errs, l.Close())
+	}
+	if n.bans != nil {
+		n.bans.Close()
 	}
 	if connections, ok := n.ledger.(io.Closer); ok {
 		errs = append(errs, connections.Close())

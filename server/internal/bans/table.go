@@ -1,4 +1,3 @@
-// Package bans keeps a bounded table of keys that are refused until some time.
 package bans
 
 import (
@@ -76,6 +75,13 @@ func (t *Table) Remove(key string, now int64) bool {
 		t.size.Add(-1)
 	}
 	return known && end > now
+}
+
+// Clear lifts every ban.
+func (t *Table) Clear() {
+	for key := range t.All(math.MinInt64) {
+		t.Remove(key, 0)
+	}
 }
 
 // Len returns the number of running bans.

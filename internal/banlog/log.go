@@ -1,0 +1,180 @@
+package banlog
+
+import (
+	"crypto/rand"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+)
+
+const (
+	// pollEvery leaves time for a post and a poll, each at a distance, within a second.
+	pollEvery = 250 * time.Millisecond
+	// postPause lets the bans of a flood travel together.
+	postPause = 10 * time.Millisecond
+	// fullLogEvery spaces out the lines about a full log.
+	fullLogEvery = time.Minute
+)
+
+// A Log is one node's end of the log. Its methods are safe for concurrent use.
+type Log struct {
+	store  Store
+	now    func() time.Duration
+	secret string
+	logger *slog.Logger
+	origin Origin
+
+	wake, stop, stopped chan struct{}
+
+	mu     sync.Mutex
+	topics map[TopicID]*Topic
+	outbox []post // oldest first
+	replay bool   // somebody needs the log from its start
+	unsent int    // posts for which there was no room, since that was last logged
+
+	// Only the goroutine uses these.
+	cursor     Cursor
+	fullLogged time.Time
+}
+
+// A post is an entry whose times count from when it was made.
+type post struct {
+	Entry
+	made time.Duration
+}
+
+// Start runs a log until Close. now is the node's time, and secret goes into every hash.
+func Start(store Store, now func() time.Duration, secret string, logger *slog.Logger) *Log {
+	g := &Log{
+		store: store, now: now, secret: secret, logger: logger, topics: map[TopicID]*Topic{},
+		wake: make(chan struct{}, 1), stop: make(chan struct{}), stopped: make(chan struct{}),
+	}
+	_, _ = rand.Read(g.origin[:]) // it never fails
+	go g.run()
+	return g
+}
+
+// Close sends what it can of the posts that wait, and ends the goroutine.
+func (g *Log) Close() {
+	close(g.stop)
+	<-g.stopped
+}
+
+func (g *Log) run() {
+	defer close(g.stopped)
+	poll := time.NewTicker(pollEvery)
+	defer poll.Stop()
+	for {
+		select {
+		case <-g.stop:
+			for g.waiting() > 0 && g.exchange() == nil {
+			}
+			return
+		case <-poll.C:
+		case <-g.wake:
+		}
+		if err := g.exchange(); err != nil {
+			g.dropExpired()
+		}
+		g.reportFull()
+		time.Sleep(postPause)
+	}
+}
+
+func (g *Log) hurry() {
+	select {
+	case g.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (g *Log) waiting() int {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return len(g.outbox)
+}
+
+// exchange sends a page of posts, and hands out a page of news.
+func (g *Log) exchange() error {
+	g.mu.Lock()
+	if g.replay {
+		g.cursor.Serial, g.replay = 0, false
+	}
+	now, posts := g.now(), make([]Entry, min(len(g.outbox), PageSize))
+	for i, p := range g.outbox[:len(posts)] {
+		waited := now - p.made
+		p.Left, p.Covers, p.Age = p.Left-waited, p.Covers-waited, p.Age+waited
+		posts[i] = p.Entry
+	}
+	g.mu.Unlock()
+
+	page, err := g.store(g.cursor, posts)
+	if err != nil {
+		return err
+	}
+	g.cursor = page.Next
+
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.outbox = g.outbox[len(posts):]; len(g.outbox) == 0 {
+		g.outbox = nil
+	}
+	g.unsent += page.Refused
+	g.deliver(page.Entries)
+	if page.Lost {
+		for _, t := range g.topics {
+			t.offerLocked()
+		}
+	}
+	if len(g.outbox) > 0 || len(page.Entries) == PageSize {
+		g.hurry()
+	}
+	return nil
+}
+
+// deliver leaves out this node's own entries, and those that one of its posts is about to replace.
+// g.mu is held, so that no post comes between that check and the listener.
+func (g *Log) deliver(entries []Entry) {
+	if len(entries) == 0 {
+		return
+	}
+	overruled := map[KeyID]bool{}
+	for i := range g.outbox {
+		if p := &g.outbox[i]; p.Forced {
+			overruled[p.Key] = true
+		}
+	}
+	news := map[*Topic][]Entry{}
+	for _, e := range entries {
+		if t := g.topics[e.Topic]; t != nil && e.Origin != g.origin && !overruled[e.Key] {
+			news[t] = append(news[t], e)
+		}
+	}
+	for t, entries := range news {
+		t.listener.Hear(entries)
+	}
+}
+
+// dropExpired makes room during a long outage.
+func (g *Log) dropExpired() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if now := g.now(); len(g.outbox) >= MaxEarned {
+		g.outbox = slices.DeleteFunc(g.outbox, func(p post) bool { return !p.Forced && p.made+p.Left <= now })
+	}
+}
+
+func (g *Log) reportFull() {
+	if time.Since(g.fullLogged) < fullLogEvery {
+		return
+	}
+	g.mu.Lock()
+	unsent := g.unsent
+	g.unsent = 0
+	g.mu.Unlock()
+	if unsent > 0 {
+		g.fullLogged = time.Now()
+		g.logger.Warn("the fleet has too many bans, so some stay on this node", "bans", unsent, "most", MaxEarned)
+	}
+}
