@@ -26,7 +26,7 @@ func goList(t *testing.T, format string, args ...string) (lines [][]string) {
 // only from the layers below its own.
 var layers = [][]string{
 	{"clock", "algorithms", "shard"},
-	{"engine", "server/internal/address"},
+	{"engine", "engine/fleet/internal/link", "server/internal/address"},
 	{"engine/fleet/internal/ledger", "server/internal/keys", "server/internal/route", "server/internal/bans",
 		"server/internal/archive", "server/internal/topk", "server/internal/watch", "server/internal/listen", "server/internal/trim", "server/internal/samples", "server/admin"},
 	{"engine/fleet", "server/internal/statefile", "server/internal/limits"},

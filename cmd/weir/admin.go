@@ -1,9 +1,9 @@
 package main
 
 import (
+	"cmp"
 	"context"
-	"errors"
-	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -12,10 +12,9 @@ import (
 	"github.com/weir/weir/server/admin"
 )
 
-const adminTimeout = 30 * time.Second
-
 type adminFlags struct {
-	Admin string `default:"${admin}" env:"WEIR_ADMIN" help:"The daemon's admin address: HOST:PORT or unix:PATH."`
+	Admin   []string `default:"${admin}" env:"WEIR_ADMIN" placeholder:"ADDR" help:"The daemon's admin address: HOST:PORT or unix:PATH. Give several, with commas, to ask them all. The default is ${admin}."`
+	Timeout duration `placeholder:"TIME" help:"How long to wait for a daemon: 30s, or 5s for each of several except in a reload."`
 	tokenFlag
 	JSON bool `help:"Print JSON instead of a table."`
 }
@@ -30,24 +29,6 @@ type keyArgs struct {
 	limitFlags
 }
 
-// ask makes one call to the daemon and prints its rows.
-func ask[Row any](k *kong.Context, f adminFlags, t table[Row], call func(context.Context, admin.Client) ([]Row, error)) error {
-	token, err := f.token()
-	if err != nil {
-		return err
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), adminTimeout)
-	defer cancel()
-	rows, err := call(ctx, admin.Client{Addr: f.Admin, Token: token})
-	if errors.Is(err, admin.ErrToken) {
-		return fmt.Errorf("%w: set WEIR_TOKEN or --token-file", err)
-	}
-	if err != nil {
-		return err
-	}
-	return t.print(k.Stdout, rows, f.JSON)
-}
-
 type inspectCmd struct {
 	Key string `arg:"" optional:"" help:"A key given to /v1/take, an address, a client id, or a key as top shows it."`
 	limitFlags
@@ -55,27 +36,26 @@ type inspectCmd struct {
 
 func (c *inspectCmd) Run(k *kong.Context) error {
 	if c.Key == "" {
-		return ask(k, c.adminFlags, limitTable, func(ctx context.Context, d admin.Client) ([]admin.Limit, error) {
+		return ask(k, c.adminFlags, limitTable, mergeLimits, func(ctx context.Context, d admin.Client) ([]admin.Limit, error) {
 			return d.Limits(ctx, c.Limit)
 		})
 	}
-	return ask(k, c.adminFlags, keyTable("No such key."), func(ctx context.Context, d admin.Client) ([]admin.KeyStatus, error) {
-		rows, err := d.Inspect(ctx, c.Limit, c.Key)
+	merge := func(rows []admin.KeyStatus) []admin.KeyStatus {
+		rows = mergeKeys(rows)
 		// A person wants to see where the key is in use, if it is anywhere.
-		used := slices.DeleteFunc(slices.Clone(rows), func(k admin.KeyStatus) bool { return k.ResetAfterMs == 0 && k.Used == 0 })
+		used := slices.DeleteFunc(slices.Clone(rows), func(k admin.KeyStatus) bool { return k.ResetAfterMs == 0 && k.Used == 0 && !k.Degraded })
 		if len(used) > 0 && !c.JSON {
-			rows = used
+			return used
 		}
-		return rows, err
-	})
+		return rows
+	}
+	return keyArgs{c.Key, c.limitFlags}.ask(k, "No such key.", merge, func(d admin.Client) keyCall { return d.Inspect })
 }
 
 type resetCmd struct{ keyArgs }
 
 func (c *resetCmd) Run(k *kong.Context) error {
-	return ask(k, c.adminFlags, keyTable("No such key."), func(ctx context.Context, d admin.Client) ([]admin.KeyStatus, error) {
-		return d.Reset(ctx, c.Limit, c.Key)
-	})
+	return c.ask(k, "No such key.", mergeKeys, func(d admin.Client) keyCall { return d.Reset })
 }
 
 type banCmd struct {
@@ -84,17 +64,17 @@ type banCmd struct {
 }
 
 func (c *banCmd) Run(k *kong.Context) error {
-	return ask(k, c.adminFlags, keyTable("No such key."), func(ctx context.Context, d admin.Client) ([]admin.KeyStatus, error) {
-		return d.Ban(ctx, c.Limit, c.Key, time.Duration(c.For))
+	return c.ask(k, "No such key.", mergeKeys, func(d admin.Client) keyCall {
+		return func(ctx context.Context, limit, key string) ([]admin.KeyStatus, error) {
+			return d.Ban(ctx, limit, key, time.Duration(c.For))
+		}
 	})
 }
 
 type unbanCmd struct{ keyArgs }
 
 func (c *unbanCmd) Run(k *kong.Context) error {
-	return ask(k, c.adminFlags, keyTable("That key was not banned."), func(ctx context.Context, d admin.Client) ([]admin.KeyStatus, error) {
-		return d.Unban(ctx, c.Limit, c.Key)
-	})
+	return c.ask(k, "That key was not banned.", mergeKeys, func(d admin.Client) keyCall { return d.Unban })
 }
 
 type bansCmd struct {
@@ -103,7 +83,12 @@ type bansCmd struct {
 }
 
 func (c *bansCmd) Run(k *kong.Context) error {
-	return ask(k, c.adminFlags, keyTable("No key is banned."), func(ctx context.Context, d admin.Client) ([]admin.KeyStatus, error) {
+	merge := func(rows []admin.KeyStatus) []admin.KeyStatus {
+		rows = mergeKeys(rows)
+		slices.SortStableFunc(rows, func(a, b admin.KeyStatus) int { return cmp.Compare(b.BannedForMs, a.BannedForMs) })
+		return rows[:min(c.Rows, len(rows))]
+	}
+	return ask(k, c.adminFlags, keyTable("No key is banned."), merge, func(ctx context.Context, d admin.Client) ([]admin.KeyStatus, error) {
 		return d.Bans(ctx, c.Limit, c.Rows)
 	})
 }
@@ -115,15 +100,24 @@ type topCmd struct {
 }
 
 func (c *topCmd) Run(k *kong.Context) error {
-	return ask(k, c.adminFlags, denialTable, func(ctx context.Context, d admin.Client) ([]admin.Denials, error) {
-		return d.Top(ctx, c.Limit, c.Rows, c.Shadow)
+	asked := c.Rows
+	if len(c.Admin) > 1 && asked > 0 {
+		asked = math.MaxInt32 // the first key of the fleet need not be near the top on any daemon
+	}
+	merge := func(rows []admin.Denials) []admin.Denials {
+		rows = mergeDenials(rows)
+		return rows[:min(c.Rows, len(rows))]
+	}
+	return ask(k, c.adminFlags, denialTable, merge, func(ctx context.Context, d admin.Client) ([]admin.Denials, error) {
+		return d.Top(ctx, c.Limit, asked, c.Shadow)
 	})
 }
 
 type reloadCmd struct{ adminFlags }
 
 func (c *reloadCmd) Run(k *kong.Context) error {
-	return ask(k, c.adminFlags, limitTable, func(ctx context.Context, d admin.Client) ([]admin.Limit, error) {
+	c.Timeout = cmp.Or(c.Timeout, duration(adminTimeout))
+	return ask(k, c.adminFlags, limitTable, mergeLimits, func(ctx context.Context, d admin.Client) ([]admin.Limit, error) {
 		return d.Reload(ctx)
 	})
 }

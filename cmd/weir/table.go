@@ -55,6 +55,9 @@ func keyTable(ifEmpty string) table[admin.KeyStatus] {
 		if k.Capacity == 0 {
 			remaining = "-"
 		}
+		if k.Degraded {
+			k.Terms += " (Redis is away: this is one node's view)"
+		}
 		return fmt.Sprintf("%s\t%s\t%s\t%s\t%s\t%s\t%d\t%s",
 			k.Limit, k.Key, remaining, shortTime(k.RetryAfterMs), shortTime(k.ResetAfterMs), shortTime(k.BannedForMs), k.Used, k.Terms)
 	}}

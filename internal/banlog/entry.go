@@ -20,7 +20,7 @@ type (
 	TopicID [8]byte
 	// A KeyID is the hash of a key under one limit.
 	KeyID [16]byte
-	// An Origin tells a node its own entries.
+	// An Origin tells a [Topic] its own entries.
 	Origin [8]byte
 )
 

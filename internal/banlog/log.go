@@ -1,7 +1,6 @@
 package banlog
 
 import (
-	"crypto/rand"
 	"log/slog"
 	"slices"
 	"sync"
@@ -23,15 +22,14 @@ type Log struct {
 	now    func() time.Duration
 	secret string
 	logger *slog.Logger
-	origin Origin
 
 	wake, stop, stopped chan struct{}
 
 	mu     sync.Mutex
-	topics map[TopicID]*Topic
-	outbox []post // oldest first
-	replay bool   // somebody needs the log from its start
-	unsent int    // posts for which there was no room, since that was last logged
+	topics map[TopicID][]*Topic // a limit has two while a restore replaces it
+	outbox []post               // oldest first
+	replay bool                 // somebody needs the log from its start
+	unsent int                  // posts for which there was no room, since that was last logged
 
 	// Only the goroutine uses these.
 	cursor     Cursor
@@ -47,10 +45,9 @@ type post struct {
 // Start runs a log until Close. now is the node's time, and secret goes into every hash.
 func Start(store Store, now func() time.Duration, secret string, logger *slog.Logger) *Log {
 	g := &Log{
-		store: store, now: now, secret: secret, logger: logger, topics: map[TopicID]*Topic{},
+		store: store, now: now, secret: secret, logger: logger, topics: map[TopicID][]*Topic{},
 		wake: make(chan struct{}, 1), stop: make(chan struct{}), stopped: make(chan struct{}),
 	}
-	_, _ = rand.Read(g.origin[:]) // it never fails
 	go g.run()
 	return g
 }
@@ -123,8 +120,10 @@ func (g *Log) exchange() error {
 	g.unsent += page.Refused
 	g.deliver(page.Entries)
 	if page.Lost {
-		for _, t := range g.topics {
-			t.offerLocked()
+		for _, topics := range g.topics {
+			for _, t := range topics {
+				t.offerLocked()
+			}
 		}
 	}
 	if len(g.outbox) > 0 || len(page.Entries) == PageSize {
@@ -133,7 +132,7 @@ func (g *Log) exchange() error {
 	return nil
 }
 
-// deliver leaves out this node's own entries, and those that one of its posts is about to replace.
+// deliver leaves out a topic's own entries, and those that a post is about to replace.
 // g.mu is held, so that no post comes between that check and the listener.
 func (g *Log) deliver(entries []Entry) {
 	if len(entries) == 0 {
@@ -147,8 +146,10 @@ func (g *Log) deliver(entries []Entry) {
 	}
 	news := map[*Topic][]Entry{}
 	for _, e := range entries {
-		if t := g.topics[e.Topic]; t != nil && e.Origin != g.origin && !overruled[e.Key] {
-			news[t] = append(news[t], e)
+		for _, t := range g.topics[e.Topic] {
+			if e.Origin != t.origin && !overruled[e.Key] {
+				news[t] = append(news[t], e)
+			}
 		}
 	}
 	for t, entries := range news {

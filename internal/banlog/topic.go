@@ -1,9 +1,11 @@
 package banlog
 
 import (
+	"crypto/rand"
 	"crypto/sha256"
 	"fmt"
 	"iter"
+	"slices"
 	"time"
 
 	"github.com/weir/weir/internal/view"
@@ -21,6 +23,7 @@ type Listener interface {
 type Topic struct {
 	log       *Log
 	id        TopicID
+	origin    Origin
 	namespace [sha256.Size]byte
 	listener  Listener
 }
@@ -30,7 +33,9 @@ func (g *Log) Topic(name string) *Topic {
 	// The leading 1 is the version of the entries' format.
 	namespace := sha256.Sum256(fmt.Appendf(nil, "bans 1 %q %q", g.secret, name))
 	id := sha256.Sum256(namespace[:])
-	return &Topic{log: g, id: TopicID(id[:]), namespace: namespace}
+	t := &Topic{log: g, id: TopicID(id[:]), namespace: namespace}
+	_, _ = rand.Read(t.origin[:]) // it never fails
+	return t
 }
 
 // ID returns all that the log is told of a key.
@@ -48,17 +53,21 @@ func (t *Topic) Listen(listener Listener) {
 	g := t.log
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	t.listener, g.topics[t.id], g.replay = listener, t, true
+	if !slices.Contains(g.topics[t.id], t) {
+		g.topics[t.id] = append(g.topics[t.id], t)
+	}
+	t.listener, g.replay = listener, true
 	t.offerLocked()
 	g.hurry()
 }
 
 // Leave ends Listen.
 func (t *Topic) Leave() {
-	t.log.mu.Lock()
-	defer t.log.mu.Unlock()
-	if t.log.topics[t.id] == t {
-		delete(t.log.topics, t.id)
+	g := t.log
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.topics[t.id] = slices.DeleteFunc(g.topics[t.id], func(other *Topic) bool { return other == t }); len(g.topics[t.id]) == 0 {
+		delete(g.topics, t.id)
 	}
 }
 
@@ -76,7 +85,7 @@ func (t *Topic) postLocked(e Entry) {
 		g.unsent++
 		return
 	}
-	e.Topic, e.Origin = t.id, g.origin
+	e.Topic, e.Origin = t.id, t.origin
 	g.outbox = append(g.outbox, post{e, g.now()})
 }
 

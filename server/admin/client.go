@@ -23,6 +23,9 @@ var ErrToken = errors.New("the daemon's token is missing or wrong")
 type Client struct {
 	Addr  string // HOST:PORT or unix:PATH
 	Token string // if the daemon has one
+	// Salt, if set, gives each key in an answer an ID. Daemons mask a key differently, but
+	// under one salt they give it the same ID, and take "id=" and that ID as the key.
+	Salt string
 }
 
 // Limits lists the limits.
@@ -72,6 +75,9 @@ func call[Row any](ctx context.Context, c Client, method, route string, query ur
 	at, err := endpoint.Parse(c.Addr)
 	if err != nil {
 		return nil, err
+	}
+	if c.Salt != "" && (query.Has("key") || query.Has("n")) {
+		query.Set("salt", c.Salt)
 	}
 	req, err := http.NewRequestWithContext(ctx, method, "http://localhost/v1/"+route+"?"+query.Encode(), nil)
 	if err != nil {

@@ -30,6 +30,11 @@ type KeyStatus struct {
 	RetryAfterMs int64  `json:"retryAfterMs"`
 	ResetAfterMs int64  `json:"resetAfterMs"`
 	BannedForMs  int64  `json:"bannedForMs"`
+	// Degraded is set if Redis is away, so that the usage is only what this node knows.
+	Degraded bool `json:"degraded,omitempty"`
+	// ID and Ban come with a [Client.Salt]. Ban is the Key under which other nodes list a ban of this key.
+	ID  string `json:"id,omitempty"`
+	Ban string `json:"ban,omitempty"`
 }
 
 // Denials is how often a limit has lately denied a key.
@@ -37,4 +42,5 @@ type Denials struct {
 	Limit  string `json:"limit"`
 	Key    string `json:"key"`
 	Denied int64  `json:"denied"`
+	ID     string `json:"id,omitempty"` // see [Client.Salt]
 }

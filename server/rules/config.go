@@ -3,7 +3,7 @@ package rules
 import "github.com/weir/weir/server/internal/rulefile"
 
 // Config is a rules file as Go values, with the fields TrustedProxies,
-// IPv6Prefix, Limits, Clients, Rules, Redis and Nodes. [Load] reads one; [New]
+// IPv6Prefix, Limits, Clients, Rules, Redis, RedisTimeout and Nodes. [Load] reads one; [New]
 // checks one that was built by hand just as strictly.
 type Config rulefile.Config
 

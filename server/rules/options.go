@@ -4,6 +4,7 @@ import (
 	"log/slog"
 
 	"github.com/weir/weir/clock"
+	"github.com/weir/weir/internal/banlog"
 	"github.com/weir/weir/server/internal/limits"
 	"github.com/weir/weir/server/internal/rulefile"
 )
@@ -58,8 +59,11 @@ func OnDenial(f func(l *Limiter, key Key, shadow bool)) Option {
 }
 
 // WithShared supplies the limits marked Shared, which are an error without it.
-// Programs get this option from package server/sharedlimit. check, which may be
-// nil, says without connecting why open would refuse a limit.
-func WithShared(open func(limits.Spec) (limits.Store, error), check func(limits.Spec) []*Error) Option {
-	return func(o *options) { o.OpenShared, o.checkShared = open, check }
+// Programs get this option from package server/sharedlimit. check says without
+// connecting why open would refuse a limit, or openBans the fleet of one that is not
+// shared. Both may be nil.
+func WithShared(
+	open func(limits.Spec) (limits.Store, error), openBans func(limits.Fleet) (*banlog.Log, func() error, error), check func(limits.Spec) []*Error,
+) Option {
+	return func(o *options) { o.OpenShared, o.OpenBans, o.checkShared = open, openBans, check }
 }

@@ -28,7 +28,7 @@ func TestWarningsSayWhatWillHappen(t *testing.T) {
 		"[{path: /api/*, limit: low}, {path: /api/bulk, limit: high, cost: 500}]":   "",
 		"[{path: /api/*, exempt: true}, {path: /api/login, limit: low}]":            "exempts every request",
 
-		"[{limit: low}]\nredis: redis://127.0.0.1": "Redis is not used",
+		"[{limit: low}]\nredis: redis://127.0.0.1": "only an operator's bans",
 		"[{limit: low}]\nnodes: 3":                 "no limit is shared",
 
 		"[" + others + "]" + tiers:                                           `leave out the tier "paid"`,

@@ -49,10 +49,16 @@ func (d *dialled) shares() bool {
 
 func (d *dialled) await(what string, ok func() bool) time.Duration {
 	d.t.Helper()
+	return await(d.t, &d.log, what, ok)
+}
+
+// await returns how long it took until ok.
+func await(t *testing.T, log *logtest.Buffer, what string, ok func() bool) time.Duration {
+	t.Helper()
 	start := time.Now()
 	for ; !ok(); time.Sleep(10 * time.Millisecond) {
 		if time.Since(start) > 20*time.Second {
-			d.t.Fatalf("gave up waiting for %s; the log is:\n%s", what, d.log.String())
+			t.Fatalf("gave up waiting for %s; the log is:\n%s", what, log.String())
 		}
 	}
 	return time.Since(start)

@@ -1,4 +1,4 @@
-// Package sharedlimit gives a rules.Set its shared limits, kept in Redis by package fleet. It
+// Package sharedlimit gives a rules.Set its shared limits and bans, kept in Redis by package fleet. It
 // stands apart so that programs without shared limits compile no Redis client.
 //
 //	set, err := rules.New(config, sharedlimit.WithClient(client))
@@ -8,11 +8,13 @@ package sharedlimit
 
 import (
 	"errors"
+	"slices"
 	"sync"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/weir/weir/engine/fleet"
+	"github.com/weir/weir/internal/banlog"
 	"github.com/weir/weir/server/internal/limits"
 	"github.com/weir/weir/server/rules"
 )
@@ -25,9 +27,8 @@ func WithClient(client redis.UniversalClient, opts ...fleet.Option) rules.Option
 	})
 }
 
-// Dial keeps shared limits at the rules' Redis URL, and follows it across reloads. It connects
-// only while some limit is shared. A URL with master_name names Sentinels, and any other with
-// addr a Cluster:
+// Dial keeps shared limits at the rules' Redis URL, and follows it across reloads. A URL with
+// master_name names Sentinels, and any other one server or members of a Cluster:
 //
 //	redis://user:password@host:6379/0
 //	redis://host1:6379?addr=host2:6379&addr=host3:6379
@@ -55,6 +56,9 @@ func Stats(l *rules.Limiter) (stats fleet.Stats, ok bool) {
 type connector func(address string) (client redis.UniversalClient, release func() error, err error)
 
 func checkLimit(spec limits.Spec) []*rules.Error {
+	if !spec.Shared {
+		return nil
+	}
 	if err := fleet.Validate(spec.Limit, spec.Nodes); err != nil {
 		return []*rules.Error{{Field: "limits." + spec.Name + ".shared", Cause: err.Error(), Fix: "correct that, or remove shared"}}
 	}
@@ -62,23 +66,18 @@ func checkLimit(spec limits.Spec) []*rules.Error {
 }
 
 func option(opts []fleet.Option, check func(limits.Spec) []*rules.Error, connect connector) rules.Option {
-	p := &pool{opts: opts, connect: connect, links: map[fleetID]*link{}}
-	return rules.WithShared(p.open, check)
+	p := &pool{opts: opts, connect: connect, links: map[limits.Fleet]*link{}}
+	return rules.WithShared(p.open, p.openBans, check)
 }
 
 // A pool gives all the limits of one fleet a single node, for as long as any is open. During a
-// reload that changes the address or the number of nodes there are two.
+// reload that changes its address, size or timeout there are two.
 type pool struct {
 	opts    []fleet.Option
 	connect connector
 
 	mu    sync.Mutex
-	links map[fleetID]*link
-}
-
-type fleetID struct {
-	address string
-	nodes   int
+	links map[limits.Fleet]*link
 }
 
 type link struct {
@@ -88,7 +87,7 @@ type link struct {
 }
 
 func (p *pool) open(spec limits.Spec) (limits.Store, error) {
-	at := fleetID{spec.Redis, spec.Nodes}
+	at := spec.Fleet
 	node, err := p.enter(at)
 	if err != nil {
 		return nil, err
@@ -100,15 +99,27 @@ func (p *pool) open(spec limits.Spec) (limits.Store, error) {
 	return &store{limiter, sync.OnceValue(func() error { return p.leave(at) })}, nil
 }
 
-func (p *pool) enter(at fleetID) (*fleet.Node, error) {
+func (p *pool) openBans(at limits.Fleet) (*banlog.Log, func() error, error) {
+	node, err := p.enter(at)
+	if err != nil {
+		return nil, nil, err
+	}
+	return node.Bans(), sync.OnceValue(func() error { return p.leave(at) }), nil
+}
+
+func (p *pool) enter(at limits.Fleet) (*fleet.Node, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.links[at] == nil {
-		client, release, err := p.connect(at.address)
+		client, release, err := p.connect(at.Redis)
 		if err != nil {
 			return nil, err
 		}
-		node, err := fleet.NewNode(client, at.nodes, p.opts...)
+		opts := p.opts
+		if at.Timeout != 0 {
+			opts = append(slices.Clip(opts), fleet.WithTimeout(at.Timeout))
+		}
+		node, err := fleet.NewNode(client, at.Nodes, opts...)
 		if err != nil {
 			return nil, errors.Join(err, release())
 		}
@@ -118,7 +129,7 @@ func (p *pool) enter(at fleetID) (*fleet.Node, error) {
 	return p.links[at].node, nil
 }
 
-func (p *pool) leave(at fleetID) error {
+func (p *pool) leave(at limits.Fleet) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	k := p.links[at]

@@ -76,7 +76,7 @@ func (l *Limiter) Unban(key keys.Key) bool {
 // NumBans returns the number of keys that are banned now.
 func (l *Limiter) NumBans() int { return l.bans.Len(l.options.Clock.NowNano()) }
 
-// Bans returns the running bans, in order of key. A key may hold a secret.
+// Bans returns the running bans that this node imposed, in order of key. A key may hold a secret.
 func (l *Limiter) Bans() (running []Ban) {
 	now, offset := l.options.Clock.NowNano(), clock.Offset(l.options.Clock)
 	for key, end := range l.bans.All(now) {
@@ -92,7 +92,8 @@ func (l *Limiter) RestoreBans(saved []Ban) {
 	date := time.Unix(0, now+clock.Offset(l.options.Clock))
 	for _, ban := range saved {
 		if left := min(time.Unix(0, ban.Until).Sub(date), cmp.Or(ban.Left, MaxBan), MaxBan); left > 0 {
-			l.bans.Add(view.String(ban.Key), now, now+int64(left), banRoom, true)
+			l.bans.Restore(view.String(ban.Key), now, now+int64(left), banRoom)
 		}
 	}
+	l.bans.Rejoin()
 }

@@ -22,8 +22,7 @@ type Spec struct {
 	MaxKeys int           // 0 means the default
 	BuiltIn bool          // the configuration does not define it
 	Shared  bool
-	Redis   string // of a shared limit; may be empty
-	Nodes   int    // of a shared limit; at least 1
+	Fleet
 }
 
 // Rated reports whether the rate depends on the client.
@@ -42,7 +41,7 @@ type Labels struct {
 type Limiter struct {
 	// A reload makes a new Limiter, and hands these on to it.
 	own     Store // under the limit's own rate
-	bans    *bans.Table
+	bans    *bans.List
 	counts  *Counters
 	pending *pendingHolds
 

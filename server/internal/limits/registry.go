@@ -9,6 +9,7 @@ import (
 
 	"github.com/weir/weir/clock"
 	"github.com/weir/weir/engine"
+	"github.com/weir/weir/internal/banlog"
 	"github.com/weir/weir/server/internal/bans"
 	"github.com/weir/weir/server/internal/keys"
 )
@@ -21,7 +22,10 @@ type Options struct {
 	MaxKeys  int // for each limit that sets none
 	// OpenShared makes the store of a shared limit. It may be nil if there is none.
 	OpenShared func(Spec) (Store, error)
-	OnDenial   func(l *Limiter, key keys.Key, shadow bool)
+	// OpenBans returns a fleet's log of bans, and what to call when it is no longer needed. If either
+	// it or the log is nil, bans stay on this node.
+	OpenBans func(Fleet) (*banlog.Log, func() error, error)
+	OnDenial func(l *Limiter, key keys.Key, shadow bool)
 }
 
 // Logger returns where messages go.
@@ -34,7 +38,8 @@ type Registry struct {
 	All    []*Limiter // in the order of their specs
 	byName map[string]*Limiter
 	// retired are earlier limits that still have usage or bans, the latest first.
-	retired []*Limiter
+	retired     []*Limiter
+	releaseBans func() error // may be nil
 }
 
 // Find returns the limit of that name, or nil.
@@ -55,10 +60,17 @@ func (r *Registry) Next(specs []Spec) (next *Registry, refused string, err error
 			return nil, spec.Name, errors.Join(err, next.closeExcept(r))
 		}
 	}
+	banLog, err := next.openBans()
+	if err != nil {
+		return nil, specs[0].Name, errors.Join(err, next.closeExcept(r))
+	}
 	if refused, err := r.setLimits(next); err != nil {
 		return nil, refused, errors.Join(err, next.closeExcept(r))
 	}
 	next.inherit(r)
+	for _, l := range next.All {
+		l.join(banLog)
+	}
 	return next, "", nil
 }
 
@@ -68,7 +80,7 @@ func (r *Registry) newLimiter(spec Spec, rates *rateCache) (l *Limiter, err erro
 	if earlier := r.named(spec.Name); len(earlier) > 0 {
 		l.bans, l.counts, l.pending = earlier[0].bans, earlier[0].counts, earlier[0].pending
 	} else {
-		l.bans, l.counts, l.pending = new(bans.Table), r.NewCounters(), new(pendingHolds)
+		l.bans, l.counts, l.pending = new(bans.List), r.NewCounters(), new(pendingHolds)
 	}
 	for _, old := range r.named(spec.Name) {
 		if old.own != nil && old.spec.keepsStore(&spec) {
@@ -81,7 +93,12 @@ func (r *Registry) newLimiter(spec Spec, rates *rateCache) (l *Limiter, err erro
 }
 
 func (s *Spec) keepsStore(next *Spec) bool {
-	return s.Shared == next.Shared && s.Redis == next.Redis && s.Nodes == next.Nodes && s.Limit.CheckCarryOver(next.Limit) == nil
+	return s.keepsUsage(next) && (!s.Shared || s.Fleet == next.Fleet)
+}
+
+// keepsUsage is also true of a shared limit that needs another store, since its usage is in Redis.
+func (s *Spec) keepsUsage(next *Spec) bool {
+	return s.Shared == next.Shared && s.Limit.CheckCarryOver(next.Limit) == nil
 }
 
 func (o *Options) open(spec Spec) (Store, error) {
@@ -145,6 +162,10 @@ func (r *Registry) Retire(next *Registry) {
 	for _, l := range next.All {
 		old, owner := r.Find(l.Name()), r.owner(l)
 		switch {
+		case owner == nil && old != nil && old.spec.keepsUsage(l.spec):
+			if old.spec.Redis != l.spec.Redis {
+				r.Logger().Info("limit has another Redis URL, and goes on from the usage that is there", "limit", l.Name())
+			}
 		case owner == nil && old != nil:
 			r.Logger().Warn("limit starts afresh: its algorithm, window length or sharing changed", "limit", l.Name())
 		case owner != old:
@@ -160,6 +181,7 @@ func (r *Registry) Retire(next *Registry) {
 func (r *Registry) Close() error { return r.closeExcept(new(Registry)) }
 
 func (r *Registry) closeExcept(kept *Registry) (err error) {
+	err = r.leaveBans(kept)
 	for _, l := range slices.Concat(r.All, r.retired) {
 		if l.own == nil || kept.owner(l) != nil {
 			continue

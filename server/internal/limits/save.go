@@ -73,7 +73,7 @@ func (r *Registry) restore(section archive.Section, restored map[string]*Limiter
 	kind, label, _ := strings.Cut(section.Name, "/")
 	name, _, wasRetired := strings.Cut(label, "#")
 	l := r.Find(name)
-	gone := Limiter{options: r.Options, spec: &Spec{Name: name, MaxKeys: r.MaxKeys}, bans: new(bans.Table), counts: r.NewCounters(), pending: new(pendingHolds)}
+	gone := Limiter{options: r.Options, spec: &Spec{Name: name, MaxKeys: r.MaxKeys}, bans: new(bans.List), counts: r.NewCounters(), pending: new(pendingHolds)}
 	if earlier := r.named(name); len(earlier) > 0 {
 		gone.bans, gone.spec.MaxKeys = earlier[0].bans, earlier[0].spec.MaxKeys
 	}

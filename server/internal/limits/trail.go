@@ -75,7 +75,7 @@ type charge struct {
 
 // budget identifies what a claim spends, across reloads: a limit keeps its bans.
 type budget struct {
-	limit  *bans.Table
+	limit  *bans.List
 	shadow bool
 	key    string
 }

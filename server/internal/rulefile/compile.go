@@ -3,11 +3,8 @@ package rulefile
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"net/netip"
-	"net/url"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/weir/weir/engine"
@@ -84,6 +81,7 @@ type compiler struct {
 	program      Program
 	file         *clientsFile
 	plan         *Plan
+	fleet        limits.Fleet
 	limitNames   []string              // sorted
 	brokenLimits map[string]bool       // whose figures mean nothing
 	capacities   map[string]capacities // by limit
@@ -123,7 +121,7 @@ func (p Program) compile(config *Config, file *clientsFile, found *mistakes) (*P
 		c.add(err)
 		return nil, c.errorFor(config)
 	}
-	for _, step := range []func(){c.compileTop, c.compileLimits, c.compileClients, c.compileRates, c.compileRules, c.checkTiersUsed, c.compilePreflight} {
+	for _, step := range []func(){c.compileTop, c.compileFleet, c.compileLimits, c.compileClients, c.compileRates, c.compileRules, c.checkTiersUsed, c.compilePreflight, c.joinFleet} {
 		step()
 	}
 	if err := c.errorFor(config); err != nil {
@@ -136,22 +134,6 @@ func (c *compiler) compileTop() {
 	c.plan.Trusted = c.ranges("trusted_proxies", c.TrustedProxies, &c.plan.TrustUnix)
 	if c.plan.IPv6Bits = cmp.Or(c.IPv6Prefix, 64); c.IPv6Prefix < 0 || c.IPv6Prefix > 128 {
 		c.fail("ipv6_prefix", fmt.Sprintf("an IPv6 prefix cannot have %d bits", c.IPv6Prefix), "write 1 to 128, such as 56 or 64")
-	}
-	if c.Nodes < 0 {
-		c.fail("nodes", "the number of nodes is negative", "write 1 or more")
-	}
-	// The URL may hold a password, so the message leaves it out.
-	if u, err := url.Parse(c.Redis); c.Redis != "" && (err != nil || !slices.Contains([]string{"redis", "rediss", "unix"}, u.Scheme)) {
-		c.report(c.source.errorAt("redis", "this is not a Redis URL",
-			"write one such as redis://127.0.0.1:6379, and percent-encode any of / ? # % in a password"))
-	}
-	if !slices.ContainsFunc(slices.Collect(maps.Values(c.Limits)), func(l Limit) bool { return l.Shared }) {
-		const fix = "add shared: true to the limits that the nodes should share, or remove this"
-		if c.Redis != "" {
-			c.warn("redis", "no limit is shared, so Redis is not used and each node counts alone", fix)
-		} else if c.Nodes != 0 {
-			c.warn("nodes", "no limit is shared, so each node admits the whole of every limit", fix)
-		}
 	}
 }
 

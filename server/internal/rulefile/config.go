@@ -21,10 +21,12 @@ type Config struct {
 	Clients Clients
 	// Rules tie requests to limits. Every rule that matches applies.
 	Rules []Rule
-	// Redis is the URL of the server that holds the shared limits.
+	// Redis is the URL of the server that holds the shared limits and spreads bans.
 	Redis string
 	// Nodes is how many nodes share them. 0 means 1.
 	Nodes int
+	// RedisTimeout is the longest that a decision waits for Redis. 0 means 150 ms.
+	RedisTimeout time.Duration
 
 	source source
 }

@@ -89,7 +89,7 @@ func (c *compiler) compileLimit(name string, l Limit) limits.Spec {
 	}
 	p := limits.Spec{Name: name, Terms: terms, MaxKeys: l.MaxKeys, Shared: l.Shared, Ban: l.Ban}
 	if l.Shared {
-		p.Redis, p.Nodes = c.Redis, cmp.Or(c.Nodes, 1)
+		p.Fleet = c.fleet
 		if c.Nodes == 0 {
 			c.plan.NoNodes = c.source.errorAt(field+".shared",
 				"the number of nodes is not given, so while Redis is away each node admits the whole limit", "add it at the top, as in nodes: 3")

@@ -101,6 +101,7 @@ var expected = map[string]string{
 	"concurrent":      "a whole number, on a limit with no rate",
 	"zone":            "an IANA name such as Europe/Berlin, on a rate by the day, week, month or year",
 	"anchor":          "a day from 1 to 31, on a rate by the month",
+	"redis_timeout":   "a time such as 150ms",
 	"ban":             "a time such as 1h",
 	"shared":          "true or false, and only a limit within the bounds of shared limits can be shared",
 	"max_keys":        "a whole number",

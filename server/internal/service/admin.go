@@ -3,20 +3,40 @@ package service
 import (
 	"bytes"
 	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
 	"fmt"
 	"math"
 	"net/netip"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/weir/weir/server/admin"
+	"github.com/weir/weir/server/internal/limits"
 	"github.com/weir/weir/server/internal/topk"
 	"github.com/weir/weir/server/rules"
+	"github.com/weir/weir/server/sharedlimit"
 )
 
-// In the operator's actions an empty limit means every limit, and a key is what
-// an operator would type; see rules.Set.Resolve.
+// Operator is the service as one admin request sees it. In its actions an empty limit
+// means every limit, and a key is what an operator would type; see rules.Set.Resolve.
+type Operator struct {
+	*Service
+	// Salt, unless it is empty, gives each key an id that is the same on every daemon,
+	// as its masked form is not. "id=" and that id then stands for the key.
+	Salt string
+}
+
+func (s Operator) id(key rules.Key) string {
+	if s.Salt == "" {
+		return ""
+	}
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q%s", s.Salt, []byte(key)))
+	return hex.EncodeToString(sum[:8])
+}
 
 // target is one key under one limit.
 type target struct {
@@ -55,10 +75,10 @@ func (s *Service) Limits(name string) (rows []admin.Limit, _ error) {
 }
 
 // Top lists the n keys most denied of late, or those that shadow rules would have denied.
-func (s *Service) Top(limit string, n int, shadow bool) (rows []admin.Denials, _ error) {
+func (s Operator) Top(limit string, n int, shadow bool) (rows []admin.Denials, _ error) {
 	_, err := s.limiters(limit)
 	for _, e := range s.summary(shadow).Top(limit, n) {
-		rows = append(rows, admin.Denials{Limit: e.Group, Key: s.show(rules.Key(e.Key)), Denied: e.Count})
+		rows = append(rows, admin.Denials{Limit: e.Group, Key: s.show(rules.Key(e.Key)), Denied: e.Count, ID: s.id(rules.Key(e.Key))})
 	}
 	return rows, err
 }
@@ -84,7 +104,7 @@ func (s *Service) show(key rules.Key) string {
 	return key.String()
 }
 
-func (s *Service) row(t target) admin.KeyStatus {
+func (s Operator) row(t target) admin.KeyStatus {
 	lim := t.lim
 	if client := t.key.Client(); client != "" {
 		if under, err := s.Set.LimiterFor(lim.Name(), client, "", rules.Rate{}); err == nil {
@@ -92,11 +112,17 @@ func (s *Service) row(t target) admin.KeyStatus {
 		}
 	}
 	res, usage := lim.Peek(t.key, 1), lim.Usage(t.key)
-	return admin.KeyStatus{
+	stats, _ := sharedlimit.Stats(lim)
+	row := admin.KeyStatus{
 		Limit: lim.Name(), Key: s.show(t.key), Terms: lim.Labels().Rate,
 		Used: usage.Used, Capacity: usage.Capacity, Remaining: min(res.Remaining, usage.Capacity),
 		RetryAfterMs: ceilMs(res.RetryAfter), ResetAfterMs: ceilMs(max(res.ResetAfter, usage.ResetAfter)), BannedForMs: ceilMs(lim.Banned(t.key)),
+		Degraded: stats.Degraded, ID: s.id(t.key),
 	}
+	if id, ok := limits.BanID(lim, t.key); ok && s.Salt != "" {
+		row.Ban = showBan(id)
+	}
+	return row
 }
 
 func ceilMs(d time.Duration) int64 {
@@ -105,7 +131,7 @@ func ceilMs(d time.Duration) int64 {
 
 // targets returns every key that an operator's text can mean. A key copied from
 // top may be masked, so the summary, which holds it whole, is asked first.
-func (s *Service) targets(limit, text string) ([]target, error) {
+func (s Operator) targets(limit, text string) ([]target, error) {
 	if text == "" || len(text) > 2*MaxKey {
 		return nil, fmt.Errorf("key must be given, in at most %d bytes", 2*MaxKey)
 	}
@@ -119,12 +145,13 @@ func (s *Service) targets(limit, text string) ([]target, error) {
 			return nil, fmt.Errorf("%v is a range, and a key is one address; key=%[1]v means that text as given to /v1/take", prefix)
 		}
 	}
-	var shown []rules.Key
-	for _, e := range s.denied.Top("", math.MaxInt) {
-		if key := rules.Key(e.Key); key.String() == text {
-			shown = append(shown, key)
-		}
+	if id, ok := strings.CutPrefix(text, "id="); ok && s.Salt != "" {
+		return s.targetsWithID(limiters, id), nil
 	}
+	if _, ok := parseBan(text); ok {
+		return nil, errors.New("this is the hash of a key that another node banned, which only unban takes")
+	}
+	shown := s.denials(func(key rules.Key) bool { return key.String() == text })
 	var (
 		found    []target
 		firstErr error
@@ -146,8 +173,34 @@ func (s *Service) targets(limit, text string) ([]target, error) {
 	return found, nil
 }
 
+// denials returns the keys of the summary that match.
+func (s Operator) denials(match func(rules.Key) bool) (found []rules.Key) {
+	for _, e := range s.denied.Top("", math.MaxInt) {
+		if key := rules.Key(e.Key); match(key) {
+			found = append(found, key)
+		}
+	}
+	return found
+}
+
+// targetsWithID finds none if this daemon has neither denied nor banned the key.
+func (s Operator) targetsWithID(limiters []*rules.Limiter, id string) (found []target) {
+	keys := s.denials(func(key rules.Key) bool { return s.id(key) == id })
+	for i := 0; len(keys) == 0 && i < len(limiters); i++ {
+		for _, ban := range limiters[i].Bans() {
+			if s.id(ban.Key) == id {
+				keys = append(keys, ban.Key)
+			}
+		}
+	}
+	for i := 0; len(keys) > 0 && i < len(limiters); i++ {
+		found = append(found, target{limiters[i], keys[0]})
+	}
+	return found
+}
+
 // apply runs an action on each target, and logs and reports those it changed.
-func (s *Service) apply(limit, key, done string, action func(target) (changed bool, err error)) ([]admin.KeyStatus, error) {
+func (s Operator) apply(limit, key, done string, action func(target) (changed bool, err error)) ([]admin.KeyStatus, error) {
 	targets, err := s.targets(limit, key)
 	var rows []admin.KeyStatus
 	for _, t := range targets {
@@ -164,7 +217,7 @@ func (s *Service) apply(limit, key, done string, action func(target) (changed bo
 }
 
 // Inspect reports where a key stands, and spends nothing.
-func (s *Service) Inspect(limit, key string) (rows []admin.KeyStatus, _ error) {
+func (s Operator) Inspect(limit, key string) (rows []admin.KeyStatus, _ error) {
 	targets, err := s.targets(limit, key)
 	for _, t := range targets {
 		rows = append(rows, s.row(t))
@@ -173,44 +226,6 @@ func (s *Service) Inspect(limit, key string) (rows []admin.KeyStatus, _ error) {
 }
 
 // Reset forgets what a key has used.
-func (s *Service) Reset(limit, key string) ([]admin.KeyStatus, error) {
+func (s Operator) Reset(limit, key string) ([]admin.KeyStatus, error) {
 	return s.apply(limit, key, "reset a key", func(t target) (bool, error) { return true, t.lim.Reset(t.key) })
-}
-
-// Ban refuses a key for d.
-func (s *Service) Ban(limit, key string, d time.Duration) ([]admin.KeyStatus, error) {
-	return s.apply(limit, key, "banned a key", func(t target) (bool, error) { return true, t.lim.Ban(t.key, d) })
-}
-
-// Unban lifts a key's bans, and forgets usage that would have the key's next request banned again.
-func (s *Service) Unban(limit, key string) ([]admin.KeyStatus, error) {
-	return s.apply(limit, key, "lifted a ban", func(t target) (bool, error) {
-		if t.lim.Banned(t.key) > 0 && t.lim.BanFor() > 0 {
-			if err := t.lim.Reset(t.key); err != nil {
-				t.lim.Unban(t.key)
-				return true, fmt.Errorf("the ban is lifted, but the usage stays: %w", err)
-			}
-		}
-		return t.lim.Unban(t.key), nil
-	})
-}
-
-// Bans lists up to n banned keys, those with longest to go first.
-func (s *Service) Bans(limit string, n int) (rows []admin.KeyStatus, _ error) {
-	type ban struct {
-		target
-		until int64
-	}
-	var bans []ban
-	limiters, err := s.limiters(limit)
-	for _, lim := range limiters {
-		for _, b := range lim.Bans() {
-			bans = append(bans, ban{target{lim, b.Key}, b.Until})
-		}
-	}
-	slices.SortFunc(bans, func(a, b ban) int { return cmp.Compare(b.until, a.until) })
-	for _, b := range bans[:min(n, len(bans))] {
-		rows = append(rows, s.row(b.target))
-	}
-	return rows, err
 }

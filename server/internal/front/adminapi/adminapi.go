@@ -34,16 +34,17 @@ func Routes(svc *service.Service, reload func() error, metrics prometheus.Gather
 	write := func(path string, h httpd.Handler) httpd.Route {
 		return httpd.NewRoute(path, httpd.Post, httpd.Writers, h)
 	}
+	as := func(q query) service.Operator { return service.Operator{Service: svc, Salt: q.salt} }
 	type statuses = []admin.KeyStatus
 	return []httpd.Route{
 		read("/metrics", func(ctx *fasthttp.RequestCtx) error { return writeMetrics(ctx, metrics) }),
 		read("/v1/limits", rows(func(q query) ([]admin.Limit, error) { return svc.Limits(q.limit) }, "limit")),
-		read("/v1/inspect", rows(func(q query) (statuses, error) { return svc.Inspect(q.limit, q.key) }, "limit", "key")),
-		read("/v1/top", rows(func(q query) ([]admin.Denials, error) { return svc.Top(q.limit, q.n, q.shadow) }, "limit", "n", "shadow")),
-		read("/v1/bans", rows(func(q query) (statuses, error) { return svc.Bans(q.limit, q.n) }, "limit", "n")),
-		write("/v1/reset", rows(func(q query) (statuses, error) { return svc.Reset(q.limit, q.key) }, "limit", "key")),
-		write("/v1/ban", rows(func(q query) (statuses, error) { return svc.Ban(q.limit, q.key, q.length) }, "limit", "key", "for")),
-		write("/v1/unban", rows(func(q query) (statuses, error) { return svc.Unban(q.limit, q.key) }, "limit", "key")),
+		read("/v1/inspect", rows(func(q query) (statuses, error) { return as(q).Inspect(q.limit, q.key) }, "limit", "key", "salt")),
+		read("/v1/top", rows(func(q query) ([]admin.Denials, error) { return as(q).Top(q.limit, q.n, q.shadow) }, "limit", "n", "shadow", "salt")),
+		read("/v1/bans", rows(func(q query) (statuses, error) { return as(q).Bans(q.limit, q.n) }, "limit", "n", "salt")),
+		write("/v1/reset", rows(func(q query) (statuses, error) { return as(q).Reset(q.limit, q.key) }, "limit", "key", "salt")),
+		write("/v1/ban", rows(func(q query) (statuses, error) { return as(q).Ban(q.limit, q.key, q.length) }, "limit", "key", "for", "salt")),
+		write("/v1/unban", rows(func(q query) (statuses, error) { return as(q).Unban(q.limit, q.key) }, "limit", "key", "salt")),
 		write("/v1/reload", rows(func(query) ([]admin.Limit, error) {
 			if err := reload(); err != nil {
 				return nil, service.Errorf(service.Impossible, "the old rules stay: %w", err)
@@ -68,12 +69,14 @@ func rows[Row any](run func(query) ([]Row, error), params ...string) httpd.Handl
 	}
 }
 
+const maxSalt = 64
+
 // query is an admin request's parameters, with their defaults.
 type query struct {
-	limit, key string
-	n          int
-	shadow     bool
-	length     time.Duration
+	limit, key, salt string
+	n                int
+	shadow           bool
+	length           time.Duration
 }
 
 func readQuery(ctx *fasthttp.RequestCtx, params []string) (q query, err error) {
@@ -87,7 +90,10 @@ func readQuery(ctx *fasthttp.RequestCtx, params []string) (q query, err error) {
 		}
 		args[string(name)] = string(value)
 	}
-	q.limit, q.key = args["limit"], args["key"]
+	q.limit, q.key, q.salt = args["limit"], args["key"], args["salt"]
+	if len(q.salt) > maxSalt {
+		return q, fmt.Errorf("salt must have at most %d bytes", maxSalt)
+	}
 	if q.n, err = strconv.Atoi(cmp.Or(args["n"], "20")); err != nil || q.n < 1 {
 		return q, errors.New("n must be a whole number from 1 up")
 	}
