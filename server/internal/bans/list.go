@@ -4,6 +4,7 @@ package bans
 
 import (
 	"iter"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -85,12 +86,17 @@ func (m *member) id(key string) string {
 // Empty reports, with two loads, that there is nothing to look up.
 func (l *List) Empty() bool { return l.own.Empty() && l.fleets.Empty() }
 
+// ids spares a look-up its allocation, since the table lets a key escape.
+var ids = sync.Pool{New: func() any { return new(banlog.KeyID) }}
+
 // Left returns how long the key's ban has to run, or 0.
 func (l *List) Left(key string, now int64) time.Duration {
 	left := l.own.Left(key, now)
 	if m := l.member.Load(); m != nil && !l.fleets.Empty() {
-		id := m.topic.ID(key)
+		id := ids.Get().(*banlog.KeyID)
+		*id = m.topic.ID(key)
 		left = max(left, l.fleets.Left(view.String(id[:]), now))
+		ids.Put(id)
 	}
 	return left
 }

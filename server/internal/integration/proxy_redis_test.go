@@ -4,6 +4,7 @@ package integration
 
 import (
 	"net/http"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -17,7 +18,7 @@ func TestIntegrationProxiesPassNoSpentLoginWhileRedisIsSlow(t *testing.T) {
 	for _, p := range proxies[:2] {
 		t.Run(p.name, func(t *testing.T) {
 			relay := redistest.StartRelay(t, redistest.Start(t).Addr, 0)
-			r := startRig(t, p, nil)
+			r := startRig(t, p, strings.Clone)
 			// With no ban, which would refuse the key without Redis.
 			r.editRules(t, "ban: 1h}", "shared: true}")
 			r.editRules(t, "limits:", "redis: redis://"+relay.Addr+"\nnodes: 3\nlimits:")
