@@ -14,7 +14,7 @@ import (
 // exactly, on the given clock. Sets that get the same option share them, as the nodes of a fleet do.
 func InMemory(c clock.Clock) rules.Option {
 	m := &memory{clock: c, limiters: map[budgets]*engine.Limiter{}}
-	return rules.WithShared(m.open, checkLimit)
+	return rules.WithShared(m.open, nil, checkLimit)
 }
 
 type memory struct {

@@ -23,8 +23,7 @@ type Spec struct {
 	BuiltIn  bool          // the configuration does not define it
 	Shared   bool
 	OnOutage OnOutage // of a shared limit
-	Redis    string   // of a shared limit; may be empty
-	Nodes    int      // of a shared limit; at least 1
+	Fleet
 }
 
 // Rated reports whether the rate depends on the client.
@@ -43,7 +42,7 @@ type Labels struct {
 type Limiter struct {
 	// A reload makes a new Limiter, and hands these on to it.
 	own     Store // under the limit's own rate
-	bans    *bans.Table
+	bans    *bans.List
 	counts  *Counters
 	pending *pendingHolds
 
