@@ -115,7 +115,19 @@ func (h *hold) handOut() engine.Hold {
 	if !h.taken {
 		return engine.Hold{}
 	}
+	if n := h.entry.node; int64(n.now()) >= n.lastHold.Load() {
+		n.lastHold.Store(int64(n.now() + time.Second))
+	}
 	return engine.NewHold(h, h.units)
+}
+
+// Holding reports whether closing the node now could cost a request something: the node keeps places
+// or reservations, or has given a Hold in the last ten minutes, which may be yet to be settled.
+func (n *Node) Holding() bool {
+	n.provisional.mu.Lock()
+	defer n.provisional.mu.Unlock()
+	last := time.Duration(n.lastHold.Load())
+	return n.held.Size()+len(n.provisional.holds) > 0 || last > 0 && n.now()-last < 10*time.Minute
 }
 
 // deliver gives the caller of a Reserve the means to settle it, if it was admitted.

@@ -30,6 +30,7 @@ type Node struct {
 	limiters    *xsync.MapOf[*Limiter, struct{}]
 	renewals    chan *entry                   // keys whose leases are running low
 	held        *xsync.MapOf[*hold, struct{}] // those that Redis must keep hearing of
+	lastHold    atomic.Int64                  // when a Hold was last handed out, to the second; see Holding
 	gatherer    gatherer
 	backlog     backlog
 	provisional provisional

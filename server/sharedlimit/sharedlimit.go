@@ -7,14 +7,9 @@
 package sharedlimit
 
 import (
-	"errors"
-	"slices"
-	"sync"
-
 	"github.com/redis/go-redis/v9"
 
 	"github.com/weir/weir/engine/fleet"
-	"github.com/weir/weir/internal/banlog"
 	"github.com/weir/weir/server/internal/limits"
 	"github.com/weir/weir/server/rules"
 )
@@ -68,74 +63,4 @@ func checkLimit(spec limits.Spec) []*rules.Error {
 func option(opts []fleet.Option, check func(limits.Spec) []*rules.Error, connect connector) rules.Option {
 	p := &pool{opts: opts, connect: connect, links: map[limits.Fleet]*link{}}
 	return rules.WithShared(p.open, p.openBans, check)
-}
-
-// A pool gives all the limits of one fleet a single node, for as long as any is open. During a
-// reload that changes its address, size or timeout there are two.
-type pool struct {
-	opts    []fleet.Option
-	connect connector
-
-	mu    sync.Mutex
-	links map[limits.Fleet]*link
-}
-
-type link struct {
-	node    *fleet.Node
-	release func() error
-	users   int
-}
-
-func (p *pool) open(spec limits.Spec) (limits.Store, error) {
-	at := spec.Fleet
-	node, err := p.enter(at)
-	if err != nil {
-		return nil, err
-	}
-	limiter, err := node.NewLimiter(spec.Name, spec.Limit, fleet.WithMaxKeys(spec.MaxKeys))
-	if err != nil {
-		return nil, errors.Join(err, p.leave(at))
-	}
-	return &store{limiter, node, sync.OnceValue(func() error { return p.leave(at) })}, nil
-}
-
-func (p *pool) openBans(at limits.Fleet) (*banlog.Log, func() error, error) {
-	node, err := p.enter(at)
-	if err != nil {
-		return nil, nil, err
-	}
-	return node.Bans(), sync.OnceValue(func() error { return p.leave(at) }), nil
-}
-
-func (p *pool) enter(at limits.Fleet) (*fleet.Node, error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.links[at] == nil {
-		client, release, err := p.connect(at.Redis)
-		if err != nil {
-			return nil, err
-		}
-		opts := p.opts
-		if at.Timeout != 0 {
-			opts = append(slices.Clip(opts), fleet.WithTimeout(at.Timeout))
-		}
-		node, err := fleet.NewNode(client, at.Nodes, opts...)
-		if err != nil {
-			return nil, errors.Join(err, release())
-		}
-		p.links[at] = &link{node: node, release: release}
-	}
-	p.links[at].users++
-	return p.links[at].node, nil
-}
-
-func (p *pool) leave(at limits.Fleet) error {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	k := p.links[at]
-	if k.users--; k.users > 0 {
-		return nil
-	}
-	delete(p.links, at)
-	return errors.Join(k.node.Close(), k.release())
 }

@@ -16,10 +16,12 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/weir/weir/clock"
+	"github.com/weir/weir/engine/fleet"
 	"github.com/weir/weir/server"
 	"github.com/weir/weir/server/fastlimit"
 	"github.com/weir/weir/server/httplimit"
 	"github.com/weir/weir/server/rules"
+	"github.com/weir/weir/server/sharedlimit"
 )
 
 // request is what a client sends, and from where.
@@ -53,10 +55,12 @@ func answerOf(status int, header func(string) string, body string) answer {
 // opener puts one interface in front of the rules.
 type opener func(*testing.T, *rules.Config, clock.Clock) func(request) answer
 
-var interfaces = []struct {
+type face struct {
 	name string
 	open opener
-}{
+}
+
+var interfaces = []face{
 	{"net/http", openNetHTTP},
 	{"fasthttp", openFastHTTP},
 	{"nginx", openDaemon("nginx")},
@@ -76,14 +80,36 @@ func must[T any](v T, err error) func(*testing.T) T {
 	}
 }
 
-func newSet(t *testing.T, config *rules.Config, clk clock.Clock) *rules.Set {
-	set := must(rules.New(config, rules.WithClock(clk), rules.WithLogger(silent)))(t)
+func newSet(t *testing.T, config *rules.Config, clk clock.Clock, opts ...rules.Option) *rules.Set {
+	if manual, ok := clk.(*clock.Manual); ok && config.Redis != "" {
+		opts = append(opts, sharedlimit.Dial(fleet.WithLogger(silent), fleet.WithTestClock(manual)))
+	}
+	set := must(rules.New(config, append(opts, rules.WithClock(clk), rules.WithLogger(silent))...))(t)
 	t.Cleanup(func() { set.Close() })
 	return set
 }
 
 func openNetHTTP(t *testing.T, config *rules.Config, clk clock.Clock) func(request) answer {
-	handler := httplimit.New(newSet(t, config, clk))(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	return throughNetHTTP(t, newSet(t, config, clk))
+}
+
+// allShared returns the configuration with shared: true on every limit.
+func allShared(config *rules.Config) *rules.Config {
+	shared := *config
+	shared.Nodes, shared.Limits = 3, map[string]rules.Limit{}
+	for name, l := range config.Limits {
+		l.Shared = true
+		shared.Limits[name] = l
+	}
+	return &shared
+}
+
+func openInMemory(t *testing.T, config *rules.Config, clk clock.Clock) func(request) answer {
+	return throughNetHTTP(t, newSet(t, allShared(config), clk, sharedlimit.InMemory(clk)))
+}
+
+func throughNetHTTP(t *testing.T, set *rules.Set) func(request) answer {
+	handler := httplimit.New(set)(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 	return func(r request) answer {
 		req, w := must(http.ReadRequest(r.wire()))(t), httptest.NewRecorder()
 		req.RemoteAddr = r.peer

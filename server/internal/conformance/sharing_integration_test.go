@@ -19,6 +19,7 @@ import (
 	"testing"
 	"time"
 
+	goredis "github.com/redis/go-redis/v9"
 	"github.com/valyala/fasthttp"
 
 	"github.com/weir/weir/clock"
@@ -32,146 +33,22 @@ import (
 	"github.com/weir/weir/server/sharedlimit"
 )
 
-// A sharingStep is an action on one client's budget, and its answer under a local limit. shared is
-// the answer under a shared limit, and is set only where the two are known to differ.
-//
-// The limit under test is "a". The limit "b" is a copy with a capacity of 1, and "c" is a copy of b
-// that is always local. The actions are:
-//
-//	spend N [with L]    spend N of a, in the front end's own way; with L, also 1 of L, all or none
-//	spend N settle M    the same in a middleware, whose handler settles at M
-//	elsewhere ACTION    a middleware's action on a second node; a local limit has only one
-//	peek N, charge N, reserve N
-//	settle N            settle the latest reservation
-//	each ENTRY...       a batch; an entry is a cost, or "r" and a cost to reserve
-//	all ENTRY...        the same, all or none
-//	inspect, reset, ban, unban
-//	outage              Redis refuses writes from here on
-//
-// A decision is written as its status, the units remaining and, on a denial, the wait: "short" is
-// up to the minute that bans last here, and "long" is for the limit itself.
-type sharingStep struct{ action, local, shared string }
-
-type sharingCase struct {
-	name       string
-	capacity   int      // of a; 0 means 4
-	ban        bool     // a bans for a minute
-	fronts     []string // the front ends that the case runs through
-	algorithms []engine.Algorithm
-	steps      []sharingStep
-}
-
-var (
-	middlewareFronts = []string{"net/http", "fasthttp"}
-	authFronts       = []string{"nginx", "caddy", "traefik"}
-	ruleFronts       = slices.Concat(middlewareFronts, authFronts)
-	apiFronts        = []string{"take", "batch each", "batch all"}
-	daemonFronts     = slices.Concat(authFronts, apiFronts)
-	allFronts        = slices.Concat(ruleFronts, apiFronts)
-	takeFront        = []string{"take"}
-
-	// unshareable is written out, so that the test notices when an algorithm becomes shareable.
-	unshareable = []engine.Algorithm{engine.LeakyBucket, engine.SlidingCounter}
-)
-
-var sharingCases = []sharingCase{
-	{name: "spending", fronts: allFronts, steps: []sharingStep{
-		{"spend 1", "200 3", ""}, {"spend 2", "200 1", ""}, {"spend 2", "429 1 long", ""},
-		{"spend 1", "200 0", ""}, {"spend 1", "429 0 long", ""},
-	}},
-	{name: "spending from a lease", capacity: 100, fronts: allFronts, steps: []sharingStep{
-		{"spend 40", "200 60", ""}, {"spend 1", "200 59", ""}, {"spend 1", "200 58", ""},
-		{"spend 59", "429 58 long", ""}, {"spend 58", "200 0", ""},
-	}},
-	{name: "another limit denies", fronts: slices.Concat(ruleFronts, []string{"batch all"}), steps: []sharingStep{
-		{"spend 1 with b", "200 0", ""}, {"spend 1 with b", "429 0 long", ""},
-		{"spend 1 with c", "200 0", ""}, {"spend 1 with c", "429 0 long", ""}, {"spend 1", "200 1", ""},
-	}},
-	{name: "costs of nothing and of too much", fronts: apiFronts, steps: []sharingStep{
-		{"spend 0", "200 4", ""}, {"spend 5", "422", ""}, {"spend 4", "200 0", ""}, {"spend 0", "200 0", ""},
-	}},
-	{name: "peek", fronts: takeFront, steps: []sharingStep{
-		{"peek 4", "200 4", ""}, {"spend 3", "200 1", ""}, {"peek 2", "429 1 long", ""},
-		{"peek 1", "200 1", ""}, {"peek 5", "422", ""}, {"spend 1", "200 0", ""},
-	}},
-	{name: "charge", fronts: takeFront, steps: []sharingStep{
-		{"charge 3", "200 1", "422"}, {"charge 3", "200 0", "422"}, {"spend 1", "429 0 long", "200 3"},
-	}},
-	{name: "reserve and settle", fronts: takeFront, steps: []sharingStep{
-		{"reserve 3", "200 1", "422"}, {"settle 1", "200 true", "no reservation"}, {"settle 0", "200 false", "no reservation"},
-		{"reserve 1", "200 2", "422"}, {"settle 2", "200 true", "no reservation"},
-		{"reserve 2", "429 1 long", "422"}, {"peek 1", "200 1", "200 4"},
-	}},
-	{name: "settling below the estimate", fronts: middlewareFronts, steps: []sharingStep{
-		{"spend 3 settle 1", "200 1 settled", "200 1 ErrShared"}, {"spend 1", "200 2", "200 0"},
-	}},
-	{name: "settling above the estimate", fronts: middlewareFronts, steps: []sharingStep{
-		{"spend 1 settle 4", "200 3 settled", "200 3 ErrShared"}, {"spend 1", "429 0 long", "200 2"},
-	}},
-	{name: "a batch decided in order", fronts: takeFront, steps: []sharingStep{
-		{"each 2 3 1", "200 [allowed 2, denied 2, allowed 1]", ""}, {"each 1 5", "422", ""}, {"peek 1", "200 1", ""},
-	}},
-	{name: "a batch with several claims on one key", fronts: takeFront, steps: []sharingStep{
-		{"all 1 2", "200 [allowed 1, allowed 1]", "200 [allowed 3, allowed 1]"},
-		{"all 1 1", "429 [denied 1, denied 1]", "429 [allowed 1, denied 0]"}, {"peek 1", "200 1", ""},
-	}},
-	{name: "claims that together exceed the capacity", ban: true, fronts: takeFront, steps: []sharingStep{
-		{"all 3 3", "422", "429 [denied 0, denied 0]"}, {"inspect", "200 4", "200 0 banned"},
-	}},
-	{name: "reservations in a batch", fronts: takeFront, steps: []sharingStep{
-		{"each 1 r2", "200 [allowed 3, allowed 1]", "422"}, {"settle 0", "200 true", "no reservation"},
-		{"all r3", "200 [allowed 0]", "422"}, {"settle 1", "200 true", "no reservation"}, {"peek 1", "200 2", "200 4"},
-	}},
-	{name: "reset", fronts: daemonFronts, steps: []sharingStep{
-		{"spend 4", "200 0", ""}, {"spend 1", "429 0 long", ""}, {"inspect", "200 0", ""}, {"reset", "200 4", ""}, {"spend 1", "200 3", ""},
-	}},
-	{name: "an operator's ban", fronts: daemonFronts, steps: []sharingStep{
-		{"spend 1", "200 3", ""}, {"ban", "200 0 banned", ""}, {"spend 1", "429 0 short", ""},
-		{"unban", "200 3", ""}, {"spend 1", "200 2", ""},
-	}},
-	{name: "lifting an earned ban", ban: true, fronts: daemonFronts, steps: []sharingStep{
-		{"spend 4", "200 0", ""}, {"spend 1", "429 0 long", ""}, {"inspect", "200 0 banned", ""},
-		{"reset", "200 0 banned", ""}, {"spend 1", "429 0 short", ""}, {"unban", "200 4", ""},
-		{"spend 4", "200 0", ""}, {"spend 1", "429 0 long", ""}, {"unban", "200 4", ""}, {"spend 1", "200 3", ""},
-	}},
-	{name: "a denial caused by an open reservation", ban: true, fronts: takeFront, steps: []sharingStep{
-		{"reserve 4", "200 0", "422"}, {"spend 1", "429 0 long", "200 3"},
-		{"settle 0", "200 true", "no reservation"}, {"inspect", "200 4", "200 3"},
-	}},
-	// The nodes' clocks stand still here. A second after a denial, a shared limit gives only the ban's wait.
-	{name: "a ban that ends before the limit's own wait", ban: true, fronts: allFronts, steps: []sharingStep{
-		{"spend 4", "200 0", ""}, {"spend 1", "429 0 long", ""}, {"spend 1", "429 0 long", ""},
-	}},
-	{name: "a ban and another node", ban: true, fronts: middlewareFronts, steps: []sharingStep{
-		{"spend 3", "200 1", ""}, {"spend 2", "429 0 long", ""}, {"elsewhere spend 1", "429 0 short", "200 0"},
-	}},
-	{
-		name: "units leased to another node", capacity: 100, ban: true, fronts: middlewareFronts,
-		algorithms: []engine.Algorithm{engine.TokenBucket, engine.FixedWindow},
-		steps: []sharingStep{
-			{"spend 40", "200 60", ""}, {"spend 1", "200 59", ""},
-			{"elsewhere spend 58", "200 1", "429 0 long"}, {"elsewhere spend 1", "200 0", "429 0 short"},
-		},
-	},
-	{name: "a ban at the node's share in an outage", ban: true, fronts: allFronts, steps: []sharingStep{
-		{action: "outage"}, {"spend 1", "200 3", "200 0"}, {"spend 1", "200 2", "429 0 long"}, {"spend 1", "200 1", "429 0 short"},
-	}},
-	{name: "a cost above the node's share in an outage", ban: true, fronts: daemonFronts, steps: []sharingStep{
-		{action: "outage"}, {"spend 2", "200 2", "200 0"}, {"inspect", "200 2", "200 0"}, {"reset", "200 4", "409"},
-	}},
-}
-
 func TestIntegrationLocalAndSharedLimits(t *testing.T) {
 	redis := redistest.Start(t)
-	for _, c := range sharingCases {
+	client := redis.Client()
+	for i, c := range slices.Concat(sharingCases, sharedOnlyCases) {
+		kinds := []string{"local", "shared"}
+		if i >= len(sharingCases) {
+			kinds = kinds[1:]
+		}
 		if c.algorithms == nil {
 			c.algorithms = engine.Algorithms()
 		}
 		for _, algorithm := range c.algorithms {
 			for _, front := range c.fronts {
-				for _, kind := range []string{"local", "shared"} {
+				for _, kind := range kinds {
 					t.Run(fmt.Sprintf("%s/%v/%s/%s", c.name, algorithm, front, kind), func(t *testing.T) {
-						r := sharingRun{T: t, sharingCase: c, algorithm: algorithm, front: front, shared: kind == "shared", redis: redis}
+						r := sharingRun{T: t, sharingCase: c, algorithm: algorithm, front: front, shared: kind == "shared", redis: redis, client: client}
 						r.play()
 					})
 				}
@@ -188,7 +65,9 @@ type sharingRun struct {
 	front     string
 	shared    bool
 	redis     *redistest.Server
+	client    *goredis.Client
 
+	clock         *clock.Manual
 	set, otherSet *rules.Set     // for a middleware
 	daemon        *server.Server // for any other front end
 	reservation   string
@@ -198,10 +77,7 @@ const sharingClient = "203.0.113.7"
 
 func (r *sharingRun) play() {
 	var refusal string
-	switch {
-	case r.shared && slices.Contains(unshareable, r.algorithm):
-		refusal = "cannot be shared"
-	case r.algorithm.Delays() && slices.Contains(authFronts, r.front):
+	if r.algorithm.Delays() && slices.Contains(authFronts, r.front) {
 		refusal = "delays requests"
 	}
 	if err := r.start(); err != nil || refusal != "" {
@@ -211,12 +87,8 @@ func (r *sharingRun) play() {
 		return
 	}
 	for i, s := range r.steps {
-		want := s.local
-		if r.shared {
-			want = cmp.Or(s.shared, s.local)
-		}
-		if got := r.do(strings.Fields(s.action)); got != want {
-			r.Errorf("step %d, %s: got %q, want %q", i+1, s.action, got, want)
+		if got := r.do(strings.Fields(s.action)); got != s.want {
+			r.Errorf("step %d, %s: got %q, want %q", i+1, s.action, got, s.want)
 		}
 	}
 }
@@ -228,15 +100,23 @@ func (r *sharingRun) rulesFile() []byte {
 	if r.ban {
 		ban = ", ban: 1min"
 	}
+	if r.onOutage != "" {
+		ban += ", on_outage: " + r.onOutage
+	}
+	a, other := fmt.Sprintf("rate: %d/365d, algorithm: %v", cmp.Or(r.capacity, 4), r.algorithm), r.algorithm
+	if r.algorithm == engine.Concurrent {
+		a, other = "concurrent: 4", engine.TokenBucket
+	}
 	capacity := cmp.Or(r.capacity, 4)
 	file := fmt.Appendf(nil, `
 redis: redis://%[1]s
 nodes: 4
+redis_timeout: 10s
 limits:
-  a: {rate: %[4]d/365d, algorithm: %[2]v, shared: %[3]t%[5]s}
+  a: {%[4]s, shared: %[3]t%[5]s}
   b: {rate: 1/365d, algorithm: %[2]v, shared: %[3]t}
   c: {rate: 1/365d, algorithm: %[2]v}
-`, r.redis.Addr, r.algorithm, r.shared, capacity, ban)
+`, r.redis.Addr, other, r.shared, a, ban)
 	if slices.Contains(ruleFronts, r.front) {
 		file = append(file, "rules:\n"...)
 		for cost := 1; cost <= capacity; cost++ {
@@ -252,12 +132,11 @@ func (r *sharingRun) start() error {
 	if err != nil {
 		return err
 	}
-	if r.shared {
-		r.Cleanup(func() { // after the nodes have closed
-			r.redis.Await("OK", "config", "set", "maxmemory", "0")
-			r.redis.Await("OK", "flushall")
-		})
-	}
+	r.clock = clock.NewManual(time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC))
+	r.Cleanup(func() { // after the nodes have closed
+		r.client.ConfigSet(context.Background(), "maxmemory", "0")
+		r.client.FlushAll(context.Background())
+	})
 	if slices.Contains(middlewareFronts, r.front) {
 		r.set = r.newSet(config)
 		if r.otherSet = r.set; r.shared {
@@ -265,7 +144,7 @@ func (r *sharingRun) start() error {
 		}
 		return nil
 	}
-	r.daemon, err = server.New(server.Config{Rules: config, Listen: "127.0.0.1:0", Admin: "127.0.0.1:0", Logger: silent})
+	r.daemon, err = server.New(server.Config{Rules: config, Clock: r.clock, Listen: "127.0.0.1:0", Admin: "127.0.0.1:0", Logger: silent})
 	if err != nil {
 		return err
 	}
@@ -287,10 +166,9 @@ func (noDelayClock) At(_ int64, f func()) (stop func()) {
 	return func() {}
 }
 
-// newSet stops the node's clock, so that no lease lapses between two steps.
 func (r *sharingRun) newSet(config *rules.Config) *rules.Set {
-	set := must(rules.New(config, rules.WithLogger(silent), rules.WithClock(noDelayClock{clock.NewCoarse()}),
-		sharedlimit.Dial(fleet.WithLogger(silent), fleet.WithTimeout(30*time.Second), fleet.WithClock(clock.NewManual(time.Now())))))(r.T)
+	set := must(rules.New(config, rules.WithLogger(silent), rules.WithClock(noDelayClock{r.clock}),
+		sharedlimit.Dial(fleet.WithLogger(silent), fleet.WithTestClock(r.clock))))(r.T)
 	r.Cleanup(func() { _ = set.Close() })
 	return set
 }
@@ -304,11 +182,22 @@ func (r *sharingRun) do(action []string) string {
 	case "peek", "charge", "reserve":
 		return r.decide(verb, args[0]).decision()
 	case "settle":
-		if r.reservation == "" {
-			return "no reservation"
-		}
 		reply := r.post(r.daemon.Addr(), "/v1/settle?id="+r.reservation+"&cost="+args[0], "")
 		return fmt.Sprint(reply.status, " ", reply.Settled)
+	case "renew":
+		return strconv.Itoa(r.post(r.daemon.Addr(), "/v1/renew?id="+r.reservation, "").status)
+	case "usage":
+		reply := r.post(r.daemon.Addr(), "/v1/usage?limit=a&key="+sharingClient, "")
+		return fmt.Sprint(reply.Used, " of ", reply.Capacity)
+	case "after":
+		if wait, err := time.ParseDuration(args[0]); err == nil {
+			r.clock.Advance(wait)
+			return ""
+		}
+		for deadline := time.Now().Add(20 * time.Second); r.otherSet.Limiter("a").NumBans() == 0 && time.Now().Before(deadline); {
+			time.Sleep(10 * time.Millisecond)
+		}
+		return ""
 	case "each", "all":
 		var entries []string
 		for _, arg := range args {
@@ -319,9 +208,7 @@ func (r *sharingRun) do(action []string) string {
 	case "inspect", "reset", "ban", "unban":
 		return r.admin(verb)
 	case "outage":
-		if r.shared {
-			r.redis.Await("OK", "config", "set", "maxmemory", "1")
-		}
+		r.redis.Await("OK", "config", "set", "maxmemory", "1")
 		return ""
 	}
 	r.Fatalf("unknown action %q", action)
@@ -360,17 +247,13 @@ func (r *sharingRun) spend(set *rules.Set, args []string) string {
 
 // settleNote calls settle if the step gives a true cost, and returns the end of the step's answer.
 func (r *sharingRun) settleNote(cost string, settle func(int64) error) string {
-	if cost == "" {
+	if cost == "" || cost == "never" {
 		return ""
 	}
-	switch err := settle(must(strconv.ParseInt(cost, 10, 64))(r.T)); {
-	case err == nil:
-		return " settled"
-	case errors.Is(err, rules.ErrShared):
-		return " ErrShared"
-	default:
+	if err := settle(must(strconv.ParseInt(cost, 10, 64))(r.T)); err != nil {
 		return " " + err.Error()
 	}
+	return " settled"
 }
 
 func (r *sharingRun) throughNetHTTP(set *rules.Set, path, settleAt string) string {
@@ -458,9 +341,10 @@ type sharingReply struct {
 	status int
 	header http.Header
 
-	ID      string
-	Settled bool
-	Results []struct {
+	ID             string
+	Settled        bool
+	Used, Capacity int64
+	Results        []struct {
 		ID                                 string
 		Allowed                            bool
 		Remaining, RetryAfter, BannedForMs int64

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -111,6 +112,16 @@ var table = []struct {
 		{"GET /api/export | X-API-Key: k-paid-1", "200 paid 48"}, {"GET /api/export | X-API-Key: k-paid-1", "200 paid 47"},
 		{"GET /api/x", "200 anonymous 1"}, {"GET /elsewhere", "200"},
 	}},
+	{"every algorithm, and a calendar", `
+limits:
+  log: {rate: 3/min, algorithm: sliding-log}
+  counter: {rate: 3/min, algorithm: sliding-counter}
+  month: {rate: 1/month, zone: Europe/Berlin, anchor: 31}
+rules: [{path: /log, limit: log}, {path: /counter, limit: counter, cost: 2}, {path: /month, limit: month}]`, []step{
+		{"GET /log", "200 log 2"}, {"GET /log | after 10s", "200 log 1"}, {"GET /log | after 10s", "200 log 0"}, {"GET /log", "429 log 0 40"},
+		{"GET /counter", "200 counter 1"}, {"GET /counter", "429 counter 1 70"}, {"GET /counter | after 70s", "200 counter 0"},
+		{"GET /month | after 30s", "200 month 0"}, {"GET /month | after 718h", "429 month 0 3480"}, {"GET /month | after 58m", "200 month 0"},
+	}},
 	{"bans", api, []step{
 		{"POST /login", "200 login 1"}, {"POST /login", "200 login 0"}, {"POST /login", "429 login 0 3600"},
 		{"POST /login | after 30m", "429 login 0 1800"}, {"GET /api/x", "200 anonymous 1"}, {"POST /login | after 30m", "200 login 1"},
@@ -196,6 +207,11 @@ func summary(t *testing.T, a answer) string {
 }
 
 func TestEveryInterfaceGivesTheSameAnswers(t *testing.T) {
+	playTable(t, append(slices.Clip(interfaces), face{"shared in memory", openInMemory}))
+}
+
+// playTable holds the first of the interfaces to the table, and the others to all of its answers.
+func playTable(t *testing.T, interfaces []face) {
 	for _, c := range table {
 		t.Run(c.name, func(t *testing.T) {
 			config := must(rules.Parse("rules.yaml", []byte(c.rules)))(t)
