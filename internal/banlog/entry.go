@@ -35,7 +35,7 @@ type Entry struct {
 	// within Covers, and stays in the log that long for nodes that are away.
 	Forced bool
 	Covers time.Duration
-	// Age is how long ago a post was made. It never takes the place of a later one.
+	// Age is how long ago the entry was made. A post never takes the place of a later one.
 	Age time.Duration
 }
 

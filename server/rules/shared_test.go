@@ -54,7 +54,7 @@ func (r *remote) SetLimit(l engine.Limit) error {
 var withRemotes = rules.WithShared(func(spec limits.Spec) (limits.Store, error) {
 	l, err := engine.New(spec.Limit, engine.WithClock(clock.NewManual(midnight)))
 	return &remote{Local: limits.Local{Limiter: l}}, err
-}, nil)
+}, nil, nil)
 
 const sharing = `
 nodes: 3

@@ -154,8 +154,12 @@ func TestIntegrationBansReachEveryNode(t *testing.T) {
 			}
 
 			late := startMember(t, url, patient)
+			late.earnBan("local", "mallory") // before it hears of the unban, which is older
 			late.awaitBan("plain", "carol", 5*time.Minute)
 			late.awaitBan("login", "eve", time.Hour)
+			if late.banned("local", "mallory") == 0 {
+				t.Error("an unban lifted a later ban")
+			}
 			for _, m := range []*member{a, b, late} {
 				if got := m.Limiter("login").NumBans(); got != 3 {
 					t.Errorf("a node counts %d bans, want 3", got)

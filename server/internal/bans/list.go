@@ -35,10 +35,11 @@ type Fleet struct {
 
 // A member is a list in a fleet, and the log's listener for it.
 type member struct {
-	list  *List
-	topic *banlog.Topic
-	log   *banlog.Log
-	fleet atomic.Pointer[Fleet]
+	list   *List
+	topic  *banlog.Topic
+	log    *banlog.Log
+	fleet  atomic.Pointer[Fleet]
+	joined atomic.Int64 // the time of the last Rejoin
 }
 
 // Join puts the list in a fleet, in place of any other. Calls of Join and Rejoin must not overlap.
@@ -69,8 +70,9 @@ func (l *List) Rejoin() {
 	if m == nil {
 		return
 	}
-	if f := m.fleet.Load(); f.Shared {
-		now := f.Clock.NowNano()
+	f := m.fleet.Load()
+	now := f.Clock.NowNano()
+	if m.joined.Store(now); f.Shared {
 		for key, end := range l.own.All(now) {
 			l.fleets.Add(m.id(key), now, end, banlog.MaxEntries, false)
 		}

@@ -252,12 +252,10 @@ func (r *sharingRun) start() error {
 	if err != nil {
 		return err
 	}
-	if r.shared {
-		r.Cleanup(func() { // after the nodes have closed
-			r.redis.Await("OK", "config", "set", "maxmemory", "0")
-			r.redis.Await("OK", "flushall")
-		})
-	}
+	r.Cleanup(func() { // after the nodes have closed
+		r.redis.Await("OK", "config", "set", "maxmemory", "0")
+		r.redis.Await("OK", "flushall")
+	})
 	if slices.Contains(middlewareFronts, r.front) {
 		r.set = r.newSet(config)
 		if r.otherSet = r.set; r.shared {

@@ -19,9 +19,9 @@ func TestIntegrationProxiesPassNoSpentLoginWhileRedisIsSlow(t *testing.T) {
 		t.Run(p.name, func(t *testing.T) {
 			relay := redistest.StartRelay(t, redistest.Start(t).Addr, 0)
 			r := startRig(t, p, strings.Clone)
+			r.editRules(t, "limits:", "redis: redis://"+relay.Addr+"\nnodes: 3\nlimits:")
 			// With no ban, which would refuse the key without Redis.
 			r.editRules(t, "ban: 1h}", "shared: true}")
-			r.editRules(t, "limits:", "redis: redis://"+relay.Addr+"\nnodes: 3\nlimits:")
 			degraded := func() bool { return r.weir.Metric("weir_shared_degraded") > 0 }
 			for _, fault := range []func(){func() { relay.SetRoundTrip(220 * time.Millisecond) }, relay.Freeze} {
 				c := r.newClient(t, r.addr)

@@ -53,6 +53,7 @@ func decodeBans(reply string) (banlog.Page, error) {
 		times := rest[banIDsSize:]
 		e := banlog.Entry{
 			Forced: word(times, 0) == 1,
+			Age:    time.Duration(now-word(times, 1)) * time.Microsecond,
 			Left:   time.Duration(word(times, 2)-now) * time.Microsecond,
 			Covers: time.Duration(word(times, 3)-now) * time.Microsecond,
 		}
