@@ -65,7 +65,8 @@ func (g *Log) run() {
 	for {
 		select {
 		case <-g.stop:
-			for g.waiting() > 0 && g.exchange() == nil {
+			for err := error(nil); err == nil && g.waiting() > 0; {
+				err = g.exchange()
 			}
 			return
 		case <-poll.C:
