@@ -14,6 +14,7 @@ import (
 
 	"github.com/weir/weir/clock"
 	"github.com/weir/weir/engine/fleet/internal/ledger"
+	"github.com/weir/weir/internal/banlog"
 )
 
 // A Node is one process's link to the Redis that holds the shared budgets. Its limiters have
@@ -26,11 +27,13 @@ type Node struct {
 
 	health
 
-	limiters *xsync.MapOf[*Limiter, struct{}]
-	renewals chan *entry                   // keys whose leases are running low
-	held     *xsync.MapOf[*hold, struct{}] // those that Redis must keep hearing of
-	gatherer gatherer
-	backlog  backlog
+	limiters    *xsync.MapOf[*Limiter, struct{}]
+	renewals    chan *entry                   // keys whose leases are running low
+	held        *xsync.MapOf[*hold, struct{}] // those that Redis must keep hearing of
+	lastHold    atomic.Int64                  // when a Hold was last handed out, to the second; see Holding
+	gatherer    gatherer
+	backlog     backlog
+	provisional provisional
 	// redisAhead is how far Redis's clock is ahead of the node's, once that has upset a calendar.
 	redisAhead atomic.Int64
 	stop       chan struct{}
@@ -38,6 +41,7 @@ type Node struct {
 
 	mu     sync.Mutex // orders NewLimiter and Close
 	closed bool
+	bans   *banlog.Log // nil until somebody wants it
 }
 
 type nodeOptions struct {
@@ -132,10 +136,14 @@ func (n *Node) Close() error {
 	n.closed = true
 	close(n.stop)
 	<-n.stopped
+	n.file()
 	n.sendBacklog()
 	var errs []error
 	for l := range n.limiters.Range {
 		errs = append(errs, l.Close())
+	}
+	if n.bans != nil {
+		n.bans.Close()
 	}
 	if connections, ok := n.ledger.(io.Closer); ok {
 		errs = append(errs, connections.Close())

@@ -1,4 +1,4 @@
-// Package sharedlimit gives a rules.Set its shared limits, kept in Redis by package fleet. It
+// Package sharedlimit gives a rules.Set its shared limits and bans, kept in Redis by package fleet. It
 // stands apart so that programs without shared limits compile no Redis client.
 //
 //	set, err := rules.New(config, sharedlimit.WithClient(client))
@@ -7,9 +7,6 @@
 package sharedlimit
 
 import (
-	"errors"
-	"sync"
-
 	"github.com/redis/go-redis/v9"
 
 	"github.com/weir/weir/engine/fleet"
@@ -25,9 +22,8 @@ func WithClient(client redis.UniversalClient, opts ...fleet.Option) rules.Option
 	})
 }
 
-// Dial keeps shared limits at the rules' Redis URL, and follows it across reloads. It connects
-// only while some limit is shared. A URL with master_name names Sentinels, and any other with
-// addr a Cluster:
+// Dial keeps shared limits at the rules' Redis URL, and follows it across reloads. A URL with
+// master_name names Sentinels, and any other one server or members of a Cluster:
 //
 //	redis://user:password@host:6379/0
 //	redis://host1:6379?addr=host2:6379&addr=host3:6379
@@ -55,6 +51,9 @@ func Stats(l *rules.Limiter) (stats fleet.Stats, ok bool) {
 type connector func(address string) (client redis.UniversalClient, release func() error, err error)
 
 func checkLimit(spec limits.Spec) []*rules.Error {
+	if !spec.Shared {
+		return nil
+	}
 	if err := fleet.Validate(spec.Limit, spec.Nodes); err != nil {
 		return []*rules.Error{{Field: "limits." + spec.Name + ".shared", Cause: err.Error(), Fix: "correct that, or remove shared"}}
 	}
@@ -62,69 +61,6 @@ func checkLimit(spec limits.Spec) []*rules.Error {
 }
 
 func option(opts []fleet.Option, check func(limits.Spec) []*rules.Error, connect connector) rules.Option {
-	p := &pool{opts: opts, connect: connect, links: map[fleetID]*link{}}
-	return rules.WithShared(p.open, check)
-}
-
-// A pool gives all the limits of one fleet a single node, for as long as any is open. During a
-// reload that changes the address or the number of nodes there are two.
-type pool struct {
-	opts    []fleet.Option
-	connect connector
-
-	mu    sync.Mutex
-	links map[fleetID]*link
-}
-
-type fleetID struct {
-	address string
-	nodes   int
-}
-
-type link struct {
-	node    *fleet.Node
-	release func() error
-	users   int
-}
-
-func (p *pool) open(spec limits.Spec) (limits.Store, error) {
-	at := fleetID{spec.Redis, spec.Nodes}
-	node, err := p.enter(at)
-	if err != nil {
-		return nil, err
-	}
-	limiter, err := node.NewLimiter(spec.Name, spec.Limit, fleet.WithMaxKeys(spec.MaxKeys))
-	if err != nil {
-		return nil, errors.Join(err, p.leave(at))
-	}
-	return &store{limiter, sync.OnceValue(func() error { return p.leave(at) })}, nil
-}
-
-func (p *pool) enter(at fleetID) (*fleet.Node, error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.links[at] == nil {
-		client, release, err := p.connect(at.address)
-		if err != nil {
-			return nil, err
-		}
-		node, err := fleet.NewNode(client, at.nodes, p.opts...)
-		if err != nil {
-			return nil, errors.Join(err, release())
-		}
-		p.links[at] = &link{node: node, release: release}
-	}
-	p.links[at].users++
-	return p.links[at].node, nil
-}
-
-func (p *pool) leave(at fleetID) error {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	k := p.links[at]
-	if k.users--; k.users > 0 {
-		return nil
-	}
-	delete(p.links, at)
-	return errors.Join(k.node.Close(), k.release())
+	p := &pool{opts: opts, connect: connect, links: map[limits.Fleet]*link{}}
+	return rules.WithShared(p.open, p.openBans, check)
 }
