@@ -41,6 +41,10 @@ var explainTable = table[rules.RuleMatch]{
 		switch {
 		case m.Exempt:
 			key, effect = "-", "exempt from every limit"
+		case m.Block && m.Shadow:
+			key, effect = "-", "would block, but is a shadow"
+		case m.Block:
+			key, effect = "-", "blocked with a 403"
 		case m.Spared:
 			effect = "passes over a CORS preflight"
 		case m.Cost == 0:
@@ -92,7 +96,7 @@ func (c *explainCmd) Run(k *kong.Context) error {
 	}
 	fmt.Fprintf(k.Stdout, "From %s, client %s, tier %s.\n\n", from, who, e.Tier)
 	if e.Unreadable {
-		_, err := fmt.Fprintln(k.Stdout, "The path can be read in too many ways, so the request is refused.")
+		_, err := fmt.Fprintln(k.Stdout, "The request can be read in too many ways, so it is refused.")
 		return err
 	}
 	return explainTable.print(k.Stdout, e.Rules, false)

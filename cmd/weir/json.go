@@ -102,13 +102,14 @@ type matchJSON struct {
 	Exempt bool   `json:"exempt"`
 	Shadow bool   `json:"shadow"`
 	Rate   string `json:"rate,omitempty"`
+	Block  bool   `json:"block,omitempty"`
 }
 
 func explained(e *rules.Explanation) explainJSON {
 	out := explainJSON{e.Address, e.Client, e.Tier, []matchJSON{}, e.Unreadable}
 	for _, m := range e.Rules {
-		row := matchJSON{m.Rule, m.Line, m.Limit, "", m.Cost, m.Exempt, m.Shadow, m.Rate}
-		if !m.Exempt {
+		row := matchJSON{m.Rule, m.Line, m.Limit, "", m.Cost, m.Exempt, m.Shadow, m.Rate, m.Block}
+		if !m.Exempt && !m.Block {
 			row.Key = m.Key.String()
 		}
 		out.Rules = append(out.Rules, row)

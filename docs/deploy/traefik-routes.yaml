@@ -34,6 +34,7 @@ http:
         # Keeps the X-Forwarded-For of the entry point's trustedIPs.
         trustForwardHeader: true
         # Add any other header that the rules file names, but an id_header or
-        # tier_header only if an earlier middleware overwrites it. Cookie tells
-        # Weir that a request is no CORS preflight.
-        authRequestHeaders: [X-API-Key, Authorization, Cookie, Origin, Access-Control-Request-Method]
+        # tier_header only if an earlier middleware overwrites it. The last four are
+        # for address_header, and believed only from a hop in trusted_proxies.
+        authRequestHeaders: [X-API-Key, Authorization, Cookie, Origin, Access-Control-Request-Method, User-Agent, Referer,
+          CF-Connecting-IP, True-Client-IP, X-Real-IP, Forwarded]

@@ -26,7 +26,11 @@ func (x exchange) Outer() *limits.Trail { return trailOf(x.ctx) }
 func (exchange) Describe(*rules.Result, *adapter.Slab) {}
 
 func (x exchange) Deny(r *rules.Result) {
-	x.deny(x.ctx, *r)
+	if r.Blocked {
+		fastwire.Deny(x.ctx, r)
+	} else {
+		x.deny(x.ctx, *r)
+	}
 	fastwire.AllowPage(x.ctx)
 	x.setHeaders(x.ctx, r)
 }

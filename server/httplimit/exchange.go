@@ -61,7 +61,11 @@ func (x exchange) Deny(r *rules.Result) {
 		header.Set(respond.AllowOrigin, "*")
 		header.Set(respond.ExposeHeaders, respond.Exposed)
 	}
-	x.deny(x.w, x.r, *r)
+	if r.Blocked {
+		deny(x.w, x.r, *r)
+	} else {
+		x.deny(x.w, x.r, *r)
+	}
 }
 
 func deny(w http.ResponseWriter, _ *http.Request, r rules.Result) {

@@ -86,20 +86,20 @@ type Explanation struct {
 	Address netip.Addr // the client's, behind any trusted proxies
 	Client  string     // empty if the request has no verified identity
 	Tier    string
-	// Unreadable reports that the request is refused for its path, and meets no rule.
+	// Unreadable reports that the request is refused since it could mean too many things, and meets no rule.
 	Unreadable bool
-	// Rules are those that the request meets, in order; or the exempt one alone.
+	// Rules are those that the request meets, in order; or alone, the one that exempts or blocks it.
 	Rules []RuleMatch
 }
 
 // RuleMatch is a rule that a request meets.
 type RuleMatch struct {
-	Rule           string
-	Line           int // in the rules file, or 0
-	Exempt, Shadow bool
-	Limit          string
-	Rate           string // that which applies to the client, or the reference that gives it
-	Key            Key
+	Rule                  string
+	Line                  int // in the rules file, or 0
+	Exempt, Block, Shadow bool
+	Limit                 string
+	Rate                  string // that which applies to the client, or the reference that gives it
+	Key                   Key
 	// Spared reports that the rule passes the request over as a CORS preflight.
 	Spared bool
 	// Cost is 0 if another of the rules charges the same budget instead.
@@ -117,8 +117,8 @@ func (c *Config) Explain(req *Request, opts ...Option) (*Explanation, error) {
 	match.New(p, newOptions(opts).behindProxy).Match(req, &m)
 	e := &Explanation{Address: m.Addr, Client: m.Client.ID, Tier: p.Clients.TierName(m.Client.Tier)}
 	e.Unreadable = m.Unreadable != nil
-	if r := m.Exempt; r != nil {
-		e.Rules = []RuleMatch{{Rule: r.Name, Line: r.Line, Exempt: true}}
+	if r := cmp.Or(m.Exempt, m.Block, m.ShadowBlock); r != nil {
+		e.Rules = []RuleMatch{{Rule: r.Name, Line: r.Line, Exempt: r.Exempt, Block: r.Block, Shadow: r.Shadow}}
 	}
 	for i, r := range m.Rules {
 		charge := m.Charges[m.ChargeOf[i]]
@@ -133,6 +133,12 @@ func (c *Config) Explain(req *Request, opts ...Option) (*Explanation, error) {
 			met.Cost = r.Cost
 		}
 		e.Rules = append(e.Rules, met)
+		for _, other := range m.Charges[m.ChargeOf[i]+1:] { // under the other values of something repeated
+			if met.Key, met.Cost = other.Key, r.Cost; other.Rule != r {
+				break
+			}
+			e.Rules = append(e.Rules, met)
+		}
 	}
 	return e, nil
 }

@@ -2,7 +2,7 @@ package rules
 
 import "github.com/weir/weir/server/internal/rulefile"
 
-// Config is a rules file as Go values, with the fields TrustedProxies,
+// Config is a rules file as Go values, with the fields TrustedProxies, AddressHeader,
 // IPv6Prefix, Limits, Clients, Rules, Redis, RedisTimeout and Nodes. [Load] reads one; [New]
 // checks one that was built by hand just as strictly.
 type Config rulefile.Config
@@ -14,9 +14,11 @@ type (
 	Limit = rulefile.Limit
 	// Clients says who counts as authenticated: Header, Keys, File, IDHeader, TierHeader and Tiers.
 	Clients = rulefile.Clients
-	// Rule charges the requests that meet its Path, Method, Host, Tier and IP to
-	// a Limit, by Key and at a Cost; or they are Exempt. It may have a Name, and be a Shadow.
+	// Rule charges the requests that meet its Path, Method, Host, Tier, IP, Client and Header, and no
+	// Except, to a Limit, by Key and at a Cost; or it is to Exempt or Block them. It may have a Name, and be a Shadow.
 	Rule = rulefile.Rule
+	// Matchers are a Rule's Path, Method, Host, Tier, IP, Client and Header, for its Except.
+	Matchers = rulefile.Matchers
 )
 
 // Error is a mistake in a configuration: its File, Line, Field, Cause and Fix.

@@ -24,7 +24,7 @@ type (
 	// names of limits. The id is shown to operators whole, so it must not be the credential.
 	Identity = match.Identity
 	// Result is a limit's engine.Decision, with the Limiter that made it and
-	// whether the key is Banned.
+	// whether the key is Banned. That of a request which is Blocked has no Limiter.
 	Result = limits.Result
 	// Hold is an engine.Hold on a Limiter, which charged a Cost.
 	Hold = limits.Hold
@@ -52,9 +52,11 @@ type Verdict struct {
 	// Result is that of the binding limit, which is never a shadow rule's. If no
 	// limit applied, it is Allowed and has no Limiter.
 	Result
-	// Rule names the binding rule, or the exempt one.
+	// Rule names the binding rule, or the one that exempts or blocks.
 	Rule   string
 	Exempt bool
+	// ShadowBlock names a shadow rule that would have blocked an allowed request.
+	ShadowBlock string
 	// Holds are an allowed request's charges to the limits in Request.Hold, and its
 	// places in flight, which the caller must settle. The next Decide overwrites the slice.
 	Holds []Hold
@@ -69,6 +71,9 @@ type Verdict struct {
 	match      match.Match
 	batch      limits.Batch
 }
+
+// Address returns the client's, behind any trusted proxies.
+func (v *Verdict) Address() netip.Addr { return v.match.Addr }
 
 // Headers returns how many headers the response has, for a range loop.
 func (v *Verdict) Headers() Header { return respond.Headers(&v.Result) }
@@ -98,12 +103,19 @@ func (s *Set) Decide(req *Request, v *Verdict) {
 	case v.Exempt:
 		v.Rule = m.Exempt.Name
 		g.ruleCounts[m.Exempt.Index].Add(&limits.Exempted)
+	case m.Block != nil:
+		v.Rule, v.Result = m.Block.Name, limits.Blocked
+		g.ruleCounts[m.Block.Index].Add(&v.Result)
 	case m.Unreadable != nil:
 		v.Rule = m.Unreadable.Name
 		v.Result = Result{Decision: engine.Decision{RetryAfter: engine.Never}, Limiter: g.limits.All[m.Unreadable.Limit], Unreadable: true}
-	case len(m.Rules) == 1 && len(req.Hold) == 0 && req.Trail == nil && req.Cost == nil && v.takeOne(req):
+	case len(m.Rules) == 1 && len(m.Charges) == 1 && len(req.Hold) == 0 && req.Trail == nil && req.Cost == nil && v.takeOne(req):
 	case len(m.Rules) > 0:
 		v.enforce(req)
+	}
+	if v.ShadowBlock = ""; m.ShadowBlock != nil && v.Allowed {
+		v.ShadowBlock = m.ShadowBlock.Name
+		g.ruleCounts[m.ShadowBlock.Index].Add(&limits.WouldBlock)
 	}
 	if v.Err != nil {
 		if v.Result = (Result{}); s.warnedRates.first(v.Err.Error()) {

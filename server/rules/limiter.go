@@ -56,7 +56,7 @@ func (s *Set) Resolve(l *Limiter, text string) ([]Key, error) {
 // RuleCounts are the totals of one rule.
 type RuleCounts struct {
 	Rule  string // unique in a Set
-	Limit string // empty for an exempt rule
+	Limit string // empty for a rule that exempts or blocks
 	Counts
 }
 
@@ -64,7 +64,7 @@ type RuleCounts struct {
 func (s *Set) RuleCounts() (all []RuleCounts) {
 	g := s.current.Load()
 	for i, r := range g.matcher.Rules {
-		if all = append(all, RuleCounts{Rule: r.Name, Counts: g.ruleCounts[i].Read()}); !r.Exempt {
+		if all = append(all, RuleCounts{Rule: r.Name, Counts: g.ruleCounts[i].Read()}); r.Limits() {
 			all[i].Limit = g.limits.All[r.Limit].Name()
 		}
 	}

@@ -16,7 +16,7 @@ type (
 	// Rate is what a tier, a client or a call changes of a limit: its Rate (which may
 	// be "unlimited"), Burst, Concurrent, Zone or Anchor. What it leaves out stays.
 	Rate = limits.Rate
-	// Sender names a budget by an Identity, an Addr, a Path and a Header, as far as the limit's rules need them.
+	// Sender names a budget by an Identity, an Addr, a Host, a Path and a Header, as far as the limit's rules need them.
 	Sender = match.Sender
 	// Kept is the places and open charges of a request whose work outlasts its
 	// handler. It has the methods Settle(limit, cost) and Release().

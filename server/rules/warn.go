@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"cmp"
 	"fmt"
 	"hash/maphash"
 	"sync/atomic"
@@ -45,12 +46,12 @@ func (s *Set) warn(m *match.Match) {
 	if m.Addr.IsValid() {
 		peer = m.Addr.String()
 	}
-	if m.UnreadHeader == "X-Forwarded-For" {
-		log.Warn("X-Forwarded-For came from a peer that is not trusted, so all its clients share one budget; "+
+	if m.UnreadHeader == cmp.Or(s.current.Load().matcher.AddressHeader, "X-Forwarded-For") {
+		log.Warn(m.UnreadHeader+" came from a peer that is not trusted, so all its clients share one budget; "+
 			"if it is your proxy, add it to trusted_proxies", "peer", peer)
 	} else {
 		log.Warn(m.UnreadHeader+" is not read, so all the clients of this peer share one budget; "+
-			"if it is your proxy, have it send X-Forwarded-For, and list it in trusted_proxies", "peer", peer)
+			"if it is your proxy, have it send X-Forwarded-For or name this in address_header, and list it in trusted_proxies", "peer", peer)
 	}
 }
 

@@ -128,28 +128,10 @@ func (r Ranges) Contains(addr netip.Addr) bool {
 	return above > 0 && r[above-1].Contains(addr)
 }
 
-// Forwarded returns the client of a trusted peer: the rightmost address in the
-// X-Forwarded-For lines that is not a trusted proxy. All to its left was written
-// by the client, so an unreadable entry ends the walk at the hop that wrote it.
-// more reports that entries were left unread.
-func Forwarded(peer netip.Addr, lines []string, trusted Ranges) (client netip.Addr, more bool) {
-	client = peer
-	for n := len(lines) - 1; n >= 0; n-- {
-		for line := lines[n]; line != ""; {
-			comma := strings.LastIndexByte(line, ',')
-			entry := strings.TrimSpace(line[comma+1:])
-			line = line[:max(comma, 0)]
-			if entry == "" {
-				continue
-			}
-			hop, ok := Parse(entry)
-			if !ok {
-				return client, false
-			}
-			if client = hop; !trusted.Contains(hop) {
-				return client, line != "" || n > 0
-			}
-		}
+// Network returns the IPv4 /24 or the IPv6 /48 of addr, or that of the IPv4 address embedded in it.
+func Network(addr netip.Addr) netip.Prefix {
+	if inner, ok := Embedded(addr); ok {
+		addr = inner
 	}
-	return client, false
+	return netip.PrefixFrom(addr, 24*(1+Family(addr))).Masked()
 }

@@ -1,7 +1,7 @@
 // Package keys encodes the keys that rules give to the engine.
 //
 // A key is either plain text that does not start with Marker, or Marker and then
-// parts. A part is its Kind, a name if it is a Header or a Value, and a value;
+// parts. A part is its Kind, a name if its kind has names, and a value;
 // names and values carry their lengths. So parts cannot run together, and no
 // text in one kind spells a key of another. State files hold these keys and their
 // hashes: changing the encoding forgets every user's usage and bans.
@@ -10,6 +10,7 @@ package keys
 import (
 	"cmp"
 	"crypto/sha256"
+	"math"
 	"net/netip"
 
 	"github.com/weir/weir/internal/view"
@@ -22,7 +23,8 @@ type Key []byte
 // Marker starts a key made of parts. It occurs in no UTF-8 text.
 const Marker = 0xFF
 
-// Kind says where a part's value comes from. Parts stand in order of kind, then name.
+// Kind says where a part's value comes from. Parts stand in order of kind, then
+// name, except that an address comes last.
 type Kind byte
 
 // The kinds of part.
@@ -35,7 +37,25 @@ const (
 	IP
 	Plain  // plain text that could not stand as it is
 	Shadow // ends the key under which a shadow rule counts
+	Param
+	Query
+	Cookie
+	Host
+	Network
 )
+
+// Repeats reports whether a request can have several values for a part of this kind.
+func (k Kind) Repeats() bool { return k == Param || k == Query || k == Cookie }
+
+// Chosen reports whether a client can make up any value for a part of this kind.
+func (k Kind) Chosen() bool { return k == Header || k == Query || k == Cookie }
+
+func (k Kind) order() Kind {
+	if k == IP {
+		return math.MaxUint8
+	}
+	return k
+}
 
 // digested is the length byte of a value that was too long to keep. Its SHA-256
 // follows, which bounds the size of a key and so of the ban table.
@@ -49,7 +69,7 @@ type Part struct {
 
 // Compare gives the order of parts in a key.
 func (p Part) Compare(q Part) int {
-	return cmp.Or(cmp.Compare(p.Kind, q.Kind), cmp.Compare(p.Name, q.Name))
+	return cmp.Or(cmp.Compare(p.Kind.order(), q.Kind.order()), cmp.Compare(p.Name, q.Name))
 }
 
 // Append adds the part with its value to key.
@@ -61,7 +81,7 @@ func (p Part) Append(key []byte, value string) []byte {
 	return appendField(key, value)
 }
 
-func (p Part) named() bool { return p.Kind == Header || p.Kind == Value }
+func (p Part) named() bool { return p.Kind == Header || p.Kind == Value || p.Kind.Repeats() }
 
 func appendField(key []byte, text string) []byte {
 	if len(text) < digested {
@@ -104,6 +124,19 @@ func AppendAddr(key []byte, addr netip.Addr, ipv6Bits int) []byte {
 		return append(append(key, byte(IP), 17, byte(ipv6Bits)), b[:]...)
 	}
 	return append(key, byte(IP), 0)
+}
+
+// AppendNetwork adds a Network part, or nothing for a peer that has no address.
+func AppendNetwork(key []byte, addr netip.Addr) []byte {
+	if !addr.IsValid() {
+		return key
+	}
+	network := address.Network(addr)
+	b := network.Addr().As16()
+	if network.Addr().Is4() {
+		return append(append(key, byte(Network), 3), b[12:15]...)
+	}
+	return append(append(key, byte(Network), 6), b[:6]...)
 }
 
 // FromText returns the key for plain text, which is nearly always text itself.

@@ -11,10 +11,12 @@ import (
 	"strings"
 
 	"github.com/weir/weir/internal/view"
+	"github.com/weir/weir/server/internal/address"
 )
 
 var kindNames = [...]string{
 	Global: "global", Client: "client", Path: "path", Header: "header", Value: "value", IP: "ip", Plain: "key", Shadow: "shadow",
+	Param: "param", Query: "query", Cookie: "cookie", Host: "host", Network: "network",
 }
 
 // Token matches an HTTP token, such as a header's name or a method.
@@ -30,8 +32,12 @@ func ParsePart(text string) (Part, bool) {
 		part := Part{kind, strings.TrimSpace(name)}
 		if kind == Header {
 			part.Name = textproto.CanonicalMIMEHeaderKey(part.Name)
+		} else if kind.Repeats() {
+			part.Name = strings.ToLower(part.Name)
 		}
-		return part, part.named() == hasName && (!hasName || Token.MatchString(part.Name))
+		// Only a query's names have brackets, as in filter[org].
+		valid := Token.MatchString(part.Name) || kind == Query && Token.MatchString(strings.NewReplacer("[", "", "]", "").Replace(part.Name))
+		return part, part.named() == hasName && (!hasName || valid)
 	}
 	return Part{}, false
 }
@@ -45,7 +51,7 @@ func (p Part) String() string {
 
 // String returns the key as printable ASCII, such as "ip=203.0.113.7" or
 // "client=acme path=/export". Whatever may be a credential is masked: header
-// values, named values, and plain keys other than addresses.
+// values, named values, query parameters, cookies, and plain keys other than addresses.
 func (k Key) String() string {
 	text := view.String(k)
 	if text == "" || text[0] != Marker {
@@ -91,7 +97,9 @@ func (p Part) display(value string, whole bool) string {
 		value = "..." + tag(value)
 	case p.Kind == IP:
 		value = displayAddr(value)
-	case p.Kind == Client || p.Kind == Path:
+	case p.Kind == Network:
+		value = displayNetwork(value)
+	case p.Kind == Client || p.Kind == Path || p.Kind == Param || p.Kind == Host:
 		value = quote(value)
 	default:
 		value = Mask(value)
@@ -107,6 +115,14 @@ func displayAddr(value string) string {
 		return netip.PrefixFrom(netip.AddrFrom16([16]byte([]byte(value[1:]))), int(value[0])).String()
 	}
 	return "unix"
+}
+
+func displayNetwork(value string) string {
+	var b [16]byte
+	if copy(b[:], value); len(value) == 3 {
+		return address.Network(netip.AddrFrom4([4]byte(b[:]))).String()
+	}
+	return netip.PrefixFrom(netip.AddrFrom16(b), 48).String()
 }
 
 // Mask shows at most half of a secret, and a tag that tells it from others.

@@ -25,6 +25,12 @@ const (
 // Exempted is what an exempt rule counts for each request that it frees.
 var Exempted = Result{counted: allowed}
 
+// Blocked is the result of a request that a rule blocks, and WouldBlock what a shadow one counts.
+var (
+	Blocked    = Result{Blocked: true, counted: denied}
+	WouldBlock = Result{counted: shadowed}
+)
+
 // Counters keep Counts. Nil ones count nothing.
 type Counters [banned + 1]*xsync.Counter
 

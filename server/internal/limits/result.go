@@ -18,7 +18,9 @@ type Result struct {
 	Limiter *Limiter
 	// Banned reports that the key is under a ban, perhaps as of this call.
 	Banned bool
-	// Unreadable reports that the request was refused for its path, which could mean too many things.
+	// Blocked reports that the request was refused outright, whatever the limits say.
+	Blocked bool
+	// Unreadable reports that the request was refused since it could mean too many things.
 	Unreadable bool
 
 	counted   event // what the limit counted this as

@@ -14,17 +14,18 @@ import (
 // those that the limit's rules need.
 type Sender struct {
 	Identity
-	Addr   netip.Addr // the client's own, not a proxy's
-	Path   string
-	Header HeaderMap
+	Addr       netip.Addr // the client's own, not a proxy's
+	Host, Path string     // the path may have a query
+	Header     HeaderMap
 }
 
 // Key returns the one key that the rules on a limit make of the sender's values.
 // Under a limit that no rule names, that is the client's or the address's.
 func (p *Matcher) Key(limit int, who *Sender) (keys.Key, error) {
-	req := Request{Header: who.Header, Identity: who.Identity}
+	req := Request{Target: who.Path, Header: who.Header, Identity: who.Identity}
 	m := Match{Addr: who.Addr.Unmap().WithZone(""), Client: rulefile.Client{ID: who.Client}}
 	m.path.Set(who.Path)
+	m.setHost(who.Host)
 	var found []keys.Key
 	var global keys.Key
 	var lacking []keys.Part
@@ -33,10 +34,13 @@ func (p *Matcher) Key(limit int, who *Sender) (keys.Key, error) {
 		rules = []*rulefile.PlanRule{{Parts: []keys.Part{{Kind: keys.Client}}}}
 	}
 	for _, r := range rules {
-		switch key := m.appendKey(nil, p, r, &req); {
+		count := m.countKeys(p, r, &req)
+		switch key := keys.Key(m.appendKey(nil, p, r, &req, 0)); {
 		case r.KeyedBy(keys.Global):
 			global = key
-		case !m.Addr.IsValid() && slices.ContainsFunc(r.Parts, func(part keys.Part) bool { return len(m.appendPart(nil, part, &req)) == 0 }):
+		case count > 1:
+			return nil, fmt.Errorf("the sender has several values for %v: give one of each", r.Parts)
+		case !m.Addr.IsValid() && bytes.HasSuffix(key, keys.AppendAddr(nil, m.Addr, 0)):
 			lacking = r.Parts
 		case !slices.ContainsFunc(found, func(k keys.Key) bool { return bytes.Equal(k, key) }):
 			found = append(found, key)

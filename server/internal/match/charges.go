@@ -39,8 +39,8 @@ var indexes = sync.Pool{New: func() any { return &index{budgets: map[budget]int{
 // gather turns the rules that were met into charges. Those from enforced on pass over a preflight.
 func (m *Match) gather(p *Matcher, req *Request, enforced int) {
 	m.Charges, m.keyBuf, m.ChargeOf, m.Spared = m.Charges[:0], m.keyBuf[:0], m.ChargeOf[:0], 0
-	if len(m.Rules) == 1 && enforced == 1 { // the usual case
-		m.keyBuf = m.appendKey(m.keyBuf, p, m.Rules[0], req)
+	if len(m.Rules) == 1 && enforced == 1 && !m.Rules[0].Repeats { // the usual case
+		m.keyBuf = m.appendKey(m.keyBuf, p, m.Rules[0], req, 0)
 		m.Charges, m.ChargeOf = append(m.Charges, Charge{m.Rules[0], m.keyBuf}), append(m.ChargeOf, 0)
 		return
 	}
@@ -48,27 +48,43 @@ func (m *Match) gather(p *Matcher, req *Request, enforced int) {
 		m.index = indexes.Get().(*index)
 	}
 	for i, r := range m.Rules {
-		// If keyBuf grows, the earlier keys stay valid in its old array.
-		start := len(m.keyBuf)
-		m.keyBuf = m.appendKey(m.keyBuf, p, r, req)
-		c := Charge{r, m.keyBuf[start:]}
-		at := len(m.Charges)
-		if at > 0 || m.index != nil {
-			at = m.findCharge(c.budget())
-		}
-		switch {
-		case at == len(m.Charges):
-			if m.Charges = append(m.Charges, c); i >= enforced {
-				m.Spared++
+		count := 1
+		if r.Repeats {
+			if count = m.countKeys(p, r, req); count > maxKeys && !r.Shadow && m.Unreadable == nil {
+				m.Unreadable = r
 			}
-		case r.Cost > m.Charges[at].Rule.Cost && (i < enforced || at >= len(m.Charges)-m.Spared):
-			m.Charges[at].Rule = r
 		}
-		m.ChargeOf = append(m.ChargeOf, at)
+		m.ChargeOf = append(m.ChargeOf, m.charge(p, r, req, 0, i >= enforced))
+		for n := 1; n < min(count, maxKeys); n++ {
+			m.charge(p, r, req, n, i >= enforced)
+		}
 	}
 	if m.index != nil {
 		m.releaseIndex()
 	}
+	if m.Unreadable != nil {
+		m.Rules, m.Charges, m.ChargeOf, m.Spared = m.Rules[:0], m.Charges[:0], m.ChargeOf[:0], 0
+	}
+}
+
+// charge adds r's nth key to the charges, and returns the index of its charge.
+func (m *Match) charge(p *Matcher, r *rulefile.PlanRule, req *Request, n int, spared bool) (at int) {
+	// If keyBuf grows, the earlier keys stay valid in its old array.
+	start := len(m.keyBuf)
+	m.keyBuf = m.appendKey(m.keyBuf, p, r, req, n)
+	c := Charge{r, m.keyBuf[start:]}
+	if at = len(m.Charges); at > 0 || m.index != nil {
+		at = m.findCharge(c.budget())
+	}
+	switch {
+	case at == len(m.Charges):
+		if m.Charges = append(m.Charges, c); spared {
+			m.Spared++
+		}
+	case r.Cost > m.Charges[at].Rule.Cost && (!spared || at >= len(m.Charges)-m.Spared):
+		m.Charges[at].Rule = r
+	}
+	return at
 }
 
 // findCharge returns the index that the budget's charge has, or must be given.
@@ -97,17 +113,24 @@ func (m *Match) releaseIndex() {
 	m.index = nil
 }
 
-// appendKey appends the key under which r charges the request. The address
-// stands in for any part that the request lacks.
-func (m *Match) appendKey(key []byte, p *Matcher, r *rulefile.PlanRule, req *Request) []byte {
+// appendKey appends the nth key under which r charges the request, from the values in
+// m.several. The address stands in for any part that the request lacks.
+func (m *Match) appendKey(key []byte, p *Matcher, r *rulefile.PlanRule, req *Request, n int) []byte {
 	key = append(key, keys.Marker)
-	byAddr := false
+	byAddr, several := false, m.several
 	for _, part := range r.Parts {
 		start := len(key)
 		switch part.Kind {
 		case keys.Global:
 			return part.Append(key, "")
 		case keys.IP:
+		case keys.Network:
+			key = keys.AppendNetwork(key, m.Addr)
+		case keys.Param, keys.Query, keys.Cookie:
+			if list := several[0]; len(list) > 0 {
+				key, n = part.Append(key, list[n%len(list)]), n/len(list)
+			}
+			several = several[1:]
 		case keys.Path:
 			// Only the canonical form is the same for every rule.
 			if value := m.path.Key(r.Patterns()); value != m.path.Canonical() {
@@ -141,6 +164,8 @@ func (m *Match) appendPart(key []byte, part keys.Part, req *Request) []byte {
 		value = m.path.Canonical()
 	case keys.Header:
 		value = m.first(req, part.Name)
+	case keys.Host:
+		value = m.host
 	case keys.Value:
 		value = req.Identity.Values[part.Name]
 	}

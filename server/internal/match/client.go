@@ -25,11 +25,13 @@ func (m *Match) findAddr(p *Matcher, req *Request) (trusted bool) {
 	} else {
 		trusted = req.Unix && (p.trustLocal || p.TrustUnix)
 	}
-	if trusted || address.IsInternal(m.Addr) {
+	if p.AddressHeader != "" {
+		m.readAddressHeader(p, req, trusted)
+	} else if trusted || address.IsInternal(m.Addr) {
 		lines := m.lines(req, forwardedFor)
 		unread := len(lines) > 0
 		if trusted {
-			m.Addr, unread = address.Forwarded(m.Addr, lines, p.Trusted)
+			m.Addr, unread = address.Forwarded(m.Addr, lines, p.Trusted, false)
 		}
 		switch {
 		case unread && address.IsInternal(m.Addr):
@@ -50,11 +52,30 @@ func (m *Match) findAddr(p *Matcher, req *Request) (trusted bool) {
 	return trusted
 }
 
-func (m *Match) lines(req *Request, name string) []string {
-	if req.Header == nil || name == "" {
+// readAddressHeader believes that header only from a listed hop: the peer, or if that
+// is a proxy asking about its own peer, the last that it has put in X-Forwarded-For.
+func (m *Match) readAddressHeader(p *Matcher, req *Request, trustedPeer bool) {
+	listed := p.Trusted.Contains(m.Addr) || !m.Addr.IsValid() && req.Unix && p.TrustUnix
+	if lines := m.lines(req, forwardedFor); p.trustLocal && trustedPeer && len(lines) > 0 {
+		hop, _ := address.Forwarded(netip.Addr{}, lines, nil, false)
+		if listed = p.Trusted.Contains(hop) || !hop.IsValid() && p.TrustUnix; hop.IsValid() {
+			m.Addr = hop
+		}
+	}
+	if lines := m.lines(req, p.AddressHeader); listed {
+		m.Addr, _ = address.Forwarded(m.Addr, lines, p.Trusted, p.AddressHeader == "Forwarded")
+	} else if len(lines) > 0 && address.IsInternal(m.Addr) {
+		m.UnreadHeader = p.AddressHeader
+	}
+}
+
+func (m *Match) lines(req *Request, name string) []string { return m.linesOf(req.Header, name) }
+
+func (m *Match) linesOf(header HeaderSource, name string) []string {
+	if header == nil || name == "" {
 		return nil
 	}
-	return req.Header.Lines(m.lineBuf[:0], name)
+	return header.Lines(m.lineBuf[:0], name)
 }
 
 // first returns a header's first line, which is the one that frameworks give to handlers.

@@ -3,8 +3,8 @@ package match
 import (
 	"net/netip"
 	"slices"
-	"strings"
 
+	"github.com/weir/weir/server/internal/address"
 	"github.com/weir/weir/server/internal/rulefile"
 )
 
@@ -14,11 +14,12 @@ const scanUpTo = 4
 // group holds the rules of one path pattern. A large group files each rule
 // under the values of one of its other matchers, so that a request tries only
 // the rules that it may meet. That matters in a file with a rule for each
-// customer, by host, tier or range; see BenchmarkScale in package rules.
+// customer, by host, tier, client or range; see BenchmarkScale in package rules.
 type group struct {
 	rules       []*rulefile.PlanRule // tried for every request
 	byHost      map[string][]*rulefile.PlanRule
 	byTier      map[rulefile.Tier][]*rulefile.PlanRule
+	byClient    map[string][]*rulefile.PlanRule
 	byRange     map[netip.Prefix][]*rulefile.PlanRule
 	longestHost int      // in byHost
 	lengths     [2][]int // of the IPv4 and the IPv6 prefixes in byRange
@@ -33,13 +34,17 @@ func (g *group) build() {
 	for _, r := range g.rules {
 		fileUnder(&every.byHost, r.Hosts, r)
 		fileUnder(&every.byTier, r.Tiers, r)
-		fileUnder(&every.byRange, r.IPs, r)
+		fileUnder(&every.byClient, r.Clients, r)
+		fileUnder(&every.byRange, fewRanges(r), r)
 	}
 	all := g.rules
 	g.rules = nil
 	for _, r := range all {
-		hosts, tiers, ranges := mostSharing(every.byHost, r.Hosts), mostSharing(every.byTier, r.Tiers), mostSharing(every.byRange, r.IPs)
-		switch min(hosts, tiers, ranges, len(all)) {
+		hosts, tiers, ranges := mostSharing(every.byHost, r.Hosts), mostSharing(every.byTier, r.Tiers), mostSharing(every.byRange, fewRanges(r))
+		clients := mostSharing(every.byClient, r.Clients)
+		switch min(hosts, tiers, ranges, clients, len(all)) {
+		case clients:
+			fileUnder(&g.byClient, r.Clients, r)
 		case tiers:
 			fileUnder(&g.byTier, r.Tiers, r)
 		case hosts:
@@ -54,17 +59,18 @@ func (g *group) build() {
 		g.longestHost = max(g.longestHost, len(host))
 	}
 	for prefix := range g.byRange {
-		if lengths := &g.lengths[family(prefix.Addr())]; !slices.Contains(*lengths, prefix.Bits()) {
+		if lengths := &g.lengths[address.Family(prefix.Addr())]; !slices.Contains(*lengths, prefix.Bits()) {
 			*lengths = append(*lengths, prefix.Bits())
 		}
 	}
 }
 
-func family(addr netip.Addr) int {
-	if addr.Is4() {
-		return 0
+// fewRanges returns the rule's ranges, unless they are so many that its own index is quicker.
+func fewRanges(r *rulefile.PlanRule) address.Ranges {
+	if len(r.IPs) > 4096 {
+		return nil
 	}
-	return 1
+	return r.IPs
 }
 
 func fileUnder[V comparable](index *map[V][]*rulefile.PlanRule, values []V, r *rulefile.PlanRule) {
@@ -97,6 +103,9 @@ func (g *group) collect(m *Match) {
 	} else if g.byTier != nil {
 		m.try(g.byTier[m.Client.Tier])
 	}
+	if g.byClient != nil {
+		m.try(g.byClient[m.Client.ID])
+	}
 	if g.byHost != nil {
 		// The host itself, and each domain above it that is short enough to be listed.
 		for i := max(len(m.host)-g.longestHost, 0); i < len(m.host); i++ {
@@ -114,36 +123,7 @@ func (g *group) collect(m *Match) {
 }
 
 func (g *group) collectRanges(m *Match, addr netip.Addr) {
-	for _, bits := range g.lengths[family(addr)] {
+	for _, bits := range g.lengths[address.Family(addr)] {
 		m.try(g.byRange[netip.PrefixFrom(addr, bits).Masked()])
 	}
-}
-
-// try adds those of the rules that the request meets. Their paths have been met already.
-func (m *Match) try(rules []*rulefile.PlanRule) {
-	for _, r := range rules {
-		switch {
-		case !r.MeetsTier(m.Client.Tier) && (r.Exempt || !m.everyTier):
-		case len(r.Methods) > 0 && !hasMethod(r.Methods, m.method):
-		case len(r.Hosts) > 0 && !r.MeetsHost(m.host):
-		case len(r.IPs) > 0 && !r.IPs.Contains(m.Addr) && !r.IPs.Contains(m.innerAddr):
-		case !r.Exempt:
-			m.Rules = append(m.Rules, r)
-		case (m.Exempt == nil || r.Index < m.Exempt.Index) && m.spelledPlainly(r):
-			m.Exempt = r
-		}
-	}
-}
-
-func (m *Match) spelledPlainly(r *rulefile.PlanRule) bool {
-	for i := range r.Paths {
-		if r.Paths[i].MatchesPlainly(&m.path) {
-			return true
-		}
-	}
-	return len(r.Paths) == 0
-}
-
-func hasMethod(methods []string, method string) bool {
-	return slices.ContainsFunc(methods, func(m string) bool { return len(m) == len(method) && strings.EqualFold(m, method) })
 }

@@ -24,34 +24,66 @@ const maxGuessed = 256
 // Matcher is a plan, indexed for matching. It never changes.
 type Matcher struct {
 	*rulefile.Plan
-	index      route.Tree[group]
-	byLimit    map[int][]*rulefile.PlanRule // one for each kind of key that a limit has
+	index   route.Tree[group]
+	byLimit map[int][]*rulefile.PlanRule // one for each kind of key that a limit has
+	// These two meet a path with a suffix whatever the method. The second has exempt rules' exceptions.
+	blocks     route.Tree[group]
+	exceptions route.Tree[map[*rulefile.PlanMatchers]bool]
+	named      map[keys.Part]keys.Part // the query parameters and cookies that keys name, each under itself
 	trustLocal bool
 	// What some rule looks at; a request is spared the rest.
-	usesPath, usesHost, usesClient, usesTier bool
+	usesPath, usesHost, usesClient, usesTier, usesValues, usesSuffixes bool
 }
 
 // New indexes a plan. trustLocal makes peers on this machine trusted proxies.
 func New(plan *rulefile.Plan, trustLocal bool) *Matcher {
-	p := &Matcher{Plan: plan, trustLocal: trustLocal, byLimit: map[int][]*rulefile.PlanRule{}}
+	p := &Matcher{Plan: plan, trustLocal: trustLocal, byLimit: map[int][]*rulefile.PlanRule{}, named: map[keys.Part]keys.Part{}}
 	kinds := map[string]bool{}
 	for _, r := range plan.Rules {
-		if kind := fmt.Sprint(r.Limit, r.Parts); !r.Exempt && !kinds[kind] {
+		if kind := fmt.Sprint(r.Limit, r.Parts); r.Limits() && !kinds[kind] {
 			kinds[kind], p.byLimit[r.Limit] = true, append(p.byLimit[r.Limit], r)
 		}
-		p.usesPath = p.usesPath || len(r.Paths) > 0 || r.KeyedBy(keys.Path)
-		p.usesTier = p.usesTier || len(r.Tiers) > 0 || r.Rated && len(plan.Limits[r.Limit].Tiers) > 0
-		p.usesHost = p.usesHost || len(r.Hosts) > 0
-		p.usesClient = p.usesClient || len(r.Tiers) > 0 || r.KeyedBy(keys.Client)
-		for _, pattern := range r.Patterns() {
-			g := p.index.At(&pattern)
-			g.rules = append(g.rules, r)
-		}
+		p.noteUses(r)
+		p.file(r)
 	}
-	for _, g := range p.index.All() {
+	for _, g := range slices.Concat(p.index.All(), p.blocks.All()) {
 		g.build()
 	}
 	return p
+}
+
+func (p *Matcher) noteUses(r *rulefile.PlanRule) {
+	for _, m := range append([]rulefile.PlanMatchers{r.PlanMatchers}, r.Except...) {
+		p.usesPath, p.usesHost, p.usesTier = p.usesPath || len(m.Paths) > 0, p.usesHost || len(m.Hosts) > 0, p.usesTier || len(m.Tiers) > 0
+	}
+	p.usesPath, p.usesHost = p.usesPath || r.KeyedBy(keys.Path), p.usesHost || r.KeyedBy(keys.Host)
+	p.usesTier = p.usesTier || r.Rated && len(p.Limits[r.Limit].Tiers) > 0
+	p.usesClient, p.usesValues = p.usesClient || r.ChoosesClients() || r.KeyedBy(keys.Client), p.usesValues || r.Repeats
+	for _, part := range r.Parts {
+		if part.Kind.Repeats() {
+			p.named[part] = part
+		}
+	}
+}
+
+func (p *Matcher) file(r *rulefile.PlanRule) {
+	tree := &p.index
+	if r.Block && len(r.Paths) > 0 {
+		tree, p.usesSuffixes = &p.blocks, true
+	}
+	for _, pattern := range r.Patterns() {
+		g := tree.At(&pattern)
+		g.rules = append(g.rules, r)
+	}
+	for i := 0; i < len(r.Except) && r.Exempt; i++ {
+		for _, pattern := range r.Except[i].Paths {
+			filed := p.exceptions.At(&pattern)
+			if p.usesSuffixes = true; *filed == nil {
+				*filed = map[*rulefile.PlanMatchers]bool{}
+			}
+			(*filed)[&r.Except[i]] = true
+		}
+	}
 }
 
 // Match is what a plan makes of a request. Reusing one reuses its memory, so
@@ -70,14 +102,15 @@ type Match struct {
 	// may hold the client's address, but was not believed or is not understood.
 	UnreadHeader string
 
-	// Exempt is the rule that frees the request. If it is nil, Rules are the
-	// limiting rules met, in file order, and Rules[i] is part of Charges[ChargeOf[i]].
-	Exempt   *rulefile.PlanRule
-	Rules    []*rulefile.PlanRule
-	ChargeOf []int
-	Charges  []Charge
-	// Unreadable is set in place of all those if the path is unknown, and would meet
-	// more than maxGuessed rules. It is the first of them that enforces.
+	// Exempt is the rule that frees the request, or else Block the one that refuses it. If
+	// both are nil, Rules are the limiting rules met, in file order, and the first charge
+	// of Rules[i] is Charges[ChargeOf[i]]. ShadowBlock would have refused the request.
+	Exempt, Block, ShadowBlock *rulefile.PlanRule
+	Rules                      []*rulefile.PlanRule
+	ChargeOf                   []int
+	Charges                    []Charge
+	// Unreadable is set in place of Rules if the request could mean too many things: its path is
+	// unknown and would meet over maxGuessed rules, or this rule would make over maxKeys keys of it.
 	Unreadable *rulefile.PlanRule
 	// The last Spared of the Charges are those of rules that pass over a CORS preflight.
 	Spared int
@@ -91,12 +124,20 @@ type Match struct {
 	hostBuf      []byte
 	lineBuf      [8]string
 	keyBuf       []byte
-	index        *index // nil unless many rules are being gathered
+	exceptions   []*map[*rulefile.PlanMatchers]bool // those that the path may mean
+	headers      HeaderSource                       // the request's, until Match returns
+	loweredName  string                             // the header whose lines are in lowered
+	lowered      []byte
+	headerWork   int
+	values       values
+	several      [][]string // of the rule in hand, for each part that repeats
+	index        *index     // nil unless many rules are being gathered
 }
 
 // Match fills m.
 func (p *Matcher) Match(req *Request, m *Match) {
 	m.Exempt, m.Rules, m.method, m.everyTier = nil, m.Rules[:0], req.Method, false
+	m.Block, m.ShadowBlock, m.headers, m.loweredName, m.headerWork = nil, nil, req.Header, "", 0
 	trusted := m.findAddr(p, req)
 	if m.Client, m.UndefinedTier = (rulefile.Client{}), false; p.usesClient || m.Identify {
 		m.identify(p, req, trusted)
@@ -106,8 +147,13 @@ func (p *Matcher) Match(req *Request, m *Match) {
 	}
 	groups := p.index.All()
 	if p.usesPath {
+		if m.path.Set(req.Target); p.usesSuffixes {
+			m.path.Suffixed = true
+			m.exceptions = p.exceptions.Match(m.exceptions[:0], &m.path)
+			m.groups = p.blocks.Match(m.groups[:0], &m.path)
+			m.collect(m.groups)
+		}
 		m.path.Suffixed = req.Method != get && req.Method != head
-		m.path.Set(req.Target)
 		m.groups = p.index.Match(m.groups[:0], &m.path)
 		groups = m.groups
 	}
@@ -118,8 +164,13 @@ func (p *Matcher) Match(req *Request, m *Match) {
 		m.everyTier = true
 		m.collect(groups)
 	}
-	if m.Exempt != nil {
-		m.Rules = m.Rules[:0]
+	if m.headers = nil; m.Exempt != nil {
+		m.Rules, m.Block, m.ShadowBlock = m.Rules[:0], nil, nil
+	} else if m.Block != nil {
+		m.Rules, m.ShadowBlock = m.Rules[:0], nil
+	}
+	if p.usesValues {
+		m.values.reset()
 	}
 	if m.Unreadable = nil; len(m.Rules) > maxGuessed && p.usesPath && m.path.Unknown() {
 		if i := slices.IndexFunc(m.Rules, func(r *rulefile.PlanRule) bool { return !r.Shadow }); i >= 0 {
@@ -178,11 +229,6 @@ func (m *Match) setHost(host string) {
 	if colon := strings.IndexByte(host[end:], ':'); colon >= 0 {
 		host = host[:end+colon]
 	}
-	m.hostBuf = append(m.hostBuf[:0], strings.TrimSuffix(host, ".")...)
-	for i, c := range m.hostBuf {
-		if c-'A' <= 'Z'-'A' {
-			m.hostBuf[i] = c + 'a' - 'A'
-		}
-	}
+	m.hostBuf = keys.AppendLower(m.hostBuf[:0], strings.TrimSuffix(host, "."))
 	m.host = view.String(m.hostBuf)
 }

@@ -50,7 +50,7 @@ func (p *Matcher) Resolve(limit, text string) ([]keys.Key, error) {
 	}
 	for _, r := range p.Rules {
 		switch {
-		case r.Exempt || p.Limits[r.Limit].Name != limit || r.KeyedBy(keys.Global):
+		case !r.Limits() || p.Limits[r.Limit].Name != limit || r.KeyedBy(keys.Global):
 		case !r.KeyedBy(keys.Path) && isAddr: // the address stands in for what a request lacks
 			add(keys.Part{Kind: keys.IP})
 			if len(r.Parts) == 1 && r.Parts[0].Kind != keys.Client {
@@ -82,6 +82,15 @@ func (p *Matcher) keyOf(terms ...keys.Term) (keys.Key, error) {
 			}
 			key = keys.AppendAddr(key, addr, p.IPv6Bits)
 			continue
+		case keys.Network:
+			prefix, ok := address.ParseRange(t.Value)
+			if !ok || !prefix.IsSingleIP() && prefix != address.Network(prefix.Addr()) {
+				return nil, fmt.Errorf("%.60q is not an address, an IPv4 /24 or an IPv6 /48", t.Value)
+			}
+			key = keys.AppendNetwork(key, prefix.Addr())
+			continue
+		case keys.Param, keys.Query, keys.Cookie, keys.Host:
+			t.Value = string(keys.AppendCanonical(nil, t.Value, keys.Param)) // as keys are shown, and so decoded already
 		case keys.Client:
 			if listed := p.Clients.Verify(t.Value); listed.ID != "" {
 				t.Value = listed.ID

@@ -53,6 +53,9 @@ func Headers(r *limits.Result) Header {
 
 // Status returns the HTTP status of a denial. A cost that can never fit gets no 429, which clients retry.
 func Status(r *limits.Result) int {
+	if r.Blocked {
+		return 403
+	}
 	if r.RetryAfter == engine.Never && !r.Unreadable {
 		return 422
 	}
@@ -104,7 +107,9 @@ func AppendJSON(dst []byte, r *limits.Result) []byte {
 // an unlimited rate or for a cost that never fits, is left out.
 func AppendMembers(dst []byte, r *limits.Result) []byte {
 	l := r.Limiter
-	if dst = strconv.AppendBool(append(dst, `"allowed":`...), r.Allowed); l == nil {
+	if dst = strconv.AppendBool(append(dst, `"allowed":`...), r.Allowed); r.Blocked {
+		return append(dst, `,"error":"Forbidden","message":"This request is blocked."`...)
+	} else if l == nil {
 		return dst
 	}
 	if l.Unlimited() {
@@ -124,7 +129,7 @@ func AppendMembers(dst []byte, r *limits.Result) []byte {
 	before, after := `,"error":"Too Many Requests","message":"Rate limit `, ") exceeded."
 	switch {
 	case r.Unreadable:
-		return append(dst, `,"error":"Too Many Requests","message":"The path can be read in too many ways. Spell it plainly."`...)
+		return append(dst, `,"error":"Too Many Requests","message":"The request can be read in too many ways. Spell its path plainly, and repeat no parameter or cookie."`...)
 	case r.RetryAfter == engine.Never:
 		before, after = `,"error":"Unprocessable Entity","message":"The cost of this request can never fit in rate limit `, "). Do not retry it."
 	case r.Banned:

@@ -3,6 +3,7 @@ package route
 import (
 	"errors"
 	"net/url"
+	"regexp"
 	"strings"
 	"unicode"
 )
@@ -10,17 +11,20 @@ import (
 const wildcard = "*"
 
 // Pattern is a path in which a segment "*" stands for any one segment, or, at
-// the end, for the path so far and everything below it.
+// the end, for the path so far and everything below it. A segment "{name}" is any one, also at the end.
 type Pattern struct {
 	segments []string // canonical, without a final wildcard
 	plain    []string // as written, without a final wildcard
 	escaped  []string // plain, as a client would send it
+	names    []string // of the wildcards, in lower case; "" for a "*"
 	below    bool
 	text     string // canonical and whole
 }
 
 // Everything holds the one pattern that every path meets.
 var Everything = []Pattern{{below: true, text: "/*"}}
+
+var paramSegment = regexp.MustCompile(`^\{([A-Za-z_][\w-]{0,63})\}$`)
 
 // ParsePattern reads a pattern. The error says what to write instead.
 func ParsePattern(text string) (Pattern, error) {
@@ -42,19 +46,27 @@ func ParsePattern(text string) (Pattern, error) {
 		text, p.below = strings.CutSuffix(text, "/*/")
 	}
 	p.plain = strings.Split(text, "/")[1:]
-	for _, segment := range p.plain {
+	for i, segment := range p.plain {
+		name := ""
+		if m := paramSegment.FindStringSubmatch(segment); m != nil {
+			name, segment, p.plain[i] = strings.ToLower(m[1]), wildcard, wildcard
+		}
 		switch {
-		case segment != wildcard && strings.Contains(segment, wildcard):
+		case name != "" && p.Has(name):
+			return Pattern{}, errors.New("give each segment in braces a name of its own")
+		case segment == wildcard:
+			p.names = append(p.names, name)
+		case strings.Contains(segment, wildcard):
 			return Pattern{}, errors.New("make * a whole segment, as in /api/* or /users/*/posts")
 		case strings.HasPrefix(segment, ":") || strings.ContainsAny(segment, "{}<>"):
-			return Pattern{}, errors.New("write * for a segment that varies, as in /users/*/posts")
+			return Pattern{}, errors.New("write * or {name} for a whole segment that varies, as in /users/*/posts, and a final /* for all below")
 		case segment == "." || segment == "..":
 			return Pattern{}, errors.New("write it without . and .. segments")
 		}
 		p.escaped = append(p.escaped, url.PathEscape(segment))
 	}
 	var path Path
-	path.Set(text)
+	path.Set("/" + strings.Join(p.plain, "/"))
 	p.segments = strings.FieldsFunc(strings.Clone(path.Canonical()), func(r rune) bool { return r == '/' })
 	if p.text = "/" + strings.Join(p.segments, "/"); p.below {
 		p.text = strings.TrimSuffix(p.text, "/") + "/*"

@@ -94,21 +94,33 @@ func (t *Tree[T]) Match(found []*T, path *Path) []*T {
 		return t.root.walk(found, path.cut(path.raw), 0)
 	}
 	var seen map[*T]bool
-	// Visit every subset of the open choices.
-	for made := path.open; ; made = (made - 1) & path.open {
-		form := path.render(made)
+	for form := range path.spellings {
 		found = t.walkAgain(found, path.cut(form), &seen)
+	}
+	return found
+}
+
+// spellings yields each way to read the path, as a view of p.buf.
+func (p *Path) spellings(yield func(form string) bool) {
+	// Visit every subset of the open choices.
+	for made := p.open; ; made = (made - 1) & p.open {
+		form := p.render(made)
+		if !yield(form) {
+			return
+		}
 		if strings.IndexByte(form, innerSlash) >= 0 {
 			// A proxy may resolve the dots, and the router behind it split at %2F.
-			for i, c := range path.buf {
+			for i, c := range p.buf {
 				if c == innerSlash {
-					path.buf[i] = '/'
+					p.buf[i] = '/'
 				}
 			}
-			found = t.walkAgain(found, path.cut(form), &seen)
+			if !yield(form) {
+				return
+			}
 		}
 		if made == 0 {
-			return found
+			return
 		}
 	}
 }

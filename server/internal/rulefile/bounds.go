@@ -7,12 +7,13 @@ import (
 
 // The bounds that docs/rules.md states. Each is checked before the work that it bounds.
 const (
-	maxRulesSize    = 8 << 20 // also with aliases and references written out
-	maxMarks        = 400_000
-	maxValues       = 1_000_000
-	maxValueSize    = 8 << 10
-	maxLimits       = 20_000
-	maxCombinations = 1_000_000
+	maxRulesSize      = 8 << 20 // also with aliases and references written out
+	maxMarks          = 400_000
+	maxValues         = 1_000_000
+	maxValueSize      = 8 << 10
+	maxLimits         = 20_000
+	maxCombinations   = 1_000_000
+	maxHeaderPatterns = 2000
 
 	maxClientsSize  = 256 << 20
 	maxClientsLines = 2_000_000
@@ -77,9 +78,12 @@ func checkCounts(c *Config) *Error {
 	}
 	var combinations int64
 	for i, r := range c.Rules {
-		combinations += int64(max(len(r.Path), 1)) * int64(max(len(r.Method)+len(r.Host)+len(r.Tier)+len(r.IP), 1))
+		combinations += int64(max(len(r.Path), 1)) * int64(max(len(r.Method)+len(r.Host)+len(r.Tier)+len(r.IP)+len(r.Client), 1))
+		for _, except := range r.Except {
+			combinations += int64(except.size())
+		}
 		if combinations > maxCombinations {
-			return c.source.errorAt(item("rules", i), fmt.Sprintf("the rules have more than %d pairs of a path and a method, host, tier or range", maxCombinations),
+			return c.source.errorAt(item("rules", i), fmt.Sprintf("the rules have more than %d pairs of a path and a method, host, tier, client or range", maxCombinations),
 				"replace lists of paths by patterns such as /api/*")
 		}
 	}

@@ -30,7 +30,8 @@ func (c *compiler) compileClients() {
 	d.IDHeader = c.headerName("clients.id_header", in.IDHeader)
 	d.TierHeader = c.headerName("clients.tier_header", in.TierHeader)
 	// The shipped proxy files pass these on as the client sent them.
-	fromClient := []string{"X-Api-Key", "Authorization", "Origin", "Cookie", "X-Forwarded-For", "Access-Control-Request-Method"}
+	fromClient := []string{"X-Api-Key", "Authorization", "Origin", "Cookie", "X-Forwarded-For", "Access-Control-Request-Method",
+		"User-Agent", "Referer", "Cf-Connecting-Ip", "True-Client-Ip", "X-Real-Ip", "Forwarded"}
 	for i, name := range []string{d.IDHeader, d.TierHeader} {
 		if slices.Contains(fromClient, name) {
 			c.warn([]string{"clients.id_header", "clients.tier_header"}[i], "proxies pass on a client's own copy of this header, so clients can choose their identity",

@@ -19,7 +19,9 @@ type Plan struct {
 	Clients   Directory
 	Trusted   address.Ranges
 	TrustUnix bool
-	IPv6Bits  int
+	// AddressHeader is canonical, or empty for X-Forwarded-For.
+	AddressHeader string
+	IPv6Bits      int
 	// Preflight is the rule for CORS preflights that others pass over, or nil. It is not among Rules.
 	Preflight *PlanRule
 	// NoNodes is set if a limit is shared among an unstated number of nodes.
@@ -86,6 +88,7 @@ type compiler struct {
 	brokenLimits map[string]bool       // whose figures mean nothing
 	capacities   map[string]capacities // by limit
 	ruleTiers    map[string]bool       // those that rules or limits name, in lower case
+	patterns     int                   // for headers, so far
 	definedTiers []string              // under clients
 }
 
@@ -132,6 +135,11 @@ func (p Program) compile(config *Config, file *clientsFile, found *mistakes) (*P
 
 func (c *compiler) compileTop() {
 	c.plan.Trusted = c.ranges("trusted_proxies", c.TrustedProxies, &c.plan.TrustUnix)
+	if c.plan.AddressHeader = c.headerName("address_header", c.AddressHeader); c.plan.AddressHeader == "X-Forwarded-For" {
+		c.plan.AddressHeader = ""
+	} else if c.AddressHeader != "" && len(c.TrustedProxies) == 0 && !c.failed["trusted_proxies"] {
+		c.fail("address_header", "no proxy is trusted, so this header would never be believed", "list the addresses of whatever sets it in trusted_proxies")
+	}
 	if c.plan.IPv6Bits = cmp.Or(c.IPv6Prefix, 64); c.IPv6Prefix < 0 || c.IPv6Prefix > 128 {
 		c.fail("ipv6_prefix", fmt.Sprintf("an IPv6 prefix cannot have %d bits", c.IPv6Prefix), "write 1 to 128, such as 56 or 64")
 	}

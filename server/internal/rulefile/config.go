@@ -13,6 +13,9 @@ type Config struct {
 	// TrustedProxies lists the addresses and CIDR ranges whose X-Forwarded-For
 	// is believed. "unix" stands for peers on a Unix socket.
 	TrustedProxies []string
+	// AddressHeader names the header in which those proxies give the client's address
+	// instead, such as "CF-Connecting-IP" or "Forwarded".
+	AddressHeader string
 	// IPv6Prefix is how many leading bits of an IPv6 address make one client. 0 means 64.
 	IPv6Prefix int
 	// Limits are the budgets, by name.
@@ -83,13 +86,13 @@ type Clients struct {
 // Anonymous is the tier of every client that has no other.
 const Anonymous = "anonymous"
 
-// Rule charges the requests that it matches to a limit, or exempts them. A
+// Rule charges the requests that it matches to a limit, or exempts or blocks them. A
 // request matches if it meets one value of each matcher that is not empty.
 type Rule struct {
 	// Name identifies the rule in counts and verdicts. The default describes the rule.
 	Name string
 
-	// Path matches paths. "/api/*" is /api and all below it; "*" elsewhere is any one segment.
+	// Path matches paths. "/api/*" is /api and all below it; "*" elsewhere, or "{name}", is any one segment.
 	Path []string
 	// Method matches methods. GET includes HEAD.
 	Method []string
@@ -99,18 +102,32 @@ type Rule struct {
 	Tier []string
 	// IP matches the client's address against addresses and CIDR ranges.
 	IP []string
+	// Client matches the client's id.
+	Client []string
+	// Header matches each header that it names against patterns, in which "*" is any text.
+	Header map[string][]string
+	// Except leaves out the requests that match one of these.
+	Except []Matchers
 
+	// Block refuses the request with a 403, unless it is exempt.
+	Block bool
 	// Exempt frees the request from every other rule.
 	Exempt bool
 	// Limit names the limit to charge.
 	Limit string
-	// Key says whose budget is charged: "ip", "client", "global", "path",
-	// "header:NAME", "value:NAME", or several combined. Empty means "client".
+	// Key says whose budget is charged: "ip", "client", "global", "path", "host", "network",
+	// "header:NAME", "value:NAME", "param:NAME", "query:NAME", "cookie:NAME", or several combined. Empty means "client".
 	Key []string
 	// Cost is what a request is charged. 0 means 1.
 	Cost int64
 	// Shadow counts what the rule would refuse, in budgets of its own, and refuses nothing.
 	Shadow bool
+}
+
+// Matchers are those of a Rule, for its exceptions.
+type Matchers struct {
+	Path, Method, Host, Tier, IP, Client []string
+	Header                               map[string][]string
 }
 
 // Files returns the files that the configuration comes from: the rules file, if

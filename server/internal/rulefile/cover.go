@@ -42,8 +42,8 @@ func newCoverIndex(rules []*PlanRule) *coverIndex {
 		if r.Shadow {
 			continue
 		}
-		perSender := r.Exempt || slices.ContainsFunc(r.Parts, func(p keys.Part) bool { return p.Kind != keys.Global && p.Kind != keys.Path })
-		narrow := r.Exempt && len(r.Methods)+len(r.Hosts)+len(r.IPs) > 0
+		perSender := !r.Limits() || slices.ContainsFunc(r.Parts, func(p keys.Part) bool { return p.Kind != keys.Global && p.Kind != keys.Path })
+		narrow := !r.Limits() && r.Narrow
 		for _, pattern := range r.Patterns() {
 			g := x.at(&pattern)
 			g.everyTier = g.everyTier || (len(r.Tiers) == 0 && perSender && !narrow)
@@ -156,7 +156,8 @@ func (x *coverIndex) find(r *PlanRule, tiers []Tier, want func(*PlanRule) bool) 
 }
 
 func (x *coverIndex) covers(outer, r *PlanRule, tiers []Tier) bool {
-	return within(x, tiers, outer.Tiers, func(a, b Tier) bool { return a == b }) &&
+	return len(outer.Header)+len(outer.Except) == 0 && within(x, r.Clients, outer.Clients, func(a, b string) bool { return a == b }) &&
+		within(x, tiers, outer.Tiers, func(a, b Tier) bool { return a == b }) &&
 		within(x, r.IPs, outer.IPs, func(a, b netip.Prefix) bool { return b.Bits() <= a.Bits() && b.Contains(a.Addr()) }) &&
 		within(x, r.Methods, outer.Methods, func(a, b string) bool { return a == b }) &&
 		within(x, r.Hosts, outer.Hosts, func(a, b string) bool { return a == b || (b[0] == '.' && strings.HasSuffix(a, b)) }) &&

@@ -50,9 +50,12 @@ func (d *Directory) Verify(key string) Client {
 }
 
 // Lists reports whether text is a listed API key or client id.
-func (d *Directory) Lists(text string) bool {
-	_, listed := d.ids[text]
-	return listed || d.Verify(text).ID != ""
+func (d *Directory) Lists(text string) bool { return d.HasID(text) || d.Verify(text).ID != "" }
+
+// HasID reports whether a listed key belongs to the client with that id.
+func (d *Directory) HasID(id string) bool {
+	_, listed := d.ids[id]
+	return listed
 }
 
 // TierOf returns the tier of the client with that id, or Anonymous if no key of its is listed.

@@ -31,6 +31,7 @@ var (
 				c.TrustedProxies = r.texts(v)
 			}
 		}},
+		{"address_header", func(r *reader, v value, c *Config) { c.AddressHeader = r.text(v) }},
 		{"ipv6_prefix", func(r *reader, v value, c *Config) { c.IPv6Prefix = r.size(v) }},
 		{"redis", func(r *reader, v value, c *Config) { c.Redis = r.text(v) }},
 		{"redis_timeout", func(r *reader, v value, c *Config) { c.RedisTimeout = r.duration(v) }},
@@ -69,6 +70,15 @@ var (
 		{"tier_header", func(r *reader, v value, c *Clients) { c.TierHeader = r.text(v) }},
 		{"tiers", func(r *reader, v value, c *Clients) { c.Tiers = r.texts(v) }},
 	}
+	matcherFields = []field[Matchers]{
+		{"path", func(r *reader, v value, m *Matchers) { m.Path = r.texts(v) }},
+		{"method", func(r *reader, v value, m *Matchers) { m.Method = r.texts(v) }},
+		{"host", func(r *reader, v value, m *Matchers) { m.Host = r.texts(v) }},
+		{"tier", func(r *reader, v value, m *Matchers) { m.Tier = r.texts(v) }},
+		{"ip", func(r *reader, v value, m *Matchers) { m.IP = r.texts(v) }},
+		{"client", func(r *reader, v value, m *Matchers) { m.Client = r.texts(v) }},
+		{"header", func(r *reader, v value, m *Matchers) { m.Header = r.headers(v) }},
+	}
 	ruleFields = []field[Rule]{
 		{"name", func(r *reader, v value, rule *Rule) { rule.Name = r.text(v) }},
 		{"path", func(r *reader, v value, rule *Rule) { rule.Path = r.texts(v) }},
@@ -76,6 +86,10 @@ var (
 		{"host", func(r *reader, v value, rule *Rule) { rule.Host = r.texts(v) }},
 		{"tier", func(r *reader, v value, rule *Rule) { rule.Tier = r.texts(v) }},
 		{"ip", func(r *reader, v value, rule *Rule) { rule.IP = r.texts(v) }},
+		{"client", func(r *reader, v value, rule *Rule) { rule.Client = r.texts(v) }},
+		{"header", func(r *reader, v value, rule *Rule) { rule.Header = r.headers(v) }},
+		{"except", func(r *reader, v value, rule *Rule) { rule.Except = r.exceptions(v) }},
+		{"block", func(r *reader, v value, rule *Rule) { rule.Block = r.flag(v) }},
 		{"exempt", func(r *reader, v value, rule *Rule) { rule.Exempt = r.flag(v) }},
 		{"limit", func(r *reader, v value, rule *Rule) { rule.Limit = r.text(v) }},
 		{"key", func(r *reader, v value, rule *Rule) { rule.Key = r.texts(v) }},
@@ -195,6 +209,31 @@ func (r *reader) rules(list value) (all []Rule) {
 	for i, v := range r.items(list, "start each rule with a dash, as in - {path: /login, limit: login, key: ip}") {
 		all = append(all, Rule{})
 		readFields(r, v, ruleFields, &all[i])
+	}
+	return all
+}
+
+func (r *reader) headers(section value) map[string][]string {
+	all := map[string][]string{}
+	const fix = `write a name and a pattern, as in {User-Agent: "*bot*"}`
+	for key, v := range r.entries(section, fix) {
+		name := trim(key.Value)
+		all[name] = r.texts(r.note(v, section.field+"."+name, key.Line))
+	}
+	if section.empty() {
+		r.fail(section.Line, section.field, "no header is named", fix)
+	}
+	return all
+}
+
+// exceptions reads one set of matchers, or a list of them.
+func (r *reader) exceptions(v value) (all []Matchers) {
+	if v.Kind != yaml.SequenceNode || v.empty() {
+		v.Node = &yaml.Node{Kind: yaml.SequenceNode, Content: []*yaml.Node{v.Node}}
+	}
+	for i, v := range r.items(v, "") {
+		all = append(all, Matchers{})
+		readFields(r, v, matcherFields, &all[i])
 	}
 	return all
 }

@@ -196,7 +196,7 @@ func (c *compiler) compileRates() {
 // checkClientID reports whether id can name a client. It may be an API key, so no message shows it whole.
 func (c *compiler) checkClientID(section, id string) bool {
 	d, at := &c.plan.Clients, Error{File: c.source.file, Line: c.source.lines[section+"."+id], Field: section}
-	_, listed := d.ids[id]
+	listed := d.HasID(id)
 	switch {
 	case id == "" || strings.ContainsFunc(id, isUnprintable) || hasReference(id):
 		c.failAt(at, keys.Mask(id)+" cannot name a client", "write the client's id itself, as printable text")

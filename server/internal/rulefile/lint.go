@@ -27,7 +27,9 @@ func (p *Plan) Warnings() []*Error {
 		}
 	}
 	for _, r := range p.Rules {
-		if !r.Exempt {
+		if r.Block {
+			l.checkOverruled(r)
+		} else if !r.Exempt {
 			l.checkHeaderKey(r)
 			l.checkHomePage(r)
 			l.checkOverruled(r)
@@ -53,8 +55,8 @@ func (l *linter) warn(field, cause, fix string) {
 }
 
 func (l *linter) checkHeaderKey(r *PlanRule) {
-	if r.KeyedBy(keys.Header) && !l.backed(r) {
-		l.warn(item("rules", r.Index)+".key", "a client chooses its own headers, and gets a new budget with each new value",
+	if slices.ContainsFunc(r.Parts, func(p keys.Part) bool { return p.Kind.Chosen() }) && !l.backed(r) {
+		l.warn(item("rules", r.Index)+".key", "a client chooses its own headers, query and cookies, and gets a new budget with each new value",
 			"add a rule for the same requests with key: ip or key: client")
 	}
 }
@@ -68,7 +70,9 @@ func (l *linter) backed(r *PlanRule) bool {
 	}
 	for _, t := range tiers {
 		backer := l.index.find(r, []Tier{t}, func(other *PlanRule) bool {
-			return !other.Exempt && !slices.ContainsFunc(other.Parts, func(part keys.Part) bool { return part.Kind != keys.IP && part.Kind != keys.Client })
+			return !other.Exempt && !slices.ContainsFunc(other.Parts, func(part keys.Part) bool {
+				return part.Kind != keys.IP && part.Kind != keys.Client && part.Kind != keys.Network
+			})
 		})
 		if backer == nil || len(backer.Tiers) == 0 {
 			return backer != nil
@@ -90,7 +94,9 @@ func (l *linter) checkHomePage(r *PlanRule) {
 
 // checkOverruled warns of a rule that another leaves without effect.
 func (l *linter) checkOverruled(r *PlanRule) {
-	other := l.index.find(r, r.Tiers, func(other *PlanRule) bool { return other.Exempt || (!r.Shadow && l.stricter(other, r)) })
+	other := l.index.find(r, r.Tiers, func(other *PlanRule) bool {
+		return other.Exempt || (!r.Shadow && r.Limits() && other.Limits() && l.stricter(other, r))
+	})
 	if other == nil {
 		return
 	}

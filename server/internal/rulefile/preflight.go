@@ -16,7 +16,7 @@ const preflightLimit = "preflight"
 // carry no credentials, so a rule or limit that chooses by tier or client would take
 // every client's for an anonymous request. A callback may do that for any rule keyed by client.
 func (r *PlanRule) SparesPreflights(hasCallback bool) bool {
-	return !r.Exempt && (len(r.Tiers) > 0 || r.Rated || hasCallback && r.KeyedBy(keys.Client)) && !slices.Contains(r.Methods, "OPTIONS")
+	return r.Limits() && (r.ChoosesClients() || r.Rated || hasCallback && r.KeyedBy(keys.Client)) && !slices.Contains(r.Methods, "OPTIONS")
 }
 
 // compilePreflight adds the rule that limits preflights in place of those that

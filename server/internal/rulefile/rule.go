@@ -3,32 +3,30 @@ package rulefile
 import (
 	"cmp"
 	"fmt"
-	"regexp"
+	"maps"
 	"slices"
 	"strings"
 	"unicode"
 
 	"github.com/weir/weir/engine"
-	"github.com/weir/weir/server/internal/address"
 	"github.com/weir/weir/server/internal/keys"
 	"github.com/weir/weir/server/internal/route"
 )
 
 // PlanRule is a checked Rule.
 type PlanRule struct {
-	Tiers   []Tier
-	Methods []string // in upper case
-	Hosts   []string // in lower case; ".example.com" is every subdomain
-	IPs     address.Ranges
-	Paths   []route.Pattern
+	PlanMatchers
+	Except  []PlanMatchers
+	Narrow  bool // it has a matcher besides paths and tiers
+	Repeats bool // its key has a part that a request can give twice
 
-	Exempt, Shadow bool
-	Rated          bool // its limit has rates for tiers or clients
-	Index, Line    int  // in the file; Line is 0 if there is none
-	Name           string
-	Limit          int         // in Plan.Limits
-	Parts          []keys.Part // in key order
-	Cost           int64
+	Exempt, Block, Shadow bool
+	Rated                 bool // its limit has rates for tiers or clients
+	Index, Line           int  // in the file; Line is 0 if there is none
+	Name                  string
+	Limit                 int         // in Plan.Limits
+	Parts                 []keys.Part // in key order
+	Cost                  int64
 }
 
 // intern makes r use an earlier rule's equal lists, so that matching touches
@@ -40,6 +38,32 @@ func (r *PlanRule) intern(earlier map[string]*PlanRule) {
 	} else {
 		earlier[lists] = r
 	}
+}
+
+// Limits reports whether the rule charges a limit.
+func (r *PlanRule) Limits() bool { return !r.Exempt && !r.Block }
+
+// ChoosesClients reports whether it matters to the rule's matchers or exceptions who sends a request.
+func (r *PlanRule) ChoosesClients() bool {
+	return r.PlanMatchers.ChoosesClients() || slices.ContainsFunc(r.Except, func(m PlanMatchers) bool { return m.ChoosesClients() })
+}
+
+// Headers returns the headers that the rule's matchers, exceptions and key read.
+func (r *PlanRule) Headers() (names []string) {
+	for _, m := range append([]PlanMatchers{r.PlanMatchers}, r.Except...) {
+		for _, h := range m.Header {
+			names = append(names, h.Name)
+		}
+	}
+	for _, part := range r.Parts {
+		switch part.Kind {
+		case keys.Header:
+			names = append(names, part.Name)
+		case keys.Cookie:
+			names = append(names, "Cookie")
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(names)))
 }
 
 // KeyedBy reports whether the rule's key has a part of that kind.
@@ -63,7 +87,7 @@ func (c *compiler) compileRules() {
 			return
 		}
 		name := cmp.Or(c.source.show(field+".name", in.Name), c.describe(field, in))
-		r := &PlanRule{Index: i, Line: c.source.lines[field], Name: name, Exempt: in.Exempt, Shadow: in.Shadow}
+		r := &PlanRule{Index: i, Line: c.source.lines[field], Name: name, Exempt: in.Exempt, Block: in.Block, Shadow: in.Shadow}
 		if taken[r.Name]++; taken[r.Name] > 1 {
 			if in.Name != "" {
 				c.fail(field+".name", fmt.Sprintf("two rules are named %.80q", in.Name), "give each its own name")
@@ -73,8 +97,9 @@ func (c *compiler) compileRules() {
 		if strings.ContainsFunc(in.Name, func(c rune) bool { return !unicode.IsPrint(c) || c == '#' || c == unicode.ReplacementChar }) {
 			c.fail(field+".name", fmt.Sprintf("%.80q cannot name a rule", in.Name), "write one line of text without #")
 		}
-		c.compileMatchers(field, in, r)
-		if in.Exempt {
+		c.compileMatchers(field, in.matchers(), &r.PlanMatchers, in.Exempt)
+		c.compileExcept(field, in, r)
+		if r.Narrow = len(r.Methods)+len(r.Hosts)+len(r.IPs)+len(r.Clients)+len(r.Header) > 0; !r.Limits() {
 			c.checkExempt(field, in)
 		} else {
 			c.compileCharge(field, in, r)
@@ -83,14 +108,6 @@ func (c *compiler) compileRules() {
 		p.Rules = append(p.Rules, r)
 	}
 }
-
-// MeetsHost reports whether one of the rule's hosts is host, or a domain above it.
-func (r *PlanRule) MeetsHost(host string) bool {
-	return slices.ContainsFunc(r.Hosts, func(h string) bool { return h == host || (h[0] == '.' && strings.HasSuffix(host, h)) })
-}
-
-// MeetsTier reports whether the rule applies to clients of that tier.
-func (r *PlanRule) MeetsTier(t Tier) bool { return len(r.Tiers) == 0 || slices.Contains(r.Tiers, t) }
 
 // describe names a rule by what it says, so that the name survives reordering.
 func (c *compiler) describe(rule string, in *Rule) string {
@@ -116,10 +133,18 @@ func (c *compiler) describe(rule string, in *Rule) string {
 	add("host", in.Host...)
 	add("tier", in.Tier...)
 	add("ip", in.IP...)
+	add("client", in.Client...)
+	add("header", slices.Sorted(maps.Keys(in.Header))...) // a pattern may be a secret
+	if len(in.Except) > 0 {
+		words = append(words, "except")
+	}
 	add("limit", in.Limit)
 	add("key", in.Key...)
 	if in.Exempt {
 		words = append(words, "exempt")
+	}
+	if in.Block {
+		words = append(words, "block")
 	}
 	if in.Shadow {
 		words = append(words, "shadow")
@@ -127,69 +152,21 @@ func (c *compiler) describe(rule string, in *Rule) string {
 	return strings.ToValidUTF8(strings.Join(words, " "), "?")
 }
 
-var (
-	validMethod = regexp.MustCompile(`^[A-Z][A-Z_-]*$`)
-	validHost   = regexp.MustCompile(`^((\*\.)?[a-z0-9_-]+(\.[a-z0-9_-]+)*|\[[0-9a-f:.]+\])$`)
-	// The methods of HTTP and WebDAV, and those of caches. Any other is taken for a slip if it is close to one.
-	usualMethods = strings.Fields(`GET HEAD POST PUT PATCH DELETE OPTIONS CONNECT TRACE QUERY PURGE LINK UNLINK BIND
-		PROPFIND PROPPATCH MKCOL COPY MOVE LOCK UNLOCK SEARCH REPORT MERGE LIST BAN TRACK`)
-)
-
-func (c *compiler) compileMatchers(field string, in *Rule, r *PlanRule) {
-	for i, text := range in.Path {
-		pattern, err := route.ParsePattern(text)
-		if err != nil {
-			c.fail(item(field+".path", i), fmt.Sprintf("%.80q is not a path pattern", text), err.Error())
-		}
-		r.Paths = append(r.Paths, pattern)
-	}
-	c.checkFinalSlashes(field, in.Path)
-	for i, text := range in.Method {
-		method := strings.ToUpper(text)
-		if !validMethod.MatchString(method) || method == "ALL" || method == "ANY" {
-			c.fail(item(field+".method", i), fmt.Sprintf("%.40q is not a method", text), "write one, or a list such as [GET, POST]; leave method out to match all")
-		} else if !slices.Contains(usualMethods, method) && nearest(method, usualMethods) != "" {
-			c.fail(item(field+".method", i), fmt.Sprintf("unknown method %.40q", text), suggest(method, usualMethods))
-		}
-		if r.Methods = append(r.Methods, method); method == "GET" {
-			r.Methods = append(r.Methods, "HEAD")
-		}
-	}
-	for i, text := range in.Host {
-		host := strings.TrimSuffix(strings.ToLower(text), ".")
-		if !validHost.MatchString(host) {
-			c.fail(item(field+".host", i), fmt.Sprintf("%.80q is not a host", text), `write it in ASCII with no scheme or port, as in api.example.com or "*.example.com"`)
-		}
-		r.Hosts = append(r.Hosts, strings.TrimPrefix(host, "*"))
-	}
-	for i, name := range in.Tier {
-		r.Tiers = append(r.Tiers, c.tierOf(item(field+".tier", i), name))
-	}
-	r.IPs = c.ranges(field+".ip", in.IP, nil)
-}
-
-// checkFinalSlashes warns of /api/, which to nginx and net/http is all below /api.
-// Whoever lists /api beside it means the two spellings.
-func (c *compiler) checkFinalSlashes(field string, paths []string) {
-	listed := map[string]bool{"": true}
-	for _, text := range paths {
-		listed[text] = true
-	}
-	for i, text := range paths {
-		if bare, cut := strings.CutSuffix(text, "/"); cut && !listed[bare] && !strings.HasSuffix(bare, "/*") {
-			at := item(field+".path", i)
-			c.warn(at, fmt.Sprintf("%.80q meets that one path, and nothing below it", c.source.show(at, text)),
-				"end it with /* for all below, or list it without the final slash for the one path")
-		}
-	}
-}
-
+// checkExempt checks a rule that exempts or blocks.
 func (c *compiler) checkExempt(field string, in *Rule) {
-	if in.Limit != "" || len(in.Key) > 0 || in.Cost != 0 || in.Shadow {
+	charges, verb := in.Limit != "" || len(in.Key) > 0 || in.Cost != 0, "exempt"
+	switch {
+	case in.Exempt && in.Block:
+		c.fail(field+".block", "a rule cannot both exempt and block", "remove one of the two")
+	case in.Exempt && (charges || in.Shadow):
 		c.fail(field+".exempt", "an exempt rule charges nothing", "remove exempt, or remove limit, key, cost and shadow")
+	case in.Block && charges:
+		c.fail(field+".block", "a blocking rule charges nothing", "remove block, or remove limit, key and cost")
+	case in.Block:
+		verb = "block"
 	}
-	if len(in.Path)+len(in.Method)+len(in.Host)+len(in.Tier)+len(in.IP) == 0 && !c.failed[field] {
-		c.fail(field+".exempt", "this rule would exempt every request", "add a path, method, host, tier or ip")
+	if in.matchers().size()+len(in.Except) == 0 && !c.failed[field] {
+		c.fail(field+"."+verb, "this rule would "+verb+" every request", "add a path, method, host, tier, ip, client or header")
 	}
 }
 
@@ -198,9 +175,9 @@ func (c *compiler) compileCharge(field string, in *Rule, r *PlanRule) {
 	var defined bool
 	if r.Limit, defined = slices.BinarySearch(c.limitNames, in.Limit); !defined {
 		switch {
-		case c.failed[field+".limit"] || c.failed[field+".exempt"]:
+		case c.failed[field+".limit"] || c.failed[field+".exempt"] || c.failed[field+".block"]:
 		case in.Limit == "":
-			c.fail(field, "the rule does nothing", "add limit: NAME, or exempt: true")
+			c.fail(field, "the rule does nothing", "add limit: NAME, or exempt: true or block: true")
 		case len(c.Limits) > 0 && !c.failed["limits"]:
 			c.fail(field+".limit", fmt.Sprintf("the limit %.80q is not defined", in.Limit), suggest(in.Limit, c.limitNames)+", or define it under limits")
 		}
@@ -239,12 +216,15 @@ func (c *compiler) compileKey(field string, in *Rule, r *PlanRule) {
 		part, ok := keys.ParsePart(text)
 		if at := item(field+".key", i); !ok && !c.full() {
 			c.fail(at, fmt.Sprintf("%.60q is not a key", text),
-				suggest(text, []string{"ip", "client", "global", "path", "header:NAME", "value:NAME"})+"; combine several as in [ip, path]")
+				suggest(text, []string{"ip", "client", "global", "path", "host", "network", "header:NAME", "value:NAME", "param:NAME", "query:NAME", "cookie:NAME"})+"; combine several as in [ip, path]")
 		} else if part.Kind == keys.Value && c.program.BehindProxy {
 			c.report(c.source.errorAt(at, "only a program's callback supplies a value, and the daemon has none",
 				"write header:NAME and have the proxy set that header, or apply this rule in a middleware (weir check --middleware)"))
 		}
-		r.Parts = append(r.Parts, part)
+		if part.Kind == keys.Param && ok && slices.ContainsFunc(r.Patterns(), func(p route.Pattern) bool { return !p.Has(part.Name) }) && !c.failed[field+".path[0]"] {
+			c.fail(item(field+".key", i), fmt.Sprintf("not every path of the rule has a segment {%s}", part.Name), fmt.Sprintf(`write one, in quotes, as in path: "/orgs/{%s}/*"`, part.Name))
+		}
+		r.Parts, r.Repeats = append(r.Parts, part), r.Repeats || part.Kind.Repeats()
 	}
 	if len(r.Parts) == 0 {
 		r.Parts = []keys.Part{{Kind: keys.Client}}

@@ -16,8 +16,10 @@ func (c *compiler) declareTiers() {
 	d.tiers, d.origins = map[string]Tier{Anonymous: 0}, []tierOrigin{{name: Anonymous, shown: Anonymous}}
 	c.ruleTiers = map[string]bool{}
 	for _, r := range c.Rules {
-		for _, name := range r.Tier {
-			c.ruleTiers[strings.ToLower(name)] = true
+		for _, m := range append([]Matchers{{Tier: r.Tier}}, r.Except...) {
+			for _, name := range m.Tier {
+				c.ruleTiers[strings.ToLower(name)] = true
+			}
 		}
 	}
 	for _, l := range c.Limits {
@@ -89,7 +91,7 @@ func (c *compiler) checkTiersUsed() {
 		}
 	}
 	rated := func(has func(limits.Spec) bool) bool { return slices.ContainsFunc(c.plan.Limits, has) }
-	harmless := rated(limits.Spec.Rated) && !slices.ContainsFunc(c.Rules, func(r Rule) bool { return len(r.Tier) > 0 })
+	harmless := (rated(limits.Spec.Rated) || slices.ContainsFunc(c.plan.Rules, (*PlanRule).ChoosesClients)) && !slices.ContainsFunc(c.Rules, func(r Rule) bool { return len(r.Tier) > 0 })
 	tiered := rated(func(l limits.Spec) bool { return len(l.Tiers) > 0 })
 	for _, origin := range unused {
 		name := origin.shown
