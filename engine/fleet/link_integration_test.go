@@ -257,7 +257,7 @@ func TestIntegrationLostReplyIsNotRetried(t *testing.T) {
 // grant gives the user weir the ACL in the manual, less what is taken away.
 func grant(t *testing.T, servers []*redistest.Server, less ...string) {
 	t.Helper()
-	manual, err := os.ReadFile("../../docs/fleet.md")
+	manual, err := os.ReadFile("../../docs/redis.md")
 	if err != nil {
 		t.Fatal(err)
 	}
