@@ -117,6 +117,9 @@ func TestIntegrationURLOfACluster(t *testing.T) {
 	dialURL(t, "rediss://%s?%s", servers[0].Addr, options).wantSharing()
 	dialURL(t, "rediss://%s?addr=%s&%s", servers[0].Addr, servers[1].Addr, options).wantSharing()
 
+	servers[0].Await("OK", "acl", "setuser", "narrow", "on", ">hunter2", "~*", "+@all", "-cluster")
+	dialURL(t, "rediss://narrow:hunter2@%s?%s", servers[0].Addr, options).wantAdvice("add +cluster|slots")
+
 	// Now one member's certificate is for its own name, and not for the URL's host.
 	cert, key := authority.Issue("localhost")
 	servers[2].Await("OK", "config", "set", "cluster-announce-hostname", "localhost")
@@ -139,8 +142,9 @@ func TestIntegrationURLOfSentinels(t *testing.T) {
 	addUser("both", "hunter1", append(w.Sentinels, w.Primary)...)
 	addUser("data", "hunter2", w.Primary, w.Replica)
 	addUser("watch", "hunter3", w.Sentinels...)
-	w.Primary.Await("OK", "acl", "setuser", "default", "-eval")
 	sentinels := fmt.Sprintf("%s?addr=%s&addr=%s&master_name=", w.Sentinels[0].Addr, w.Sentinels[1].Addr, w.Sentinels[2].Addr)
+	dialURL(t, "redis://watch:hunter3@%smain&password=", sentinels).wantSharing()
+	w.Primary.Await("OK", "acl", "setuser", "default", "-eval")
 	dialURL(t, "redis://both:hunter1@%smain", sentinels).wantSharing()
 	dialURL(t, "redis://data:hunter2@%smain", sentinels).wantSharing()
 	dialURL(t, "redis://watch:hunter3@%smain&username=data&password=hunter2", sentinels).wantSharing()

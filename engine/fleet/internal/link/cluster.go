@@ -107,8 +107,7 @@ func (c *cluster) awaitMap(deadline time.Time) {
 }
 
 func (c *cluster) whyNoOwner() error {
-	if c.owners.Load() != nil {
-		c.doubt()
+	if c.doubt(); c.owners.Load() != nil {
 		return errors.New("no member of the Cluster has the key's slot")
 	}
 	if err := c.failure.Load(); err != nil {
@@ -126,15 +125,10 @@ func (c *cluster) keep() {
 			return
 		case <-c.doubted:
 		}
-		slots, err := c.read(ctx)
-		switch {
-		case err == nil:
+		if slots, err := c.read(ctx); err == nil {
 			c.adopt(slots)
-		case errors.Is(err, errNoCluster) && c.link.home.Load() != nil:
-			// A proxy that spreads the keys by itself.
-		default:
-			c.failure.Store(&err)
-			c.doubt()
+		} else if c.failure.Store(&err); c.link.home.Load() == nil {
+			c.doubt() // with a home it may be a proxy that spreads the keys by itself, and needs no map
 		}
 		endFirst()
 		select {
@@ -143,8 +137,6 @@ func (c *cluster) keep() {
 		}
 	}
 }
-
-var errNoCluster = errors.New("the server is not a member of a Cluster; give its address alone, without addr")
 
 // read returns the first map that it gets from the seeds and a few members.
 func (c *cluster) read(ctx context.Context) (slots []redis.ClusterSlot, err error) {
@@ -194,7 +186,7 @@ func (c *cluster) ask(ctx context.Context, addr string) (slots []redis.ClusterSl
 	socket, err := c.link.handshake(ctx, addr, func(client *redis.Client) error {
 		slots, err = client.ClusterSlots(ctx).Result() //nolint:staticcheck // Redis 6.2 has no CLUSTER SHARDS
 		if refusal, _ := asRefusal(err); strings.HasPrefix(string(refusal), "ERR ") {
-			return fmt.Errorf("%w (%s)", errNoCluster, refusal.Error())
+			return fmt.Errorf("the server is not a member of a Cluster; give its address alone, without addr (%s)", refusal.Error())
 		}
 		if err == nil && len(slots) == 0 {
 			return errors.New("the Cluster has no slots yet")

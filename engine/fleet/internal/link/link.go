@@ -222,6 +222,11 @@ func (l *Link) nextStop(at stop, r *Request) stop {
 	case "ASK":
 		return stop{server: l.cluster.server(reachable(refusal.lastWord(), at.server.addr)), asking: true}
 	case "MOVED":
+		if l.cluster.owners.Load() == nil && l.cluster.failure.Load() != nil {
+			// Without the map every call would take two round trips, and no failover would be found.
+			r.Err = l.cluster.whyNoOwner()
+			return stop{}
+		}
 		return stop{server: l.cluster.move(r.Keys[0], reachable(refusal.lastWord(), at.server.addr))}
 	}
 	return stop{}
