@@ -117,7 +117,9 @@ func TestIntegrationURLOfACluster(t *testing.T) {
 	dialURL(t, "rediss://%s?%s", servers[0].Addr, options).wantSharing()
 	dialURL(t, "rediss://%s?addr=%s&%s", servers[0].Addr, servers[1].Addr, options).wantSharing()
 
-	servers[0].Await("OK", "acl", "setuser", "narrow", "on", ">hunter2", "~*", "+@all", "-cluster")
+	for _, s := range servers {
+		s.Await("OK", "acl", "setuser", "narrow", "on", ">hunter2", "~*", "+@all", "-cluster")
+	}
 	dialURL(t, "rediss://narrow:hunter2@%s?%s", servers[0].Addr, options).wantAdvice("add +cluster|slots")
 
 	// Now one member's certificate is for its own name, and not for the URL's host.

@@ -35,7 +35,7 @@ func (r Refusal) Error() string {
 	case code == "NOPERM" || strings.Contains(text, "user executing the script") || strings.Contains(text, "ACL failure"):
 		return text + "; the user's ACL needs " + ACL
 	case code == "NOAUTH" || code == "WRONGPASS":
-		return text + "; check the user and password"
+		return strings.TrimSuffix(text, ".") + "; check the user and password"
 	}
 	return text
 }
