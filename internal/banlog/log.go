@@ -52,6 +52,10 @@ func Start(store Store, now func() time.Duration, secret string, logger *slog.Lo
 	return g
 }
 
+// Direct returns a log with no store and no goroutine, for tests. Its topics hear each other's posts at
+// once, and a new one hears what the others know. It needs no Close.
+func Direct() *Log { return &Log{topics: map[TopicID][]*Topic{}} }
+
 // Close sends what it can of the posts that wait, and ends the goroutine.
 func (g *Log) Close() {
 	close(g.stop)

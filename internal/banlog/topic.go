@@ -57,7 +57,11 @@ func (t *Topic) Listen(listener Listener) {
 		g.topics[t.id] = append(g.topics[t.id], t)
 	}
 	t.listener, g.replay = listener, true
-	t.offerLocked()
+	for _, other := range g.topics[t.id] {
+		if other == t || g.store == nil {
+			other.offerLocked()
+		}
+	}
 	g.hurry()
 }
 
@@ -81,12 +85,15 @@ func (t *Topic) Post(e Entry) {
 
 func (t *Topic) postLocked(e Entry) {
 	g := t.log
-	if len(g.outbox) >= MaxEntries || len(g.outbox) >= MaxEarned && !e.Forced {
+	switch e.Topic, e.Origin = t.id, t.origin; {
+	case g.store == nil:
+		e.Covers = max(e.Covers, e.Left)
+		g.deliver([]Entry{e})
+	case len(g.outbox) >= MaxEntries || len(g.outbox) >= MaxEarned && !e.Forced:
 		g.unsent++
-		return
+	default:
+		g.outbox = append(g.outbox, post{e, g.now()})
 	}
-	e.Topic, e.Origin = t.id, t.origin
-	g.outbox = append(g.outbox, post{e, g.now()})
 }
 
 func (t *Topic) offerLocked() {

@@ -6,15 +6,18 @@ import (
 
 	"github.com/weir/weir/clock"
 	"github.com/weir/weir/engine"
+	"github.com/weir/weir/internal/banlog"
 	"github.com/weir/weir/server/internal/limits"
 	"github.com/weir/weir/server/rules"
 )
 
 // InMemory stands in for Redis in a test. Shared limits are checked as for Redis, and then decided
-// exactly, on the given clock. Sets that get the same option share them, as the nodes of a fleet do.
+// exactly, on the given clock. Sets that get the same option share them and their bans, as the nodes of a fleet do.
 func InMemory(c clock.Clock) rules.Option {
 	m := &memory{clock: c, limiters: map[budgets]*engine.Limiter{}}
-	return rules.WithShared(m.open, nil, checkLimit)
+	bans := banlog.Direct()
+	openBans := func(limits.Fleet) (*banlog.Log, func() error, error) { return bans, nil, nil }
+	return rules.WithShared(m.open, openBans, checkLimit)
 }
 
 type memory struct {
