@@ -37,6 +37,18 @@ func TestIntegrationAddressPointedAtANewPrimary(t *testing.T) {
 	}
 }
 
+func TestIntegrationLifetimeLeavesAServerThatStillTakesWrites(t *testing.T) {
+	t.Parallel()
+	next, relay := redistest.Start(t), redistest.StartRelay(t, redistest.Start(t).Addr, 0)
+	l := join(t, redis.NewClient(&redis.Options{Addr: relay.Addr, ConnMaxLifetime: 300 * time.Millisecond}), 5*time.Second)
+	relay.PointAt(next.Addr)
+	client := next.Client()
+	eventually(t, "the node writes to the new server", func() bool { l.countShared(5); return client.DBSize(t.Context()).Val() > 0 })
+	if got := l.Stats().LocalDecisions; got != 0 {
+		t.Errorf("the change cost %d calls their answers", got)
+	}
+}
+
 // The old primary goes on taking writes here, so nothing fails to tell the node.
 func TestIntegrationSentinelsAreFollowedToANewPrimary(t *testing.T) {
 	t.Parallel()

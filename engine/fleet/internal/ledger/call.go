@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/engine"
+	"github.com/weir/weir/engine/fleet/internal/link"
 )
 
 // A Call is one run of a script, which does its Ops in order.
@@ -67,7 +68,7 @@ const (
 )
 
 // request returns the call's script, with its KEYS and its ARGV.
-func (c *Call) request() (s *script, keys []string, args [][]byte) {
+func (c *Call) request() (s link.Script, keys []string, args [][]byte) {
 	keys = make([]string, 0, len(c.Ops))
 	input := pack(make([]byte, 0, wordSize+plainOpSize*len(c.Ops)), c.At)
 	for _, op := range c.Ops {

@@ -5,16 +5,8 @@ import (
 	"math/big"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
 	"github.com/weir/weir/engine"
 )
-
-type script struct{ source, digest string }
-
-func newScript(source string) *script {
-	return &script{source, redis.NewScript(source).Hash()}
-}
 
 const (
 	// maxTicks bounds a full bucket. Lua's doubles are exact to 2^53, which leaves room for

@@ -21,7 +21,7 @@ func (r *Redis) Run(deadline time.Time, calls ...*Call) {
 	requests := make([]*link.Request, len(calls))
 	for i, c := range calls {
 		s, keys, args := c.request()
-		requests[i] = &link.Request{Script: link.Script{Source: s.source, Digest: s.digest}, Keys: keys, Args: args}
+		requests[i] = &link.Request{Script: s, Keys: keys, Args: args}
 	}
 	r.link.Run(deadline, requests...)
 	for i, c := range calls {

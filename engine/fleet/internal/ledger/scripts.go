@@ -5,12 +5,13 @@ import (
 	"fmt"
 
 	"github.com/weir/weir/engine"
+	"github.com/weir/weir/engine/fleet/internal/link"
 )
 
 //go:embed *.lua
 var sources embed.FS
 
-var scripts = map[engine.Algorithm]*script{
+var scripts = map[engine.Algorithm]link.Script{
 	engine.TokenBucket:    assemble(engine.TokenBucket, "marks", "bucket"),
 	engine.LeakyBucket:    assemble(engine.LeakyBucket, "marks", "bucket"),
 	engine.FixedWindow:    assemble(engine.FixedWindow, "window"),
@@ -20,7 +21,7 @@ var scripts = map[engine.Algorithm]*script{
 }
 
 // assemble puts an algorithm's own files between those that all scripts have.
-func assemble(a engine.Algorithm, files ...string) *script {
+func assemble(a engine.Algorithm, files ...string) link.Script {
 	source := fmt.Sprintf("local queues, places = %t, %t\n", a.Delays(), a == engine.Concurrent)
 	for _, name := range append(append([]string{"call", "open"}, files...), "ticket", "ops") {
 		text, err := sources.ReadFile(name + ".lua")
@@ -29,5 +30,5 @@ func assemble(a engine.Algorithm, files ...string) *script {
 		}
 		source += string(text)
 	}
-	return newScript(source)
+	return link.NewScript(source)
 }

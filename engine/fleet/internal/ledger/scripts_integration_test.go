@@ -48,7 +48,7 @@ func (r *rig) try(op Op) *Op {
 	op.Key, op.Params = r.key, r.params
 	c := &Call{Ops: []*Op{&op}, At: r.now.UnixMicro()}
 	s, keys, args := c.request()
-	reply, err := r.client.Eval(r.Context(), s.source, keys, args[0]).Text()
+	reply, err := r.client.Eval(r.Context(), s.Source, keys, args[0]).Text()
 	if err = errors.Join(err, c.decode(reply)); err != nil {
 		r.Fatal(err)
 	}
