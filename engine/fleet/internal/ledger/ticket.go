@@ -76,7 +76,7 @@ func ParseTicket(text string) *Ticket {
 	}
 	b, err := hex.DecodeString(text)
 	const body = ticketSize - crc32.Size
-	if err != nil || crc32.ChecksumIEEE(b[:body]) != binary.BigEndian.Uint32(b[body:]) || scripts[engine.Algorithm(b[0])] == nil {
+	if err != nil || crc32.ChecksumIEEE(b[:body]) != binary.BigEndian.Uint32(b[body:]) || scripts[engine.Algorithm(b[0])].Source == "" {
 		return nil
 	}
 	hash := b[1+len(Tag{}):]
