@@ -59,6 +59,12 @@ type Config struct {
 	// ShowKeys declares that the keys given to the decision routes are no
 	// secrets, so that the admin routes and the log need not mask them.
 	ShowKeys bool
+	// Shadow makes the rules and limits refuse nothing; see [rules.WithShadow].
+	Shadow bool
+	// DecisionLog, if set, is the file to which denials are appended as JSON lines. "-" is standard output.
+	DecisionLog string
+	// Version is the program's, for the metrics.
+	Version string
 
 	Clock  clock.Clock
 	Logger *slog.Logger

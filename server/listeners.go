@@ -42,7 +42,11 @@ type frontEnd interface {
 func (s *Server) openListeners() error {
 	http := func(name string, routes ...[]httpd.Route) frontEnd {
 		trusts := func(proxy netip.Addr) bool { return s.svc.Set.Trusts(proxy) }
-		return httpd.New(httpd.Options{Name: name, Token: s.cfg.Token, Trusts: trusts, Log: s.log, Panics: &s.metrics.Panics}, routes...)
+		front := httpd.New(httpd.Options{
+			Name: name, Token: s.cfg.Token, Trusts: trusts, Log: s.log, Panics: &s.metrics.Panics, Timed: name == decisionListener,
+		}, routes...)
+		s.metrics.Routes[name] = front.Traffic()
+		return front
 	}
 	// Out of descriptors, the daemon would leave a proxy unanswered, which is an outage to it.
 	files := listen.MaxFiles()

@@ -19,7 +19,9 @@ import (
 
 	"github.com/weir/weir/server/internal/listen"
 	"github.com/weir/weir/server/internal/metrics"
+	"github.com/weir/weir/server/internal/record"
 	"github.com/weir/weir/server/internal/service"
+	"github.com/weir/weir/server/internal/traffic"
 	"github.com/weir/weir/server/internal/trim"
 	"github.com/weir/weir/server/internal/watch"
 )
@@ -58,19 +60,22 @@ func New(cfg Config) (*Server, error) {
 		return nil, err
 	}
 	svc, err := service.New(service.Config{
-		Clock: cfg.Clock, Log: cfg.Logger, MaxKeys: cfg.MaxKeys, MaxReservations: cfg.MaxReservations, ShowKeys: cfg.ShowKeys,
+		Clock: cfg.Clock, Log: cfg.Logger, MaxKeys: cfg.MaxKeys, MaxReservations: cfg.MaxReservations, ShowKeys: cfg.ShowKeys, Shadow: cfg.Shadow,
 	}, rc)
 	if err != nil {
 		return nil, err
 	}
 	s := &Server{
 		cfg: cfg, log: cfg.Logger, svc: svc, listeners: map[string]*listener{},
-		metrics: metrics.Daemon{Service: svc, Listeners: map[string]*listen.Bounded{}},
+		metrics: metrics.Daemon{Service: svc, Version: cfg.Version, Listeners: map[string]*listen.Bounded{}, Routes: map[string][]*traffic.Route{}},
 		files:   rc.Files(), watcher: watch.New(began, rc.Files()),
 	}
 	if err = s.openListeners(); err == nil {
 		s.inheritState()
 		err = s.openState(rc)
+	}
+	if err == nil {
+		err = s.openDecisionLog()
 	}
 	if err != nil {
 		s.close()
@@ -109,6 +114,7 @@ func (s *Server) Run(ctx context.Context) error {
 		})
 	}
 	every(sweepInterval, s.svc.Sweep)
+	every(record.Interval, s.svc.Record.Collect)
 	every(topGeneration, s.svc.AgeTop)
 	if s.cfg.Watch {
 		every(watch.Interval, s.reloadIfChanged)
@@ -120,6 +126,9 @@ func (s *Server) Run(ctx context.Context) error {
 	every(trim.Interval, func() { trimmer.Trim(s.held()) })
 	for _, l := range s.listeners {
 		tasks.Go(func() { l.serve(ctx, s.log) })
+	}
+	if s.cfg.Shadow {
+		s.log.Warn("shadow mode: the rules and limits refuse nothing, and only bans do")
 	}
 	s.log.Info("listening", "listen", s.Addr(), "admin", s.AdminAddr(), "state", s.cfg.StateFile)
 	tasks.Wait()
@@ -141,5 +150,6 @@ func (s *Server) close() {
 	if s.state.file != nil {
 		_ = s.state.file.Close()
 	}
+	s.closeDecisionLog()
 	_ = s.svc.Set.Close()
 }

@@ -3,7 +3,6 @@ package server
 import (
 	"errors"
 	"fmt"
-	"os"
 	"time"
 
 	"github.com/weir/weir/server/internal/archive"
@@ -30,8 +29,7 @@ func (s *Server) openState(rc *rules.Config) error {
 		return nil
 	}
 	for _, name := range rc.Files() {
-		a, _ := os.Stat(name)
-		if b, _ := os.Stat(s.cfg.StateFile); os.SameFile(a, b) {
+		if sameFile(name, s.cfg.StateFile) {
 			return fmt.Errorf("%s holds the rules, and cannot also be the state file", name)
 		}
 	}

@@ -22,6 +22,7 @@ import (
 type serveCmd struct {
 	Config string `short:"c" placeholder:"FILE" help:"Rules file. Without one there is one limit, default, of 100/min."`
 	Watch  bool   `help:"Reload when the rules file changes."`
+	Shadow bool   `help:"Refuse nothing but what is banned, and record what would have been refused."`
 
 	Listen     string   `default:"${listen}" help:"Address of the decision routes: HOST:PORT or unix:PATH."`
 	Admin      string   `default:"${admin}" help:"Address of the admin routes and metrics, or off."`
@@ -35,9 +36,10 @@ type serveCmd struct {
 	MaxConns        int `default:"${max_conns}" help:"Most connections on each listener; at most 1,000 on the admin one."`
 	MaxReservations int `default:"${max_reservations}" help:"Most reservations that await settling."`
 
-	ShowKeys  bool       `help:"Show keys given to /v1/take whole in top and the log. Only if none is a secret."`
-	LogFormat string     `default:"text" enum:"text,json" help:"text or json."`
-	LogLevel  slog.Level `default:"info" help:"debug, info, warn or error."`
+	DecisionLog string     `placeholder:"FILE|-" help:"Append denials to this file as JSON lines, or write them to standard output."`
+	ShowKeys    bool       `help:"Show keys given to /v1/take whole in top, tail and the logs. Only if none is a secret."`
+	LogFormat   string     `default:"text" enum:"text,json" help:"text or json."`
+	LogLevel    slog.Level `default:"info" help:"debug, info, warn or error."`
 }
 
 func (c *serveCmd) Run(k *kong.Context) error {
@@ -68,7 +70,7 @@ func (c *serveCmd) Run(k *kong.Context) error {
 		Listen: c.Listen, Admin: c.Admin, SocketMode: fs.FileMode(c.SocketMode), Token: token,
 		StateFile: c.State, SnapshotInterval: time.Duration(c.SnapshotInterval),
 		MaxKeys: c.MaxKeys, MaxConns: c.MaxConns, MaxReservations: c.MaxReservations,
-		ShowKeys: c.ShowKeys, Logger: log,
+		ShowKeys: c.ShowKeys, Shadow: c.Shadow, DecisionLog: c.DecisionLog, Version: buildVersion(), Logger: log,
 	})
 	if err != nil {
 		return err

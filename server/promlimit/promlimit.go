@@ -31,6 +31,8 @@ type collector struct{ set *rules.Set }
 func (collector) Describe(chan<- *prometheus.Desc) {}
 
 func (c collector) Collect(ch chan<- prometheus.Metric) {
+	samples.To(ch).Gauge("weir_rules_info", "1, with a hash of the rules in force.", 1, "hash", c.set.Hash())
+	samples.To(ch).Flag("weir_shadow", "1 in shadow mode, where the limits refuse nothing.", c.set.Registry().Shadow)
 	for _, lim := range c.set.Limiters() {
 		collectLimit(ch, lim)
 	}

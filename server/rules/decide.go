@@ -94,7 +94,7 @@ func (s *Set) Decide(req *Request, v *Verdict) {
 	if len(req.Identity.Rates) > 0 {
 		s.warnOfRates(g, req.Identity.Rates)
 	}
-	v.generation, v.Preflight, v.Err = g, false, nil
+	v.generation, v.Preflight, v.Err, v.batch.Claims = g, false, nil, v.batch.Claims[:0]
 	v.Result = Result{Decision: engine.Decision{Allowed: true}}
 	v.Rule, v.Exempt, v.Holds = "", m.Exempt != nil, v.Holds[:0]
 	switch {
@@ -104,6 +104,9 @@ func (s *Set) Decide(req *Request, v *Verdict) {
 	case m.Unreadable != nil:
 		v.Rule = m.Unreadable.Name
 		v.Result = Result{Decision: engine.Decision{RetryAfter: engine.Never}, Limiter: g.limits.All[m.Unreadable.Limit], Unreadable: true}
+		if s.options.Shadow {
+			limits.Waive(&v.Result)
+		}
 	case len(m.Rules) == 1 && len(req.Hold) == 0 && req.Trail == nil && req.Cost == nil && v.takeOne(req):
 	case len(m.Rules) > 0:
 		v.enforce(req)
@@ -166,7 +169,7 @@ func (v *Verdict) NotGranted() {
 	}
 	v.Preflight = false
 	m, own := &v.match, v.generation.matcher.Preflight
-	if binding := v.take(len(m.Charges)-m.Spared, len(m.Charges), new(Request)); binding >= 0 && !v.batch.Results[binding].Allowed {
+	if binding := v.take(len(m.Charges)-m.Spared, len(m.Charges), new(Request)); binding >= 0 && !v.batch.Results[binding].Allowed && !v.generation.limits.Shadow {
 		key := m.Charges[m.ChargeOf[slices.Index(m.Rules, own)]].Key
 		limits.Pause(v.generation.limits.All[own.Limit], key, min(v.batch.Results[binding].RetryAfter, time.Minute))
 	}

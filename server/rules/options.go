@@ -40,6 +40,11 @@ func WithLogger(log *slog.Logger) Option { return func(o *options) { o.Log = log
 // WithCounting keeps the figures of a Limiter's Counts and [Set.RuleCounts].
 func WithCounting() Option { return func(o *options) { o.Counting = true } }
 
+// WithShadow tries a whole configuration out. The limits spend and count as if they enforced, but
+// what would be denied or blocked is Allowed and Shadowed, spends nothing and holds no place. Nobody
+// is delayed, sees a rate-limit header or earns a ban. The bans that there are still refuse.
+func WithShadow() Option { return func(o *options) { o.Shadow = true } }
+
 // WithMaxKeys caps the keys of each limit that has no MaxKeys of its own.
 // 0 means the engine's default.
 func WithMaxKeys(n int) Option { return func(o *options) { o.MaxKeys = n } }
@@ -51,7 +56,7 @@ func WithMaxKeys(n int) Option { return func(o *options) { o.MaxKeys = n } }
 func BehindProxy() Option { return func(o *options) { o.behindProxy = true } }
 
 // OnDenial calls f for each limit that denies a call, and with shadow set for
-// each that a shadow rule would have. It runs on the caller's goroutine, and
+// each that a shadow rule, or shadow mode, would have. It runs on the caller's goroutine, and
 // key is valid only until it returns.
 func OnDenial(f func(l *Limiter, key Key, shadow bool)) Option {
 	return func(o *options) { o.OnDenial = f }

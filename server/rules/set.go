@@ -58,6 +58,9 @@ func (s *Set) Reload(config *Config) error {
 	if err != nil {
 		return err
 	}
+	if s.options.Counting {
+		plan.Hash = rulefile.Hash((*rulefile.Config)(config), plan)
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closed {
@@ -136,6 +139,10 @@ func (s *Set) Close() error {
 	s.closed = true
 	return s.current.Load().limits.Close()
 }
+
+// Hash tells whether two Sets have the same rules. It depends on no secret: not on API keys but for their
+// number, on the Redis URL, on a header's value or on the environment. It is empty without [WithCounting].
+func (s *Set) Hash() string { return s.current.Load().matcher.Hash }
 
 // Trusts reports whether peer, which has no zone and is not IPv4-mapped, is a
 // trusted proxy.

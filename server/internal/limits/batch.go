@@ -37,6 +37,8 @@ type Batch struct {
 	Holds   []Hold
 	// Trail, if set, is that of the request which TakeAll decides.
 	Trail *Trail
+	// Shadowed reports that TakeAll found a shadow claim that would have been denied.
+	Shadowed bool
 
 	local     []engine.Claim
 	remote    []int // the claims reserved on other stores
@@ -102,7 +104,7 @@ func (b *Batch) binding() int {
 // those of a shared limit may lack their figures.
 func (b *Batch) TakeAll() (binding int) {
 	b.Results, b.Holds = resize(b.Results, len(b.Claims)), resize(b.Holds, len(b.Claims))
-	if b.Trail != nil {
+	if b.Shadowed = false; b.Trail != nil {
 		b.Trail.discount(b.Claims)
 	}
 	reserving := false
@@ -142,6 +144,8 @@ func (b *Batch) TakeAll() (binding int) {
 	}
 	if fits && b.Trail != nil {
 		b.Trail.add(b)
+	} else if !fits && b.Results[binding].Shadowed {
+		b.waive(binding)
 	}
 	return binding
 }
@@ -237,7 +241,7 @@ func (b *Batch) takeShadow(i int) {
 		r.Decision = c.Limiter.store.Take(view.String(b.shadowKey), c.Cost)
 	}
 	if r.counted = allowed; !r.Allowed {
-		r.counted = shadowed
+		r.counted, r.Shadowed, b.Shadowed = shadowed, true, true
 		if onDenial := c.Limiter.options.OnDenial; onDenial != nil {
 			onDenial(c.Limiter, c.Key, true)
 		}

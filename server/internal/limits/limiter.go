@@ -110,6 +110,9 @@ func (l *Limiter) Peek(key keys.Key, cost int64) (r Result) {
 	if !l.refuse(&r, key, cost) {
 		r.Decision = l.store.Peek(view.String(key), cost)
 	}
+	if l.options.Shadow {
+		Waive(&r)
+	}
 	r.complete(key)
 	return r
 }
@@ -182,6 +185,10 @@ func (l *Limiter) refuseIfBanned(r *Result, key keys.Key, cost int64) bool {
 
 // record counts a decision, and starts the ban that a denial earns.
 func (l *Limiter) record(r *Result, key keys.Key, cost int64) {
+	if l.options.Shadow {
+		l.recordInShadow(r, key)
+		return
+	}
 	if r.Allowed {
 		r.counted = allowed
 	} else if r.RetryAfter != engine.Never { // that is a wrong call, not a busy key

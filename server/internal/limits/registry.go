@@ -18,7 +18,8 @@ type Options struct {
 	Clock    clock.Clock
 	Log      *slog.Logger // nil means slog.Default
 	Counting bool
-	MaxKeys  int // for each limit that sets none
+	Shadow   bool // see shadow.go
+	MaxKeys  int  // for each limit that sets none
 	// OpenShared makes the store of a shared limit. It may be nil if there is none.
 	OpenShared func(Spec) (Store, error)
 	OnDenial   func(l *Limiter, key keys.Key, shadow bool)

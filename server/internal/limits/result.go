@@ -20,10 +20,13 @@ type Result struct {
 	Banned bool
 	// Unreadable reports that the request was refused for its path, which could mean too many things.
 	Unreadable bool
+	// Shadowed reports that the call would have been refused, and was only counted.
+	Shadowed bool
 
 	counted   event // what the limit counted this as
 	newBan    bool
 	untilMore time.Duration // if the store had to be asked for it
+	waived    time.Duration // the RetryAfter that shadow mode took away
 }
 
 // banFor makes r a refusal that lasts no less than the ban.
@@ -35,6 +38,9 @@ func (r *Result) banFor(left time.Duration) {
 // binds reports whether r says more about the call than other does. While a place is
 // free it is a rate that a client must keep to, however few the places are.
 func (r *Result) binds(other *Result) bool {
+	if (r.Shadowed || other.Shadowed) && r.Allowed && other.Allowed {
+		return r.waived > other.waived
+	}
 	if places := r.Limiter.CountsPlaces(); places != other.Limiter.CountsPlaces() && r.Allowed && other.Allowed && !r.Limiter.Unlimited() && !other.Limiter.Unlimited() {
 		return !places
 	}
@@ -57,7 +63,7 @@ func (r *Result) complete(key keys.Key) {
 }
 
 func (r *Result) askUntilMore(key keys.Key) {
-	if r.Allowed && !r.Banned {
+	if r.Allowed && !r.Banned && !r.Shadowed {
 		if wait := r.Limiter.store.Recall(view.String(key), r.Remaining+1).RetryAfter; wait != engine.Never {
 			r.untilMore = wait
 		}

@@ -185,7 +185,7 @@ func (t *Trail) Settle(limit string, cost int64) error {
 			}
 			if c.repeat { // the first charge to the budget stands for the whole cost
 				c.hold.Settle(0)
-			} else if c.hold.Settle(cost) || c.Limiter.Unlimited() {
+			} else if c.hold.Settle(cost) || c.Limiter.Unlimited() || c.Limiter.options.Shadow {
 				err = nil
 			}
 		}

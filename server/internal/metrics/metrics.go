@@ -4,15 +4,18 @@
 package metrics
 
 import (
+	"runtime"
 	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 
+	"github.com/weir/weir/server/internal/decisionlog"
 	"github.com/weir/weir/server/internal/listen"
 	"github.com/weir/weir/server/internal/samples"
 	"github.com/weir/weir/server/internal/service"
+	"github.com/weir/weir/server/internal/traffic"
 	"github.com/weir/weir/server/promlimit"
 )
 
@@ -43,6 +46,10 @@ type Daemon struct {
 	Panics    atomic.Int64
 	Reloads   Job
 	Snapshots *Job // nil if nothing is saved
+
+	Version     string
+	Routes      map[string][]*traffic.Route // by listener
+	DecisionLog *decisionlog.Log            // nil if there is none
 }
 
 // Registry returns the daemon's metrics, with those of Go and the process.
@@ -58,6 +65,9 @@ func (*Daemon) Describe(chan<- *prometheus.Desc) {}
 // Collect implements prometheus.Collector.
 func (d *Daemon) Collect(ch chan<- prometheus.Metric) {
 	out := samples.To(ch)
+	out.Gauge("weir_build_info", "1, with the versions of Weir and Go.", 1, "version", d.Version, "goversion", runtime.Version())
+	d.collectRequests(out)
+	d.collectRecord(out)
 	for name, ln := range d.Listeners {
 		out.Gauge("weir_connections", "Open connections.", float64(ln.Open()), "listener", name)
 		out.Counter("weir_connections_refused_total", "Connections refused at the cap.", ln.Refused(), "listener", name)

@@ -40,10 +40,11 @@ const (
 var Exposed = strings.Join(headerNames[:], ", ")
 
 // Headers returns how many headers the response has, for a range loop: none if
-// no limit applied or its rate is unlimited, and Retry-After only in a denial.
+// no limit applied or its rate is unlimited, and Retry-After only in a denial. Shadow
+// mode has none but for a ban, or clients would slow down for limits that are not in force.
 func Headers(r *limits.Result) Header {
 	switch {
-	case r.Limiter == nil, r.Limiter.Unlimited() && (r.Allowed || !r.Banned):
+	case r.Limiter == nil, r.Limiter.Unlimited() && (r.Allowed || !r.Banned), r.Allowed && limits.InShadow(r.Limiter):
 		return 0
 	case r.Allowed || r.RetryAfter == engine.Never:
 		return HeaderRetryAfter
@@ -118,6 +119,9 @@ func AppendMembers(dst []byte, r *limits.Result) []byte {
 	}
 	dst = appendInt(append(dst, `,"resetAfterMs":`...), roundUp(r.ResetAfter, time.Millisecond))
 	dst = appendInt(append(dst, `,"delayMs":`...), roundUp(r.Delay, time.Millisecond))
+	if r.Shadowed {
+		dst = append(dst, `,"shadowed":true`...)
+	}
 	if r.Allowed {
 		return dst
 	}

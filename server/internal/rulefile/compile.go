@@ -31,6 +31,8 @@ type Plan struct {
 	CallbackTier *Error
 	// Doubts are the warnings about clients, which a program should log.
 	Doubts []*Error
+	// Hash is what [Hash] returns, if the program has asked for it.
+	Hash string
 
 	source   source
 	files    []string

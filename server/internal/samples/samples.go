@@ -25,13 +25,26 @@ func (out To) Gauge(name, help string, value float64, labels ...string) {
 	out.emit(name, help, prometheus.GaugeValue, value, labels)
 }
 
+// Histogram sends cumulative buckets, by their upper bounds.
+func (out To) Histogram(name, help string, count uint64, sum float64, buckets map[float64]uint64, labels ...string) {
+	out.send(name, help, labels, func(desc *prometheus.Desc) (prometheus.Metric, error) {
+		return prometheus.NewConstHistogram(desc, count, sum, buckets)
+	})
+}
+
 func (out To) emit(name, help string, kind prometheus.ValueType, value float64, pairs []string) {
+	out.send(name, help, pairs, func(desc *prometheus.Desc) (prometheus.Metric, error) {
+		return prometheus.NewConstMetric(desc, kind, value)
+	})
+}
+
+func (out To) send(name, help string, pairs []string, newMetric func(*prometheus.Desc) (prometheus.Metric, error)) {
 	labels := prometheus.Labels{}
 	for i := 0; i < len(pairs); i += 2 {
 		labels[pairs[i]] = pairs[i+1]
 	}
 	desc := prometheus.NewDesc(name, help, nil, labels)
-	metric, err := prometheus.NewConstMetric(desc, kind, value)
+	metric, err := newMetric(desc)
 	if err != nil {
 		metric = prometheus.NewInvalidMetric(desc, err)
 	}

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
-	"math"
 	"net/netip"
 	"slices"
 	"strconv"
@@ -67,6 +66,7 @@ func (s *Service) Top(limit string, n int, shadow bool) (rows []admin.Denials, _
 func (s *Service) AgeTop() {
 	s.denied.Rotate()
 	s.shadowed.Rotate()
+	s.spent.Rotate()
 }
 
 func (s *Service) summary(shadow bool) *topk.Summary {
@@ -103,8 +103,7 @@ func ceilMs(d time.Duration) int64 {
 	return d.Milliseconds() + min(1, int64(d%time.Millisecond))
 }
 
-// targets returns every key that an operator's text can mean. A key copied from
-// top may be masked, so the summary, which holds it whole, is asked first.
+// targets returns every key that an operator's text can mean.
 func (s *Service) targets(limit, text string) ([]target, error) {
 	if text == "" || len(text) > 2*MaxKey {
 		return nil, fmt.Errorf("key must be given, in at most %d bytes", 2*MaxKey)
@@ -119,12 +118,7 @@ func (s *Service) targets(limit, text string) ([]target, error) {
 			return nil, fmt.Errorf("%v is a range, and a key is one address; key=%[1]v means that text as given to /v1/take", prefix)
 		}
 	}
-	var shown []rules.Key
-	for _, e := range s.denied.Top("", math.MaxInt) {
-		if key := rules.Key(e.Key); key.String() == text {
-			shown = append(shown, key)
-		}
-	}
+	shown := s.keysShownAs(text)
 	var (
 		found    []target
 		firstErr error
@@ -179,7 +173,13 @@ func (s *Service) Reset(limit, key string) ([]admin.KeyStatus, error) {
 
 // Ban refuses a key for d.
 func (s *Service) Ban(limit, key string, d time.Duration) ([]admin.KeyStatus, error) {
-	return s.apply(limit, key, "banned a key", func(t target) (bool, error) { return true, t.lim.Ban(t.key, d) })
+	return s.apply(limit, key, "banned a key", func(t target) (bool, error) {
+		err := t.lim.Ban(t.key, d)
+		if err == nil {
+			s.noteBan(t.lim.Name(), t.key, d)
+		}
+		return true, err
+	})
 }
 
 // Unban lifts a key's bans, and forgets usage that would have the key's next request banned again.

@@ -38,6 +38,12 @@ func (s *Service) Batch(b *Batch, calls []Call, all bool) error {
 	} else {
 		b.Binding = b.TakeEach()
 	}
+	weight := s.spenders.Weight(len(calls))
+	for i := range b.Results {
+		if r := &b.Results[i]; weight > 0 || !limits.Spent(r) {
+			s.noteCall(&calls[i], r, b.Claims[i].Key, weight)
+		}
+	}
 	b.IDs = append(b.IDs[:0], make([]reservation.ID, len(calls))...)
 	for i := 0; i < len(calls) && (denied || reserving > 0); i++ {
 		c, r := &b.Claims[i], &b.Results[i]
@@ -65,7 +71,7 @@ func (s *Service) claim(b *Batch, calls []Call) (reserving int, err error) {
 		}
 		switch {
 		case err != nil:
-		case c.Cost > 1 && c.Cost > l.Limit().Capacity() && !l.Unlimited():
+		case c.Cost > 1 && c.Cost > l.Limit().Capacity() && !l.Unlimited() && !s.cfg.Shadow:
 			err = neverFits(l)
 		case !c.Reserve && l.CountsPlaces():
 			err = needsReserve(l)

@@ -117,6 +117,9 @@ func (s *Service) Decide(a *Answer, verb Verb, c *Call) error {
 	} else if a.RetryAfter == engine.Never {
 		return neverFits(l)
 	}
+	if weight := s.spenders.Weight(1); weight > 0 || !limits.Spent(&a.Result) {
+		s.noteCall(c, &a.Result, key, weight)
+	}
 	return nil
 }
 

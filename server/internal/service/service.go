@@ -10,7 +10,9 @@ import (
 	"github.com/weir/weir/engine/fleet"
 	"github.com/weir/weir/server/internal/archive"
 	"github.com/weir/weir/server/internal/limits"
+	"github.com/weir/weir/server/internal/record"
 	"github.com/weir/weir/server/internal/reservation"
+	"github.com/weir/weir/server/internal/sampler"
 	"github.com/weir/weir/server/internal/topk"
 	"github.com/weir/weir/server/rules"
 	"github.com/weir/weir/server/sharedlimit"
@@ -23,26 +25,38 @@ type Config struct {
 	MaxKeys, MaxReservations int
 	// ShowKeys shows operators the keys of calls unmasked.
 	ShowKeys bool
+	// Shadow is rules.WithShadow.
+	Shadow bool
 }
 
 // Service is safe for concurrent use, except for Restore.
 type Service struct {
 	// Set is the rules in force.
 	Set *rules.Set
+	// Record has the recent denials. Call its Collect at each record.Interval.
+	Record *record.Record
 
 	cfg              Config
 	reservations     *reservation.Registry
 	denied, shadowed *topk.Summary
+	spent            *topk.Summary
+	spenders         *sampler.Sampler // the decisions that spent is told of
 }
 
 // New returns a service under the given rules, with no usage.
 func New(cfg Config, config *rules.Config) (*Service, error) {
 	s := &Service{cfg: cfg, denied: topk.New(), shadowed: topk.New(), reservations: reservation.New(cfg.Clock, cfg.MaxReservations, MaxTTL)}
-	var err error
-	s.Set, err = rules.New(config,
+	s.Record, s.spent, s.spenders = record.New(cfg.Clock), topk.New(), sampler.New()
+	opts := []rules.Option{
 		rules.WithClock(cfg.Clock), rules.WithLogger(cfg.Log), rules.WithMaxKeys(cfg.MaxKeys),
 		rules.WithCounting(), rules.BehindProxy(), sharedlimit.Dial(fleet.WithLogger(cfg.Log)),
-		rules.OnDenial(func(l *rules.Limiter, key rules.Key, shadow bool) { s.summary(shadow).Add(l.Name(), key) }))
+		rules.OnDenial(func(l *rules.Limiter, key rules.Key, shadow bool) { s.summary(shadow).Add(l.Name(), key, 1) }),
+	}
+	if cfg.Shadow {
+		opts = append(opts, rules.WithShadow())
+	}
+	var err error
+	s.Set, err = rules.New(config, opts...)
 	return s, err
 }
 

@@ -59,16 +59,16 @@ func (s *Summary) Rotate() {
 	s.previous.Store(s.current.Swap(new(generation)))
 }
 
-// Add counts one event. It never blocks, and allocates only to grow a slot. An
+// Add counts n events of a key. It never blocks, and allocates only to grow a slot. An
 // event that meets a replacement in its set may be lost or credited to the newcomer.
-func (s *Summary) Add(group string, key []byte) {
+func (s *Summary) Add(group string, key []byte, n int64) {
 	h := (maphash.Bytes(s.seed, key) ^ 3*maphash.String(s.seed, group)) | 1<<63
 	set := &s.current.Load()[h%sets]
-	if set.hit(h) || !set.mu.TryLock() {
+	if set.hit(h, n) || !set.mu.TryLock() {
 		return
 	}
 	defer set.mu.Unlock()
-	if set.hit(h) {
+	if set.hit(h, n) {
 		return
 	}
 	lightest := 0
@@ -80,13 +80,13 @@ func (s *Summary) Add(group string, key []byte) {
 	slot := &set.slot[lightest]
 	slot.group, slot.key = group, append(slot.key[:0], key...)
 	set.hash[lightest].Store(h)
-	slot.inherited = set.weight[lightest].Add(1) - 1
+	slot.inherited = set.weight[lightest].Add(n) - n
 }
 
-func (s *set) hit(h uint64) bool {
+func (s *set) hit(h uint64, n int64) bool {
 	for i := range ways {
 		if s.hash[i].Load() == h {
-			s.weight[i].Add(1)
+			s.weight[i].Add(n)
 			return true
 		}
 	}

@@ -8,7 +8,7 @@ import (
 )
 
 func add(s *Summary, group, key string) {
-	s.Add(group, []byte(key))
+	s.Add(group, []byte(key), 1)
 }
 
 func show(entries []Entry) string {

@@ -39,7 +39,8 @@ func Routes(svc *service.Service, reload func() error, metrics prometheus.Gather
 		read("/metrics", func(ctx *fasthttp.RequestCtx) error { return writeMetrics(ctx, metrics) }),
 		read("/v1/limits", rows(func(q query) ([]admin.Limit, error) { return svc.Limits(q.limit) }, "limit")),
 		read("/v1/inspect", rows(func(q query) (statuses, error) { return svc.Inspect(q.limit, q.key) }, "limit", "key")),
-		read("/v1/top", rows(func(q query) ([]admin.Denials, error) { return svc.Top(q.limit, q.n, q.shadow) }, "limit", "n", "shadow")),
+		read("/v1/top", top(svc)),
+		read("/v1/tail", tail(svc)),
 		read("/v1/bans", rows(func(q query) (statuses, error) { return svc.Bans(q.limit, q.n) }, "limit", "n")),
 		write("/v1/reset", rows(func(q query) (statuses, error) { return svc.Reset(q.limit, q.key) }, "limit", "key")),
 		write("/v1/ban", rows(func(q query) (statuses, error) { return svc.Ban(q.limit, q.key, q.length) }, "limit", "key", "for")),
@@ -74,6 +75,7 @@ type query struct {
 	n          int
 	shadow     bool
 	length     time.Duration
+	args       map[string]string // all of them, as given
 }
 
 func readQuery(ctx *fasthttp.RequestCtx, params []string) (q query, err error) {
@@ -87,7 +89,7 @@ func readQuery(ctx *fasthttp.RequestCtx, params []string) (q query, err error) {
 		}
 		args[string(name)] = string(value)
 	}
-	q.limit, q.key = args["limit"], args["key"]
+	q.limit, q.key, q.args = args["limit"], args["key"], args
 	if q.n, err = strconv.Atoi(cmp.Or(args["n"], "20")); err != nil || q.n < 1 {
 		return q, errors.New("n must be a whole number from 1 up")
 	}

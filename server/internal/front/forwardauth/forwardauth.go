@@ -55,7 +55,7 @@ func judge(svc *service.Service, deny func(*fasthttp.RequestCtx, *rules.Result))
 			Unix:   !peer.IsValid(), // the daemon has no other kind of listener
 			Header: fastwire.Header(h),
 		}
-		svc.Set.Decide(&w.request, &w.verdict)
+		svc.Judge(&w.request, &w.verdict)
 		fastwire.SetHeaders(&ctx.Response.Header, &w.verdict.Result)
 		if !w.verdict.Allowed {
 			fastwire.AllowPage(ctx)

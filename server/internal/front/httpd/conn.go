@@ -8,6 +8,7 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/weir/weir/server/internal/listen"
+	"github.com/weir/weir/server/internal/traffic"
 )
 
 // conn answers the requests of one connection, in order.
@@ -114,20 +115,24 @@ func (c *conn) answer(x *exchange, body []byte) {
 	if len(body) > 0 {
 		ctx.Request.SetBodyRaw(body)
 	}
+	route := c.server.route(ctx)
+	figures := c.server.trafficOf(route)
+	timing := figures.Begin()
 	switch work := int64(min(workPerByte*len(body), maxWork)); {
 	case len(body) <= smallBody:
-		c.server.Handler(ctx)
+		c.server.handle(ctx, route)
 		// Only a report is this long. Making it changed nothing, so it can still be refused.
 		if size := len(ctx.Response.Body()); size > smallBuffer && !ctx.IsPost() && !room.take(0, true) {
 			x.oversized = true
 			refuse(ctx, fasthttp.StatusTooManyRequests, errNoRoom)
 		}
 	case room.take(work, len(body) > smallBuffer):
-		c.server.Handler(ctx)
+		c.server.handle(ctx, route)
 		defer room.used.Add(-work)
 	default:
 		refuse(ctx, fasthttp.StatusTooManyRequests, errNoRoom)
 	}
+	figures.End(timing, ctx.Response.StatusCode())
 	request := &ctx.Request.Header
 	if c.last = request.ConnectionClose() || c.server.listener.Closing(); !c.last && !request.IsHTTP11() {
 		ctx.Response.Header.Set("Connection", "keep-alive")
@@ -154,6 +159,7 @@ func (c *conn) refuseUnreadable(err error) {
 	}
 	var resp fasthttp.Response
 	problem{Message: err.Error()}.write(&resp, status)
+	c.server.unrouted.End(traffic.Timing{}, status)
 	c.last = true
 	c.respond(&resp, bytes.HasPrefix(c.in.data, []byte("HEAD ")))
 }

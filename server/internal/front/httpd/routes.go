@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/valyala/fasthttp"
+
+	"github.com/weir/weir/server/internal/traffic"
 )
 
 // Methods is the value of a route's Allow header.
@@ -34,18 +36,19 @@ type Route struct {
 	methods Methods
 	access  Access
 	handle  Handler
+	traffic *traffic.Route // set by New
 }
 
 // NewRoute returns the route at a path, which no other spelling reaches.
 func NewRoute(path string, methods Methods, access Access, handle Handler) Route {
-	return Route{path, methods, access, handle}
+	return Route{path: path, methods: methods, access: access, handle: handle}
 }
 
-var health = Route{"/healthz", Get, Anyone, func(ctx *fasthttp.RequestCtx) error {
+var health = NewRoute("/healthz", Get, Anyone, func(ctx *fasthttp.RequestCtx) error {
 	ctx.SetContentType("text/plain")
 	ctx.SetBodyString("ok\n")
 	return nil
-}}
+})
 
 func notFound(listener string, routes []Route) problem {
 	var paths []string
@@ -66,9 +69,27 @@ func (s *Server) route(ctx *fasthttp.RequestCtx) *Route {
 }
 
 // Handler answers a request that has been read.
-func (s *Server) Handler(ctx *fasthttp.RequestCtx) {
+func (s *Server) Handler(ctx *fasthttp.RequestCtx) { s.handle(ctx, s.route(ctx)) }
+
+// Traffic returns the figures of each route, and of the requests that had none or could not be read.
+func (s *Server) Traffic() []*traffic.Route {
+	all := []*traffic.Route{s.unrouted}
+	for i := range s.routes {
+		all = append(all, s.routes[i].traffic)
+	}
+	return all
+}
+
+func (s *Server) trafficOf(r *Route) *traffic.Route {
+	if r == nil {
+		return s.unrouted
+	}
+	return r.traffic
+}
+
+func (s *Server) handle(ctx *fasthttp.RequestCtx, r *Route) {
 	defer s.options.survivePanic(ctx)
-	if r := s.route(ctx); r != nil {
+	if r != nil {
 		s.options.serve(ctx, r)
 	} else {
 		s.notFound.write(&ctx.Response, fasthttp.StatusNotFound)

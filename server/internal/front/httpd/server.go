@@ -20,6 +20,7 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/weir/weir/server/internal/listen"
+	"github.com/weir/weir/server/internal/traffic"
 )
 
 const (
@@ -37,6 +38,7 @@ type Options struct {
 	Trusts func(proxy netip.Addr) bool
 	Log    *slog.Logger
 	Panics *atomic.Int64 // counts them
+	Timed  bool          // the routes make decisions, whose durations are wanted
 }
 
 // Server answers HTTP/1 requests on one listener.
@@ -44,6 +46,7 @@ type Server struct {
 	options  Options
 	routes   []Route
 	notFound problem
+	unrouted *traffic.Route
 	listener *listen.Bounded
 	room     room
 	serving  atomic.Int64 // connections with something left to answer
@@ -52,7 +55,10 @@ type Server struct {
 // New returns a server for the routes and /healthz. Routes are searched in order.
 func New(o Options, routes ...[]Route) *Server {
 	all := append(slices.Concat(routes...), health)
-	return &Server{options: o, routes: all, notFound: notFound(o.Name, all)}
+	for i := range all {
+		all[i].traffic = traffic.NewRoute(all[i].path, o.Timed && all[i].path != health.path)
+	}
+	return &Server{options: o, routes: all, notFound: notFound(o.Name, all), unrouted: traffic.NewRoute("other", false)}
 }
 
 // Bound returns ln, held to HTTP's timeouts and to so many connections.
