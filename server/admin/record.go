@@ -29,8 +29,8 @@ type RecordEntry struct {
 	Method       string `json:"method,omitempty"`
 	Path         string `json:"path,omitempty"`
 	RetryAfterMs int64  `json:"retryAfterMs,omitempty"`
-	// ID stays the same while repeats are added, and Updated rises. The decision log has neither.
-	ID      int64 `json:"id,omitempty"`
+	// Serial stays the same while repeats are added, and Updated rises. The decision log has neither.
+	Serial  int64 `json:"serial,omitempty"`
 	Updated int64 `json:"updated,omitempty"`
 }
 
@@ -55,10 +55,12 @@ func (c Client) Tail(ctx context.Context, q TailQuery, n int) ([]RecordEntry, er
 	return call[RecordEntry](ctx, c, http.MethodGet, "tail", query)
 }
 
-// Spending is how many units a key has lately spent under a limit, and where it stands now.
+// Spending is how many units a key has lately spent under a limit.
 type Spending struct {
-	KeyStatus
-	Spent int64 `json:"spent"`
+	Limit string `json:"limit"`
+	Key   string `json:"key"`
+	Spent int64  `json:"spent"`
+	ID    string `json:"id,omitempty"` // see [Client.Salt]
 }
 
 // TopByUsage lists the n keys that have spent most of late, whether or not they were denied.

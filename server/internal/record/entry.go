@@ -43,8 +43,8 @@ type Entry struct {
 	Event
 	Count       int64
 	First, Last int64 // Unix nanoseconds
-	// ID and Updated are the record's version when the entry was made, and when it last changed.
-	ID, Updated int64
+	// Serial and Updated are the record's version when the entry was made, and when it last changed.
+	Serial, Updated int64
 
 	subject, source uint64 // see hashes
 }

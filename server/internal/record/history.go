@@ -65,7 +65,7 @@ func (h *history) add(e *Entry) {
 		return
 	}
 	e = e.clone()
-	e.ID, e.Updated, h.latest[e.subject] = h.version, h.version, e
+	e.Serial, e.Updated, h.latest[e.subject] = h.version, h.version, e
 	which := h.ringFor(e)
 	r := &h.rings[which]
 	if len(r.entries) < ringSizes[which] {

@@ -69,7 +69,9 @@ func (r *Record) Collect() {
 	}
 }
 
-func byFirst(a, b *Entry) int { return cmp.Or(cmp.Compare(a.First, b.First), cmp.Compare(a.ID, b.ID)) }
+func byFirst(a, b *Entry) int {
+	return cmp.Or(cmp.Compare(a.First, b.First), cmp.Compare(a.Serial, b.Serial))
+}
 
 // Find collects, and returns the n entries that ended last among those wanted, in the order that they began.
 func (r *Record) Find(n int, wanted func(*Entry) bool) []*Entry {
@@ -84,7 +86,7 @@ func (r *Record) Find(n int, wanted func(*Entry) bool) []*Entry {
 			}
 		}
 	}
-	slices.SortFunc(found, func(a, b *Entry) int { return cmp.Or(cmp.Compare(b.Last, a.Last), cmp.Compare(b.ID, a.ID)) })
+	slices.SortFunc(found, func(a, b *Entry) int { return cmp.Or(cmp.Compare(b.Last, a.Last), cmp.Compare(b.Serial, a.Serial)) })
 	found = found[:min(n, len(found))]
 	for i, e := range found {
 		found[i] = new(*e) // its text never changes, but its count does

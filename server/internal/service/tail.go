@@ -2,7 +2,6 @@ package service
 
 import (
 	"fmt"
-	"math"
 	"net/netip"
 	"slices"
 	"strconv"
@@ -19,7 +18,7 @@ import (
 
 // Tail lists the latest n entries of the record that meet the query, in the order that they
 // began. What was dropped could have been anybody's, so it meets every limit and key.
-func (s *Service) Tail(q admin.TailQuery, n int) (rows []admin.RecordEntry, _ error) {
+func (s Operator) Tail(q admin.TailQuery, n int) (rows []admin.RecordEntry, _ error) {
 	if n > admin.MaxEntries {
 		return nil, fmt.Errorf("n must be at most %d", admin.MaxEntries)
 	}
@@ -41,12 +40,14 @@ func (s *Service) Tail(q admin.TailQuery, n int) (rows []admin.RecordEntry, _ er
 }
 
 // concerning returns whether an entry has the key, the client or the address that an operator's text can mean.
-func (s *Service) concerning(text string) (func(*record.Entry) bool, error) {
+func (s Operator) concerning(text string) (func(*record.Entry) bool, error) {
 	switch {
 	case text == "":
 		return func(*record.Entry) bool { return true }, nil
 	case len(text) > 2*MaxKey:
 		return nil, fmt.Errorf("key must be at most %d bytes", 2*MaxKey)
+	case strings.HasPrefix(text, "id=") && s.Salt != "":
+		return func(e *record.Entry) bool { return s.id(view.Bytes(e.Key)) == text[len("id="):] }, nil
 	case slices.ContainsFunc(keys.ParseTerms(text), keys.Term.Masked):
 		return func(e *record.Entry) bool { return keys.Key(e.Key).String() == text }, nil
 	}
@@ -81,7 +82,7 @@ func (s *Service) Show(e *record.Entry) admin.RecordEntry {
 	row := admin.RecordEntry{
 		Time: date(e.First), Last: date(e.Last), Outcome: e.Outcome.String(), Count: e.Count,
 		Rule: e.Rule, Limit: e.Limit, Terms: e.Terms, Client: printable(e.Client), Method: printable(e.Method), Path: printable(e.Path),
-		ID: e.ID, Updated: e.Updated,
+		Serial: e.Serial, Updated: e.Updated,
 	}
 	if e.Key != "" {
 		row.Key = s.show(view.Bytes(e.Key))
@@ -107,31 +108,4 @@ func printable(text string) string {
 		}
 	}
 	return out.String()
-}
-
-// TopByUsage lists the n keys that have spent most of late.
-func (s *Service) TopByUsage(limit string, n int) (rows []admin.Spending, _ error) {
-	_, err := s.limiters(limit)
-	for _, e := range s.spent.Top(limit, n) {
-		if lim := s.Set.Limiter(e.Group); lim != nil {
-			rows = append(rows, admin.Spending{KeyStatus: s.row(target{lim, keys.Key(e.Key)}), Spent: e.Count})
-		}
-	}
-	return rows, err
-}
-
-// keysShownAs returns the keys that top or tail shows as text. That may be masked, but they hold the keys whole.
-func (s *Service) keysShownAs(text string) (found []keys.Key) {
-	if !strings.Contains(text, "...") {
-		return nil
-	}
-	for _, e := range slices.Concat(s.denied.Top("", math.MaxInt), s.shadowed.Top("", math.MaxInt), s.spent.Top("", math.MaxInt)) {
-		if key := keys.Key(e.Key); key.String() == text {
-			found = append(found, key)
-		}
-	}
-	for _, e := range s.Record.Find(1, func(e *record.Entry) bool { return e.Key != "" && keys.Key(e.Key).String() == text }) {
-		found = append(found, keys.Key(e.Key))
-	}
-	return found
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/weir/weir/server/internal/service"
 )
 
-func tail(svc *service.Service) httpd.Handler {
+func tail(as func(query) service.Operator) httpd.Handler {
 	return rows(func(q query) (_ []admin.RecordEntry, err error) {
 		wanted := admin.TailQuery{Limit: q.limit, Key: q.key}
 		for name, t := range map[string]*time.Time{"since": &wanted.Since, "until": &wanted.Until} {
@@ -25,13 +25,13 @@ func tail(svc *service.Service) httpd.Handler {
 		if wanted.After, err = strconv.ParseInt(cmp.Or(q.args["after"], "0"), 10, 64); err != nil {
 			return nil, errors.New("after must be the updated of an earlier row")
 		}
-		return svc.Tail(wanted, q.n)
-	}, "limit", "key", "since", "until", "after", "n")
+		return as(q).Tail(wanted, q.n)
+	}, "limit", "key", "since", "until", "after", "n", "salt")
 }
 
-func top(svc *service.Service) httpd.Handler {
-	byDenials := rows(func(q query) ([]admin.Denials, error) { return svc.Top(q.limit, q.n, q.shadow) }, "limit", "n", "by", "shadow")
-	byUsage := rows(func(q query) ([]admin.Spending, error) { return svc.TopByUsage(q.limit, q.n) }, "limit", "n", "by")
+func top(as func(query) service.Operator) httpd.Handler {
+	byDenials := rows(func(q query) ([]admin.Denials, error) { return as(q).Top(q.limit, q.n, q.shadow) }, "limit", "n", "by", "shadow", "salt")
+	byUsage := rows(func(q query) ([]admin.Spending, error) { return as(q).TopByUsage(q.limit, q.n) }, "limit", "n", "by", "salt")
 	return func(ctx *fasthttp.RequestCtx) error {
 		switch string(ctx.QueryArgs().Peek("by")) {
 		case "", "denials":
