@@ -143,8 +143,12 @@ func TestASharedLimitWithoutItsRedis(t *testing.T) {
 	for _, status := range []int{200, 200, 429} {
 		d.do("GET /v1/take?key=k").want(status)
 	}
-	d.do("POST /v1/reserve?key=k").want(422, "shared")
-	d.do(`POST /v1/batch {"requests":[{"key":"k","reserve":true}]}`).want(422, "shared")
+	id := d.do("POST /v1/reserve?key=r&cost=2").want(200).decision().ID
+	d.do(`POST /v1/batch {"requests":[{"key":"r","reserve":true}]}`).want(200, `"allowed":false`)
+	d.do("POST /v1/settle?id="+id).want(400, "missing cost")
+	d.do("POST /v1/renew?ttl=1h&id=" + id).want(200)
+	d.do("POST /v1/settle?cost=1&id="+id).want(200, "true")
+	d.do("POST /v1/take?key=r").want(200)
 	d.doAdmin("GET /metrics").want(200, `weir_shared_degraded{limit="default"} 1`, "weir_reservations 0")
 	if err := d.stop(); err != nil {
 		t.Error(err)

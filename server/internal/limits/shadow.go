@@ -38,11 +38,11 @@ func (l *Limiter) recordInShadow(r *Result, key keys.Key) {
 }
 
 // waive lets a batch that did not fit go ahead, with holds that settle nothing.
-func (b *Batch) waive(binding int) {
+func (b *Batch) waive() {
 	for i := range b.Claims {
-		b.Holds[i] = Hold{Limiter: b.Claims[i].Limiter}
+		b.Holds[i], b.Results[i].Delay = Hold{Limiter: b.Claims[i].Limiter}, 0
 	}
-	if b.Results[binding].Delay = 0; b.Trail != nil {
+	if b.Trail != nil {
 		b.Trail.add(b)
 	}
 }

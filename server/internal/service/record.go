@@ -42,6 +42,15 @@ func (s *Service) noteCall(c *Call, r *limits.Result, key keys.Key, weight int64
 	s.note(&record.Event{Client: c.Client}, r, key, c.Cost, weight)
 }
 
+func (s *Service) noteBatch(b *Batch, calls []Call) {
+	weight := s.spenders.Weight(len(calls))
+	for i := range b.Results {
+		if r := &b.Results[i]; weight > 0 || !limits.Spent(r) {
+			s.noteCall(&calls[i], r, b.Claims[i].Key, weight)
+		}
+	}
+}
+
 // note notes one limit's part in a decision. e describes the sender.
 func (s *Service) note(e *record.Event, r *limits.Result, key keys.Key, cost, weight int64) {
 	if limits.Spent(r) {

@@ -40,16 +40,20 @@ type Service struct {
 	reservations     *reservation.Registry
 	denied, shadowed *topk.Summary
 	spent            *topk.Summary
-	spenders         *sampler.Sampler // the decisions that spent is told of
+	spenders         *sampler.Sampler // chooses the decisions that spent is told of
 }
 
 // New returns a service under the given rules, with no usage.
 func New(cfg Config, config *rules.Config) (*Service, error) {
 	s := &Service{cfg: cfg, denied: topk.New(), shadowed: topk.New(), reservations: reservation.New(cfg.Clock, cfg.MaxReservations, MaxTTL)}
 	s.Record, s.spent, s.spenders = record.New(cfg.Clock), topk.New(), sampler.New()
+	fleetOptions := []fleet.Option{fleet.WithLogger(cfg.Log)}
+	if manual, ok := cfg.Clock.(*clock.Manual); ok {
+		fleetOptions = append(fleetOptions, fleet.WithTestClock(manual))
+	}
 	opts := []rules.Option{
 		rules.WithClock(cfg.Clock), rules.WithLogger(cfg.Log), rules.WithMaxKeys(cfg.MaxKeys),
-		rules.WithCounting(), rules.BehindProxy(), sharedlimit.Dial(fleet.WithLogger(cfg.Log)),
+		rules.WithCounting(), rules.BehindProxy(), sharedlimit.Dial(fleetOptions...),
 		rules.OnDenial(func(l *rules.Limiter, key rules.Key, shadow bool) { s.summary(shadow).Add(l.Name(), key, 1) }),
 	}
 	if cfg.Shadow {
