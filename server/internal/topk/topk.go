@@ -34,7 +34,8 @@ type set struct {
 	slot [ways]struct {
 		inherited int64
 		group     string
-		key       []byte // reused by each key that takes the slot
+		key       []byte   // reused by each key that takes the slot
+		short     [32]byte // where key starts out
 	}
 }
 
@@ -78,6 +79,9 @@ func (s *Summary) Add(group string, key []byte, n int64) {
 		}
 	}
 	slot := &set.slot[lightest]
+	if slot.key == nil {
+		slot.key = slot.short[:]
+	}
 	slot.group, slot.key = group, append(slot.key[:0], key...)
 	set.hash[lightest].Store(h)
 	slot.inherited = set.weight[lightest].Add(n) - n
