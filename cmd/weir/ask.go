@@ -73,6 +73,9 @@ func askAll[Row any](d daemons, call func(context.Context, admin.Client) ([]Row,
 			case errors.Is(err, context.DeadlineExceeded):
 				err = fmt.Errorf("%s did not answer within %v", client.Addr, d.timeout)
 			}
+			if err != nil && len(d.clients) > 1 && !strings.Contains(err.Error(), client.Addr) {
+				err = fmt.Errorf("%s: %w", client.Addr, err)
+			}
 			answers[i] = answer[Row]{client.Addr, rows, err}
 		})
 	}
@@ -85,9 +88,6 @@ func report[Row any](k *kong.Context, asJSON bool, t table[Row], merge func([]Ro
 	var rows []Row
 	var failures []error
 	for _, a := range answers {
-		if a.err != nil && len(answers) > 1 && !strings.Contains(a.err.Error(), a.addr) {
-			a.err = fmt.Errorf("%s: %w", a.addr, a.err)
-		}
 		if rows = append(rows, a.rows...); a.err != nil {
 			failures = append(failures, a.err)
 		}
@@ -95,10 +95,18 @@ func report[Row any](k *kong.Context, asJSON bool, t table[Row], merge func([]Ro
 	if len(failures) == len(answers) {
 		return errors.Join(failures...)
 	}
-	if err := t.print(k.Stdout, append([]Row{}, merge(rows)...), asJSON); err != nil || len(failures) == 0 {
+	if err := t.print(k.Stdout, append([]Row{}, merge(rows)...), asJSON); err != nil {
 		return err
 	}
-	return fmt.Errorf("this leaves out %d of %d daemons:\n%w", len(failures), len(answers), errors.Join(failures...))
+	return leftOut(failures, len(answers))
+}
+
+// leftOut returns the error of a command that some of the daemons did not answer, or nil.
+func leftOut(failures []error, asked int) error {
+	if len(failures) == 0 {
+		return nil
+	}
+	return fmt.Errorf("this leaves out %d of %d daemons:\n%w", len(failures), asked, errors.Join(failures...))
 }
 
 // ask makes one call to each daemon and prints their rows.
@@ -119,18 +127,7 @@ func (a keyArgs) ask(k *kong.Context, ifEmpty string, merge func([]admin.KeyStat
 	if err != nil {
 		return err
 	}
-	key := a.Key
-	// Only the daemon that masked a key knows it by that form. It can tell the others the key's id.
-	if len(d.clients) > 1 && masked.MatchString(key) {
-		inspect := func(ctx context.Context, c admin.Client) ([]admin.KeyStatus, error) {
-			return c.Inspect(ctx, a.Limit, a.Key)
-		}
-		for _, answer := range askAll(d, inspect) {
-			if i := slices.IndexFunc(answer.rows, func(row admin.KeyStatus) bool { return row.Key == a.Key }); i >= 0 {
-				key = "id=" + answer.rows[i].ID
-			}
-		}
-	}
+	key := d.commonKey(a.Limit, a.Key)
 	answers := askAll(d, func(ctx context.Context, c admin.Client) ([]admin.KeyStatus, error) {
 		return method(c)(ctx, a.Limit, key)
 	})
@@ -140,6 +137,22 @@ func (a keyArgs) ask(k *kong.Context, ifEmpty string, merge func([]admin.KeyStat
 		}
 	}
 	return report(k, a.JSON, keyTable(ifEmpty), merge, answers)
+}
+
+// commonKey returns a key in a form that all the daemons know. Only the one that masked
+// a key knows it by that form, but it can tell the others the key's id.
+func (d daemons) commonKey(limit, key string) string {
+	if len(d.clients) > 1 && masked.MatchString(key) {
+		inspect := func(ctx context.Context, c admin.Client) ([]admin.KeyStatus, error) {
+			return c.Inspect(ctx, limit, key)
+		}
+		for _, answer := range askAll(d, inspect) {
+			if i := slices.IndexFunc(answer.rows, func(row admin.KeyStatus) bool { return row.Key == key }); i >= 0 {
+				return "id=" + answer.rows[i].ID
+			}
+		}
+	}
+	return key
 }
 
 var masked = regexp.MustCompile(`\.\.\..*~[0-9a-f]{8}`)

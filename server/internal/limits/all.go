@@ -15,7 +15,7 @@ import (
 // those of a shared limit may lack their figures.
 func (b *Batch) TakeAll() (binding int) {
 	b.Results, b.Holds = resize(b.Results, len(b.Claims)), resize(b.Holds, len(b.Claims))
-	if b.Trail != nil {
+	if b.Shadowed = false; b.Trail != nil {
 		b.Trail.discount(b.Claims)
 	}
 	reserving := false
@@ -57,6 +57,8 @@ func (b *Batch) TakeAll() (binding int) {
 	}
 	if fits && b.Trail != nil {
 		b.Trail.add(b)
+	} else if !fits && b.Results[binding].Shadowed {
+		b.waive()
 	}
 	return binding
 }
@@ -66,7 +68,7 @@ func (b *Batch) TakeAll() (binding int) {
 func (b *Batch) PeekAllowed() {
 	for i := range b.Claims {
 		switch c := &b.Claims[i]; {
-		case !b.Results[i].Allowed:
+		case !b.Results[i].Allowed || b.Results[i].Shadowed:
 		case c.Limiter.shared != nil:
 			b.boardUnlessBanned(i, Peek)
 		default:
@@ -179,7 +181,7 @@ func (b *Batch) takeShadows() {
 			continue
 		}
 		if r.counted = allowed; !r.Allowed {
-			r.counted = shadowed
+			r.counted, r.Shadowed, b.Shadowed = shadowed, true, true
 			if onDenial := c.Limiter.options.OnDenial; onDenial != nil {
 				onDenial(c.Limiter, c.Key, true)
 			}

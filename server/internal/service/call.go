@@ -109,10 +109,13 @@ func (s *Service) Decide(a *Answer, verb Verb, c *Call) error {
 		}
 		var hold limits.Hold
 		hold, a.Result = limits.ReserveFor(l, key, c.Cost, c.TTL)
-		a.ID = s.keep(a.Allowed, &hold, c.TTL)
+		a.ID = s.keep(a.Allowed, a.Shadowed, &hold, c.TTL)
 	}
 	if a.RetryAfter == engine.Never {
 		return neverFits(l)
+	}
+	if weight := s.spenders.Weight(1); weight > 0 || !limits.Spent(&a.Result) {
+		s.noteCall(c, &a.Result, key, weight)
 	}
 	return nil
 }
