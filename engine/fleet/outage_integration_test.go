@@ -32,8 +32,14 @@ func TestIntegrationOutages(t *testing.T) {
 	configure := func(name, value string) func(*redistest.Server) {
 		return func(s *redistest.Server) { s.Await("OK", "config", "set", name, value) }
 	}
+	// A call that is written before the node sees the connection end may have run, for all that the
+	// node knows, and so is not reported.
+	kill := func(s *redistest.Server) {
+		s.Kill()
+		time.Sleep(500 * time.Millisecond)
+	}
 	for name, fault := range map[string]struct{ begin, end func(*redistest.Server) }{
-		"killed":        {(*redistest.Server).Kill, (*redistest.Server).Restart},
+		"killed":        {kill, (*redistest.Server).Restart},
 		"paused":        {(*redistest.Server).Pause, (*redistest.Server).Resume},
 		"out of memory": {configure("maxmemory", "1"), configure("maxmemory", "0")},
 	} {
