@@ -27,7 +27,7 @@ soak: ## five minutes of mixed load on the daemon
 	go test -count=1 -v -timeout 15m -tags soak -run Soak ./server/internal/integration
 
 fuzz: ## each fuzz target for FUZZTIME
-	set -e; for package in ./fuzz ./server/internal/front/httpapi/wire; do \
+	set -e; for package in ./fuzz ./server/internal/front/httpapi/wire ./server/internal/accesslog; do \
 		for target in $$(go test -list '^Fuzz' $$package | grep '^Fuzz'); do \
 			go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 0 $$package; \
 		done; \

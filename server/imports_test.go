@@ -25,15 +25,15 @@ func goList(t *testing.T, format string, args ...string) (lines [][]string) {
 // layers are those of docs/architecture.md, from the bottom. A package may import
 // only from the layers below its own.
 var layers = [][]string{
-	{"clock", "algorithms", "shard"},
+	{"clock", "algorithms", "shard", "server/internal/timeheap"},
 	{"engine", "server/internal/address"},
 	{"engine/fleet/internal/ledger", "server/internal/keys", "server/internal/route", "server/internal/bans",
 		"server/internal/archive", "server/internal/topk", "server/internal/watch", "server/internal/listen", "server/internal/trim", "server/internal/samples", "server/admin"},
-	{"engine/fleet", "server/internal/statefile", "server/internal/limits"},
+	{"engine/fleet", "server/internal/accesslog", "server/internal/statefile", "server/internal/limits"},
 	{"server/internal/rulefile", "server/internal/respond", "server/internal/reservation", "server/internal/statehome"},
 	{"server/internal/match"},
 	{"server/rules", "server/internal/fastwire"},
-	{"server/sharedlimit", "server/promlimit", "server/internal/adapter"},
+	{"server/sharedlimit", "server/promlimit", "server/internal/adapter", "server/replay"},
 	{"server/internal/service", "server/httplimit", "server/fastlimit"},
 	{"server/internal/front/httpd", "server/internal/front/httpapi/wire", "server/internal/metrics"},
 	{"server/internal/front/httpapi", "server/internal/front/forwardauth", "server/internal/front/adminapi", "server/internal/front/httpd/emptyserver"},

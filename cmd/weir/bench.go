@@ -66,11 +66,12 @@ func runBench(ctx context.Context, config bench.Config) (*bench.Report, error) {
 	if !term.IsTerminal(int(os.Stderr.Fd())) {
 		return bench.Run(ctx, config, nil)
 	}
-	show := func(text string) { fmt.Fprintf(os.Stderr, "\r%-60s\r", text) }
-	show("Preparing keys")
-	defer show("")
+	showProgress("Preparing keys")
+	defer showProgress("")
 	return bench.Run(ctx, config, func(elapsed time.Duration, decisions int64) {
-		show(fmt.Sprintf("%.1f s of %v: %s decisions a second",
+		showProgress(fmt.Sprintf("%.1f s of %v: %s decisions a second",
 			elapsed.Seconds(), config.Duration, humanize.Comma(int64(float64(decisions)/elapsed.Seconds()))))
 	})
 }
+
+func showProgress(text string) { fmt.Fprintf(os.Stderr, "\r%-60s\r", text) }

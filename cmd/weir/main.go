@@ -21,6 +21,7 @@ type cli struct {
 	Bench   benchCmd   `cmd:"" help:"Measure the engine, or a running daemon, on this machine."`
 	Check   checkCmd   `cmd:"" help:"Validate a rules file, and show what each limit admits."`
 	Explain explainCmd `cmd:"" help:"Show which rules a request would meet, and under which keys."`
+	Replay  replayCmd  `cmd:"" help:"Run access logs through a rules file, and show what it would have denied."`
 	Version versionCmd `cmd:"" help:"Print the version."`
 
 	Inspect inspectCmd `cmd:"" group:"admin" help:"Show where a key stands, or with no key, every limit."`

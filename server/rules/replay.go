@@ -1,0 +1,21 @@
+package rules
+
+import "github.com/weir/weir/server/internal/match"
+
+// Matcher returns the plan in force, for this module's replay of logs.
+func (s *Set) Matcher() *match.Matcher { return s.current.Load().matcher }
+
+// Match returns what the rules made of the request, for the same.
+func (v *Verdict) Match() *match.Match { return &v.match }
+
+// ResultOf returns the answer to one of the Match's Charges, for the same. It is nil if the
+// charge was not tried: it passed over a preflight, or is a shadow rule's in a denied request.
+func (v *Verdict) ResultOf(charge int) *Result {
+	switch shadow := v.match.Charges[charge].Rule.Shadow; {
+	case len(v.match.Charges) == 1 && v.match.Spared == 0 && !shadow: // it may have needed no batch
+		return &v.Result
+	case charge >= len(v.batch.Claims), shadow && !v.Allowed:
+		return nil
+	}
+	return &v.batch.Results[charge]
+}
