@@ -44,6 +44,7 @@ func All() []Suite {
 		{Name: "middleware", Title: "Middlewares", measure: middleware},
 		{Name: "wire", Title: "Over the wire", External: true, measure: overTheWire},
 		{Name: "fleet", Title: "Several nodes", External: true, measure: sharedLimits},
+		{Name: "replay", Title: "Replaying logs", External: true, measure: replayLogs},
 		{Name: "memory", Title: "Memory", measure: memory},
 		{Name: "snapshot", Title: "Snapshots", measure: snapshot},
 		{Name: "clock", Title: "The coarse clock", measure: coarseClock},
