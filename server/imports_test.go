@@ -26,10 +26,11 @@ func goList(t *testing.T, format string, args ...string) (lines [][]string) {
 // only from the layers below its own.
 var layers = [][]string{
 	{"clock", "algorithms", "shard", "server/internal/timeheap"},
-	{"engine", "server/internal/address"},
+	{"engine", "engine/fleet/internal/link", "server/internal/address"},
 	{"engine/fleet/internal/ledger", "server/internal/keys", "server/internal/route", "server/internal/bans",
-		"server/internal/archive", "server/internal/topk", "server/internal/watch", "server/internal/listen", "server/internal/trim", "server/internal/samples", "server/admin"},
-	{"engine/fleet", "server/internal/accesslog", "server/internal/statefile", "server/internal/limits"},
+		"server/internal/archive", "server/internal/topk", "server/internal/watch", "server/internal/listen", "server/internal/trim", "server/internal/samples", "server/admin",
+		"server/internal/record", "server/internal/sampler"},
+	{"engine/fleet", "server/internal/accesslog", "server/internal/decisionlog", "server/internal/traffic", "server/internal/statefile", "server/internal/limits"},
 	{"server/internal/rulefile", "server/internal/respond", "server/internal/reservation", "server/internal/statehome"},
 	{"server/internal/match"},
 	{"server/rules", "server/internal/fastwire"},

@@ -25,7 +25,8 @@ type cli struct {
 	Version versionCmd `cmd:"" help:"Print the version."`
 
 	Inspect inspectCmd `cmd:"" group:"admin" help:"Show where a key stands, or with no key, every limit."`
-	Top     topCmd     `cmd:"" group:"admin" help:"Show the most denied keys."`
+	Top     topCmd     `cmd:"" group:"admin" help:"Show the most denied keys, or the heaviest."`
+	Tail    tailCmd    `cmd:"" group:"admin" help:"Show who was denied, when and why, and follow what comes."`
 	Reset   resetCmd   `cmd:"" group:"admin" help:"Forget what a key has used."`
 	Ban     banCmd     `cmd:"" group:"admin" help:"Refuse a key for a time."`
 	Unban   unbanCmd   `cmd:"" group:"admin" help:"Lift a key's ban."`

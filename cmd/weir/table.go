@@ -49,11 +49,19 @@ var denialTable = table[admin.Denials]{
 	func(d admin.Denials) string { return fmt.Sprintf("%d\t%s\t%s", d.Denied, d.Limit, d.Key) },
 }
 
+var spendingTable = table[admin.Spending]{
+	"SPENT\tLIMIT\tKEY", "No key has spent anything lately.",
+	func(s admin.Spending) string { return fmt.Sprintf("%d\t%s\t%s", s.Spent, s.Limit, s.Key) },
+}
+
 func keyTable(ifEmpty string) table[admin.KeyStatus] {
 	return table[admin.KeyStatus]{"LIMIT\tKEY\tREMAINING\tRETRY IN\tRESTED IN\tBANNED FOR\tUSED\tRATE", ifEmpty, func(k admin.KeyStatus) string {
 		remaining := fmt.Sprintf("%d of %d", k.Remaining, k.Capacity)
 		if k.Capacity == 0 {
 			remaining = "-"
+		}
+		if k.Degraded {
+			k.Terms += " (Redis is away: this is one node's view)"
 		}
 		return fmt.Sprintf("%s\t%s\t%s\t%s\t%s\t%s\t%d\t%s",
 			k.Limit, k.Key, remaining, shortTime(k.RetryAfterMs), shortTime(k.ResetAfterMs), shortTime(k.BannedForMs), k.Used, k.Terms)

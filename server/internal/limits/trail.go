@@ -75,7 +75,7 @@ type charge struct {
 
 // budget identifies what a claim spends, across reloads: a limit keeps its bans.
 type budget struct {
-	limit  *bans.Table
+	limit  *bans.List
 	shadow bool
 	key    string
 }
@@ -180,12 +180,9 @@ func (t *Trail) Settle(limit string, cost int64) error {
 			if !c.Reserve || c.Limiter.Name() != limit {
 				continue
 			}
-			if err := c.Limiter.store.CheckSettle(); err != nil {
-				return err
-			}
 			if c.repeat { // the first charge to the budget stands for the whole cost
 				c.hold.Settle(0)
-			} else if c.hold.Settle(cost) || c.Limiter.Unlimited() {
+			} else if c.hold.Settle(cost) || c.Limiter.Unlimited() || c.Limiter.options.Shadow {
 				err = nil
 			}
 		}

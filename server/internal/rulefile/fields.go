@@ -32,6 +32,7 @@ var (
 		}},
 		{"ipv6_prefix", func(r *reader, v value, c *Config) { c.IPv6Prefix = r.size(v) }},
 		{"redis", func(r *reader, v value, c *Config) { c.Redis = r.text(v) }},
+		{"redis_timeout", func(r *reader, v value, c *Config) { c.RedisTimeout = r.duration(v) }},
 		{"nodes", func(r *reader, v value, c *Config) { c.Nodes = r.size(v) }},
 	}
 	limitFields = []field[Limit]{
@@ -49,6 +50,7 @@ var (
 		{"clients", func(r *reader, v value, l *Limit) { l.Clients = r.rates(v, "acme") }},
 		{"ban", func(r *reader, v value, l *Limit) { l.Ban = r.duration(v) }},
 		{"shared", func(r *reader, v value, l *Limit) { l.Shared = r.flag(v) }},
+		{"on_outage", func(r *reader, v value, l *Limit) { l.OnOutage = r.text(v) }},
 		{"max_keys", func(r *reader, v value, l *Limit) { l.MaxKeys = r.size(v) }},
 	}
 	rateFields = []field[Rate]{
