@@ -60,9 +60,9 @@ func Run(config *rules.Config, logs []Log, progress func(requests int64, at time
 // local returns the configuration with no limit shared.
 func local(config *rules.Config) *rules.Config {
 	c := *config
-	c.Limits = maps.Clone(c.Limits)
+	c.Limits, c.Redis = maps.Clone(c.Limits), ""
 	for name, l := range c.Limits {
-		l.Shared = false
+		l.Shared, l.OnOutage = false, ""
 		c.Limits[name] = l
 	}
 	return &c

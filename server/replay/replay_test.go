@@ -166,7 +166,7 @@ func TestSaysWhatTheLogCannotShow(t *testing.T) {
 		{"", "{concurrent: 2}", "key: ip", "the requests' durations", "no two calls were in flight"},
 		{"", "5/s", "key: ip", "", "whole seconds"},
 		{"trusted_proxies: [198.18.0.0]", "1/min", "key: ip", "", "a proxy's own, such as those from 198.18.0.0"},
-		{"redis: unix:///absent/redis.sock", "{rate: 1/min, shared: true}", "key: ip", "", "Shared limits (a) were replayed as one exact count"},
+		{"redis: unix:///absent/redis.sock", "{rate: 1/min, shared: true, on_outage: deny}", "key: ip", "", "Shared limits (a) were replayed as one exact count"},
 	} {
 		got := run(t, c.top+"\nlimits: {a: "+c.limit+"}\nrules: [{limit: a, "+c.rule+"}]", written(calls, nginx))
 		if lacks := strings.Join(got.Rules[0].Lacks, ","); lacks != c.lacks || len(got.Notes) != min(len(c.note), 1) || !strings.Contains(strings.Join(got.Notes, ""), c.note) {
