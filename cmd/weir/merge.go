@@ -49,6 +49,18 @@ func mergeDenials(rows []admin.Denials) []admin.Denials {
 	return rows
 }
 
+// mergeSpending is mergeDenials for what keys have spent.
+func mergeSpending(rows []admin.Spending) []admin.Spending {
+	rows = mergeBy(rows,
+		func(s admin.Spending) limitAndKey { return limitAndKey{s.Limit, cmp.Or(s.ID, s.Key)} },
+		func(sum *admin.Spending, s admin.Spending) { sum.Spent += s.Spent })
+	slices.SortStableFunc(rows, func(a, b admin.Spending) int { return cmp.Compare(b.Spent, a.Spent) })
+	for i := range rows {
+		rows[i].ID = ""
+	}
+	return rows
+}
+
 // mergeKeys shows each key where it has used most, with its longest ban. A daemon that has Redis
 // comes before one that has not, and one that knows a banned key before those that have its hash.
 func mergeKeys(rows []admin.KeyStatus) []admin.KeyStatus {

@@ -49,6 +49,11 @@ var denialTable = table[admin.Denials]{
 	func(d admin.Denials) string { return fmt.Sprintf("%d\t%s\t%s", d.Denied, d.Limit, d.Key) },
 }
 
+var spendingTable = table[admin.Spending]{
+	"SPENT\tLIMIT\tKEY", "No key has spent anything lately.",
+	func(s admin.Spending) string { return fmt.Sprintf("%d\t%s\t%s", s.Spent, s.Limit, s.Key) },
+}
+
 func keyTable(ifEmpty string) table[admin.KeyStatus] {
 	return table[admin.KeyStatus]{"LIMIT\tKEY\tREMAINING\tRETRY IN\tRESTED IN\tBANNED FOR\tUSED\tRATE", ifEmpty, func(k admin.KeyStatus) string {
 		remaining := fmt.Sprintf("%d of %d", k.Remaining, k.Capacity)

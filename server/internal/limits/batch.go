@@ -39,6 +39,8 @@ type Batch struct {
 	Holds   []Hold
 	// Trail, if set, is that of the request which TakeAll decides.
 	Trail *Trail
+	// Shadowed reports that TakeAll found a shadow claim that would have been denied.
+	Shadowed bool
 
 	local      []engine.Claim
 	trip       trip

@@ -19,7 +19,8 @@ type Options struct {
 	Clock    clock.Clock
 	Log      *slog.Logger // nil means slog.Default
 	Counting bool
-	MaxKeys  int // for each limit that sets none
+	Shadow   bool // see shadow.go
+	MaxKeys  int  // for each limit that sets none
 	// OpenShared makes the store of a shared limit. It may be nil if there is none.
 	OpenShared func(Spec) (Store, error)
 	// OpenBans returns a fleet's log of bans, and what to call when it is no longer needed. If either

@@ -37,13 +37,15 @@ func (s *Service) Batch(b *Batch, calls []Call, all bool) error {
 	} else {
 		b.Binding = b.TakeEach()
 	}
+	s.noteBatch(b, calls)
+	waived := all && b.Binding >= 0 && b.Results[b.Binding].Shadowed
 	b.IDs = append(b.IDs[:0], make([]ID, len(calls))...)
 	for i := 0; i < len(calls) && reserving > 0; i++ {
 		if b.Claims[i].Reserve {
-			b.IDs[i] = s.keep(b.Results[i].Allowed && !denied, &b.Holds[i], calls[i].TTL)
+			b.IDs[i] = s.keep(b.Results[i].Allowed && !denied, waived || b.Results[i].Shadowed, &b.Holds[i], calls[i].TTL)
 		}
 	}
-	if denied {
+	if denied || waived {
 		b.PeekAllowed()
 	}
 	if denied && b.Results[b.Binding].RetryAfter == engine.Never {
@@ -63,7 +65,7 @@ func (s *Service) claim(b *Batch, calls []Call) (reserving int, err error) {
 		}
 		switch {
 		case err != nil:
-		case c.Cost > 1 && c.Cost > l.Limit().Capacity() && !l.Unlimited():
+		case c.Cost > 1 && c.Cost > l.Limit().Capacity() && !l.Unlimited() && !s.cfg.Shadow:
 			err = neverFits(l)
 		case !c.Reserve && l.CountsPlaces():
 			err = needsReserve(l)
