@@ -4,14 +4,17 @@
 // Each process makes one [Node] and, from it, a [Limiter] for each limit. Limiters of the same
 // name share their budgets, which Redis holds and times.
 //
-// A token bucket or fixed window with a capacity of 100 or more is leased: a node takes about
-// half a second of a busy key's demand ahead of time, spends it without locks or allocation,
-// renews it in the background, and gives back what is unused after a second. Smaller limits and
-// the sliding log ask Redis for every admission, and are exact. Denials are remembered for up to
-// a second, and concurrent calls on one key share a round trip.
+// A Limiter has the verbs of an engine.Limiter, under every algorithm. [DecideEach] and [DecideAll]
+// decide several claims in one round trip, and give reservations that any node can settle.
+//
+// A token bucket, fixed window or sliding counter with a capacity of 100 or more is leased: a node
+// takes about half a second of a busy key's demand ahead of time, spends it without locks or
+// allocation, renews it in the background, and gives back what is unused after a second. Other
+// limits ask Redis for every admission, and are exact. Denials are remembered for up to a second,
+// and calls that arrive together share a round trip.
 //
 // No call waits for Redis beyond the node's timeout, and none fails. While Redis is away a node
-// limits on its own, at the limit divided by the number of nodes, and it rejoins by itself.
+// decides by itself, as [OnOutage] says, and it rejoins by itself.
 //
 // Over any stretch of time a shared bucket admits at most
 //

@@ -203,7 +203,7 @@ func (l *Limiter) Close() error {
 type Stats struct {
 	Degraded       bool  // Redis is away, and the node is deciding by itself
 	Outages        int64 // times that the node has lost Redis
-	RedisCalls     int64 // scripts sent for this limit, each with one key or many
+	RedisCalls     int64 // round trips for this limit, each with one key or many
 	LocalDecisions int64 // calls decided without Redis's answer
 	Keys           int64 // keys now tracked; see WithMaxKeys
 }

@@ -9,10 +9,10 @@ func (s *store) Figures() []limits.Figure {
 		degraded = 1
 	}
 	return []limits.Figure{
-		{Name: "weir_shared_degraded", Help: "1 while Redis is unreachable and the node limits at its share.", Value: degraded},
+		{Name: "weir_shared_degraded", Help: "1 while Redis is unreachable and the node decides by itself.", Value: degraded},
 		{Name: "weir_shared_outages_total", Help: "Times that Redis became unreachable.", Value: stats.Outages, Counter: true},
-		{Name: "weir_shared_redis_calls_total", Help: "Calls to Redis.", Value: stats.RedisCalls, Counter: true},
-		{Name: "weir_shared_local_decisions_total", Help: "Decisions made at the node's share in an outage.", Value: stats.LocalDecisions, Counter: true},
+		{Name: "weir_shared_redis_calls_total", Help: "Round trips to Redis.", Value: stats.RedisCalls, Counter: true},
+		{Name: "weir_shared_local_decisions_total", Help: "Decisions made without Redis's answer.", Value: stats.LocalDecisions, Counter: true},
 		{Name: "weir_shared_keys", Help: "Keys for which the node holds a lease or a denial.", Value: stats.Keys},
 	}
 }
