@@ -115,7 +115,8 @@ func (c *Claim) newRequest() *request {
 	r := &request{verb: ledgerVerbs[c.Verb], cost: c.Cost}
 	if c.Verb == Reserve {
 		r.holds = []*hold{c.newHold()}
-	} else if c.Verb == Usage {
+	}
+	if c.Verb == Usage {
 		r.cost = 0
 	}
 	r.aim(c.Limiter, c.Key)

@@ -53,11 +53,12 @@ func (n *Node) file() {
 	var expired, due []*hold
 	p.mu.Lock()
 	for id, h := range p.holds {
-		if now >= h.expires {
+		switch {
+		case now >= h.expires:
 			expired = append(expired, h)
-		} else if n.down(h.entry.redisKey) {
+		case n.down(h.entry.redisKey):
 			continue
-		} else {
+		default:
 			due = append(due, h)
 		}
 		delete(p.holds, id)

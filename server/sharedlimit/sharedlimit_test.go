@@ -96,10 +96,14 @@ func TestReloadsLeaveNothingRunning(t *testing.T) {
 func TestLimitOutOfRangeIsRefused(t *testing.T) {
 	client := redis.NewClient(&redis.Options{Addr: t.TempDir() + "/absent"})
 	defer client.Close()
-	_, err := rules.New(&rules.Config{Nodes: 3, Limits: map[string]rules.Limit{
-		"huge": {Rate: "999999999989/h", Algorithm: "token-bucket", Shared: true},
-	}}, WithClient(client))
-	if err == nil || !strings.Contains(err.Error(), "10^9") {
-		t.Errorf("got %v, want the bound", err)
+	const huge = "999999999989/h"
+	for field, limit := range map[string]rules.Limit{
+		"limits.a.shared":       {Rate: huge, Algorithm: "token-bucket", Shared: true},
+		"limits.a.clients.acme": {Rate: "1/s", Clients: map[string]rules.Rate{"acme": {Rate: huge}}, Shared: true},
+	} {
+		_, err := rules.New(&rules.Config{Nodes: 3, Limits: map[string]rules.Limit{"a": limit}}, WithClient(client))
+		if err == nil || !strings.Contains(err.Error(), "10^9") || !strings.Contains(err.Error(), field) {
+			t.Errorf("got %v, want the bound at %s", err, field)
+		}
 	}
 }

@@ -122,6 +122,13 @@ rules: [{path: /log, limit: log}, {path: /counter, limit: counter, cost: 2}, {pa
 		{"GET /counter", "200 counter 1"}, {"GET /counter", "429 counter 1 70"}, {"GET /counter | after 70s", "200 counter 0"},
 		{"GET /month | after 30s", "200 month 0"}, {"GET /month | after 718h", "429 month 0 3480"}, {"GET /month | after 58m", "200 month 0"},
 	}},
+	{"a rate for each tier and client", `
+limits: {a: {rate: 1/min, tiers: {paid: 3/min}, clients: {acme: 2/min, monitor: unlimited}}}
+clients: {header: X-API-Key, keys: {k-1: paid acme, k-2: paid hooli, k-3: paid monitor}}
+rules: [{limit: a, key: client}]`, []step{
+		{"GET / | X-API-Key: k-1", "200 a 1"}, {"GET / | X-API-Key: k-1", "200 a 0"}, {"GET / | X-API-Key: k-1", "429 a 0 30"},
+		{"GET / | X-API-Key: k-2", "200 a 2"}, {"GET / | X-API-Key: k-3", "200"}, {"GET /", first},
+	}},
 	{"bans", api, []step{
 		{"POST /login", "200 login 1"}, {"POST /login", "200 login 0"}, {"POST /login", "429 login 0 3600"},
 		{"POST /login | after 30m", "429 login 0 1800"}, {"GET /api/x", "200 anonymous 1"}, {"POST /login | after 30m", "200 login 1"},
