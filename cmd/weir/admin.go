@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"math"
 	"slices"
 	"time"
@@ -94,8 +95,9 @@ func (c *bansCmd) Run(k *kong.Context) error {
 }
 
 type topCmd struct {
-	Rows   int  `short:"n" default:"20" help:"How many keys to show."`
-	Shadow bool `help:"Show whom shadow rules would have denied."`
+	Rows   int    `short:"n" default:"20" help:"How many keys to show."`
+	By     string `default:"denials" enum:"denials,usage" help:"denials, or usage for the keys that spend most, denied or not."`
+	Shadow bool   `help:"Show whom shadow rules, or shadow mode, would have denied."`
 	limitFlags
 }
 
@@ -103,6 +105,18 @@ func (c *topCmd) Run(k *kong.Context) error {
 	asked := c.Rows
 	if len(c.Admin) > 1 && asked > 0 {
 		asked = math.MaxInt32 // the first key of the fleet need not be near the top on any daemon
+	}
+	if c.By == "usage" {
+		if c.Shadow {
+			return errors.New("--shadow is about denials, and does not go with --by usage")
+		}
+		merge := func(rows []admin.Spending) []admin.Spending {
+			rows = mergeSpending(rows)
+			return rows[:min(c.Rows, len(rows))]
+		}
+		return ask(k, c.adminFlags, spendingTable, merge, func(ctx context.Context, d admin.Client) ([]admin.Spending, error) {
+			return d.TopByUsage(ctx, c.Limit, asked)
+		})
 	}
 	merge := func(rows []admin.Denials) []admin.Denials {
 		rows = mergeDenials(rows)

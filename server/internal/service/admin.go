@@ -7,7 +7,6 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"math"
 	"net/netip"
 	"slices"
 	"strconv"
@@ -16,7 +15,6 @@ import (
 
 	"github.com/weir/weir/server/admin"
 	"github.com/weir/weir/server/internal/limits"
-	"github.com/weir/weir/server/internal/topk"
 	"github.com/weir/weir/server/rules"
 	"github.com/weir/weir/server/sharedlimit"
 )
@@ -74,28 +72,6 @@ func (s *Service) Limits(name string) (rows []admin.Limit, _ error) {
 	return rows, err
 }
 
-// Top lists the n keys most denied of late, or those that shadow rules would have denied.
-func (s Operator) Top(limit string, n int, shadow bool) (rows []admin.Denials, _ error) {
-	_, err := s.limiters(limit)
-	for _, e := range s.summary(shadow).Top(limit, n) {
-		rows = append(rows, admin.Denials{Limit: e.Group, Key: s.show(rules.Key(e.Key)), Denied: e.Count, ID: s.id(rules.Key(e.Key))})
-	}
-	return rows, err
-}
-
-// AgeTop makes Top forget what came before the previous AgeTop.
-func (s *Service) AgeTop() {
-	s.denied.Rotate()
-	s.shadowed.Rotate()
-}
-
-func (s *Service) summary(shadow bool) *topk.Summary {
-	if shadow {
-		return s.shadowed
-	}
-	return s.denied
-}
-
 // show returns a key as operators see it, in a form that they can give back.
 func (s *Service) show(key rules.Key) string {
 	if s.cfg.ShowKeys && bytes.Equal(key, rules.PlainKey(key)) { // a caller's own text
@@ -130,7 +106,7 @@ func ceilMs(d time.Duration) int64 {
 }
 
 // targets returns every key that an operator's text can mean. A key copied from
-// top may be masked, so the summary, which holds it whole, is asked first.
+// top or tail may be masked, so they, which hold it whole, are asked first.
 func (s Operator) targets(limit, text string) ([]target, error) {
 	if text == "" || len(text) > 2*MaxKey {
 		return nil, fmt.Errorf("key must be given, in at most %d bytes", 2*MaxKey)
@@ -151,7 +127,10 @@ func (s Operator) targets(limit, text string) ([]target, error) {
 	if _, ok := parseBan(text); ok {
 		return nil, errors.New("this is the hash of a key that another node banned, which only unban takes")
 	}
-	shown := s.denials(func(key rules.Key) bool { return key.String() == text })
+	var shown []rules.Key
+	if strings.Contains(text, "...") {
+		shown = s.keysSeen(func(key rules.Key) bool { return key.String() == text })
+	}
 	var (
 		found    []target
 		firstErr error
@@ -173,19 +152,9 @@ func (s Operator) targets(limit, text string) ([]target, error) {
 	return found, nil
 }
 
-// denials returns the keys of the summary that match.
-func (s Operator) denials(match func(rules.Key) bool) (found []rules.Key) {
-	for _, e := range s.denied.Top("", math.MaxInt) {
-		if key := rules.Key(e.Key); match(key) {
-			found = append(found, key)
-		}
-	}
-	return found
-}
-
-// targetsWithID finds none if this daemon has neither denied nor banned the key.
+// targetsWithID finds none if this daemon has neither seen the key lately nor banned it.
 func (s Operator) targetsWithID(limiters []*rules.Limiter, id string) (found []target) {
-	keys := s.denials(func(key rules.Key) bool { return s.id(key) == id })
+	keys := s.keysSeen(func(key rules.Key) bool { return s.id(key) == id })
 	for i := 0; len(keys) == 0 && i < len(limiters); i++ {
 		for _, ban := range limiters[i].Bans() {
 			if s.id(ban.Key) == id {

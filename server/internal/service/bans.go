@@ -16,7 +16,13 @@ import (
 
 // Ban refuses a key for d.
 func (s Operator) Ban(limit, key string, d time.Duration) ([]admin.KeyStatus, error) {
-	return s.apply(limit, key, "banned a key", func(t target) (bool, error) { return true, t.lim.Ban(t.key, d) })
+	return s.apply(limit, key, "banned a key", func(t target) (bool, error) {
+		err := t.lim.Ban(t.key, d)
+		if err == nil {
+			s.noteBan(t.lim.Name(), t.key, d)
+		}
+		return true, err
+	})
 }
 
 // Unban lifts a key's bans, and forgets usage that would have the key's next request banned again.

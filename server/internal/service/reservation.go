@@ -25,6 +25,10 @@ func (id ID) Append(dst []byte) []byte {
 	return id.own.Append(dst)
 }
 
+// shadowedID is the id of every reservation that shadow mode let through. Those hold nothing,
+// so any daemon can settle or renew them.
+const shadowedID = "shadowed"
+
 // NoCost is Settle's cost for a reservation of places, which needs none.
 const NoCost = reservation.NoCost
 
@@ -36,6 +40,9 @@ var (
 
 // Settle gives a reservation's true cost, and reports whether this was the first time.
 func (s *Service) Settle(id string, cost int64) (settled bool, err error) {
+	if id == shadowedID {
+		return true, nil
+	}
 	if node, algorithm := s.nodeFor(id); node != nil {
 		if cost == NoCost && algorithm != engine.Concurrent {
 			return false, errMissingCost
@@ -67,7 +74,7 @@ func (s *Service) Renew(id string, ttl time.Duration) error {
 		} else if errors.Is(err, fleet.ErrBacklogFull) {
 			return &Error{Busy, err}
 		}
-	} else if s.reservations.Renew(id, ttl) {
+	} else if id == shadowedID || s.reservations.Renew(id, ttl) {
 		return nil
 	}
 	return errNotOpen
@@ -93,8 +100,10 @@ func (s *Service) allot(n int) error {
 	return Errorf(Busy, "the daemon is at its limit of %d outstanding reservations: settle them, or shorten their ttl", s.cfg.MaxReservations)
 }
 
-func (s *Service) keep(taken bool, hold *limits.Hold, ttl time.Duration) (id ID) {
-	if taken {
+func (s *Service) keep(allowed, shadowed bool, hold *limits.Hold, ttl time.Duration) (id ID) {
+	if allowed && shadowed {
+		id.ticket = shadowedID
+	} else if allowed {
 		if id.ticket = limits.Ticket(hold); id.ticket == "" {
 			return ID{own: s.reservations.Add(*hold, ttl)}
 		}

@@ -40,7 +40,8 @@ func Routes(svc *service.Service, reload func() error, metrics prometheus.Gather
 		read("/metrics", func(ctx *fasthttp.RequestCtx) error { return writeMetrics(ctx, metrics) }),
 		read("/v1/limits", rows(func(q query) ([]admin.Limit, error) { return svc.Limits(q.limit) }, "limit")),
 		read("/v1/inspect", rows(func(q query) (statuses, error) { return as(q).Inspect(q.limit, q.key) }, "limit", "key", "salt")),
-		read("/v1/top", rows(func(q query) ([]admin.Denials, error) { return as(q).Top(q.limit, q.n, q.shadow) }, "limit", "n", "shadow", "salt")),
+		read("/v1/top", top(as)),
+		read("/v1/tail", tail(as)),
 		read("/v1/bans", rows(func(q query) (statuses, error) { return as(q).Bans(q.limit, q.n) }, "limit", "n", "salt")),
 		write("/v1/reset", rows(func(q query) (statuses, error) { return as(q).Reset(q.limit, q.key) }, "limit", "key", "salt")),
 		write("/v1/ban", rows(func(q query) (statuses, error) { return as(q).Ban(q.limit, q.key, q.length) }, "limit", "key", "for", "salt")),
@@ -77,6 +78,7 @@ type query struct {
 	n                int
 	shadow           bool
 	length           time.Duration
+	args             map[string]string // all of them, as given
 }
 
 func readQuery(ctx *fasthttp.RequestCtx, params []string) (q query, err error) {
@@ -90,7 +92,7 @@ func readQuery(ctx *fasthttp.RequestCtx, params []string) (q query, err error) {
 		}
 		args[string(name)] = string(value)
 	}
-	q.limit, q.key, q.salt = args["limit"], args["key"], args["salt"]
+	q.limit, q.key, q.salt, q.args = args["limit"], args["key"], args["salt"], args
 	if len(q.salt) > maxSalt {
 		return q, fmt.Errorf("salt must have at most %d bytes", maxSalt)
 	}
