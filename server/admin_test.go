@@ -35,7 +35,7 @@ func TestInspectResetBanAndUnban(t *testing.T) {
 	d.auth("caddy", "/api/x", "2001:db8::2").want(429)
 
 	d.doAdmin("POST /v1/unban?key=2001:db8::/64").want(200, "2001:db8::/64")
-	d.doAdmin("POST /v1/ban?key=203.0.113.0/24").want(400, "is a range")
+	d.doAdmin("POST /v1/ban?key=203.0.113.0/24&limit=web").want(400, "is a range")
 
 	const login = "GET /v1/take?limit=login&key=bob"
 	d.do(login).want(200)

@@ -27,9 +27,10 @@ func goList(t *testing.T, format string, args ...string) (lines [][]string) {
 var layers = [][]string{
 	{"clock", "algorithms", "shard", "server/internal/timeheap"},
 	{"engine", "engine/fleet/internal/link", "server/internal/address"},
-	{"engine/fleet/internal/ledger", "server/internal/keys", "server/internal/route", "server/internal/bans",
+	{"engine/fleet/internal/ledger", "server/internal/keys", "server/internal/route",
 		"server/internal/archive", "server/internal/topk", "server/internal/watch", "server/internal/listen", "server/internal/trim", "server/internal/samples", "server/admin",
 		"server/internal/record", "server/internal/sampler"},
+	{"server/internal/bans"},
 	{"engine/fleet", "server/internal/accesslog", "server/internal/decisionlog", "server/internal/traffic", "server/internal/statefile", "server/internal/limits"},
 	{"server/internal/rulefile", "server/internal/respond", "server/internal/reservation", "server/internal/statehome"},
 	{"server/internal/match"},

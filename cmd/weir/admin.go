@@ -6,6 +6,7 @@ import (
 	"errors"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/alecthomas/kong"
@@ -26,7 +27,7 @@ type limitFlags struct {
 }
 
 type keyArgs struct {
-	Key string `arg:"" help:"A key given to /v1/take, an address, a client id, or a key as top shows it."`
+	Key string `arg:"" help:"A key given to /v1/take, an address (to ban, a range too), a client id, or a key as top shows it."`
 	limitFlags
 }
 
@@ -50,24 +51,39 @@ func (c *inspectCmd) Run(k *kong.Context) error {
 		}
 		return rows
 	}
-	return keyArgs{c.Key, c.limitFlags}.ask(k, "No such key.", merge, func(d admin.Client) keyCall { return d.Inspect })
+	return keyArgs{c.Key, c.limitFlags}.ask(k, keyTable("No such key."), merge, func(d admin.Client) keyCall { return d.Inspect })
 }
 
 type resetCmd struct{ keyArgs }
 
 func (c *resetCmd) Run(k *kong.Context) error {
-	return c.ask(k, "No such key.", mergeKeys, func(d admin.Client) keyCall { return d.Reset })
+	merge := func(rows []admin.KeyStatus) []admin.KeyStatus {
+		return slices.DeleteFunc(mergeKeys(rows), func(k admin.KeyStatus) bool { return k.Cleared == 0 && !c.JSON })
+	}
+	return c.ask(k, resetTable, merge, func(d admin.Client) keyCall { return d.Reset })
 }
 
 type banCmd struct {
-	For duration `default:"1h" help:"How long, such as 15min or 2days."`
+	For    banLength `default:"1h" placeholder:"TIME" help:"How long, such as 15min or 2days, or forever."`
+	Reason string    `placeholder:"TEXT" help:"Why, for weir bans and the daemon's log to show."`
 	keyArgs
 }
 
+// banLength is a duration, or forever.
+type banLength struct{ duration }
+
+func (b *banLength) UnmarshalText(text []byte) error {
+	if strings.EqualFold(string(text), "forever") {
+		b.duration = duration(admin.Forever)
+		return nil
+	}
+	return b.duration.UnmarshalText(text)
+}
+
 func (c *banCmd) Run(k *kong.Context) error {
-	return c.ask(k, "No such key.", mergeKeys, func(d admin.Client) keyCall {
+	return c.ask(k, banTable("No such key."), mergeKeys, func(d admin.Client) keyCall {
 		return func(ctx context.Context, limit, key string) ([]admin.KeyStatus, error) {
-			return d.Ban(ctx, limit, key, time.Duration(c.For))
+			return d.BanBecause(ctx, limit, key, time.Duration(c.For.duration), c.Reason)
 		}
 	})
 }
@@ -75,7 +91,7 @@ func (c *banCmd) Run(k *kong.Context) error {
 type unbanCmd struct{ keyArgs }
 
 func (c *unbanCmd) Run(k *kong.Context) error {
-	return c.ask(k, "That key was not banned.", mergeKeys, func(d admin.Client) keyCall { return d.Unban })
+	return c.ask(k, banTable("That key was not banned."), mergeKeys, func(d admin.Client) keyCall { return d.Unban })
 }
 
 type bansCmd struct {
@@ -89,7 +105,7 @@ func (c *bansCmd) Run(k *kong.Context) error {
 		slices.SortStableFunc(rows, func(a, b admin.KeyStatus) int { return cmp.Compare(b.BannedForMs, a.BannedForMs) })
 		return rows[:min(c.Rows, len(rows))]
 	}
-	return ask(k, c.adminFlags, keyTable("No key is banned."), merge, func(ctx context.Context, d admin.Client) ([]admin.KeyStatus, error) {
+	return ask(k, c.adminFlags, banTable("No key is banned."), merge, func(ctx context.Context, d admin.Client) ([]admin.KeyStatus, error) {
 		return d.Bans(ctx, c.Limit, c.Rows)
 	})
 }

@@ -122,7 +122,7 @@ func ask[Row any](k *kong.Context, f adminFlags, t table[Row], merge func([]Row)
 type keyCall func(ctx context.Context, limit, key string) ([]admin.KeyStatus, error)
 
 // ask is ask for a command about a key.
-func (a keyArgs) ask(k *kong.Context, ifEmpty string, merge func([]admin.KeyStatus) []admin.KeyStatus, method func(admin.Client) keyCall) error {
+func (a keyArgs) ask(k *kong.Context, t table[admin.KeyStatus], merge func([]admin.KeyStatus) []admin.KeyStatus, method func(admin.Client) keyCall) error {
 	d, err := a.daemons()
 	if err != nil {
 		return err
@@ -136,7 +136,7 @@ func (a keyArgs) ask(k *kong.Context, ifEmpty string, merge func([]admin.KeyStat
 			fmt.Fprintf(k.Stderr, "%s has nothing under this masked key.\n", answer.addr)
 		}
 	}
-	return report(k, a.JSON, keyTable(ifEmpty), merge, answers)
+	return report(k, a.JSON, t, merge, answers)
 }
 
 // commonKey returns a key in a form that all the daemons know. Only the one that masked

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/weir/weir/server/admin"
 )
@@ -71,11 +72,11 @@ func mergeKeys(rows []admin.KeyStatus) []admin.KeyStatus {
 	rows = mergeBy(slices.DeleteFunc(rows, func(k admin.KeyStatus) bool { return named[k.Key] }),
 		func(k admin.KeyStatus) limitAndKey { return limitAndKey{k.Limit, cmp.Or(k.ID, k.Key)} },
 		func(shown *admin.KeyStatus, k admin.KeyStatus) {
-			banned := max(shown.BannedForMs, k.BannedForMs)
-			if shown.Degraded && !k.Degraded || shown.Degraded == k.Degraded && k.Used > shown.Used {
+			banned, cleared, reason := max(shown.BannedForMs, k.BannedForMs), shown.Cleared+k.Cleared, cmp.Or(shown.Reason, k.Reason)
+			if strings.HasPrefix(shown.Key, "client-hash=") || shown.Degraded && !k.Degraded || shown.Degraded == k.Degraded && k.Used > shown.Used {
 				*shown = k
 			}
-			shown.BannedForMs = banned
+			shown.BannedForMs, shown.Cleared, shown.Reason = banned, cleared, reason
 		})
 	for i := range rows {
 		rows[i].ID, rows[i].Ban = "", ""

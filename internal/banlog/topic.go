@@ -1,6 +1,8 @@
 package banlog
 
 import (
+	"crypto/aes"
+	"crypto/cipher"
 	"crypto/rand"
 	"crypto/sha256"
 	"fmt"
@@ -25,6 +27,7 @@ type Topic struct {
 	id        TopicID
 	origin    Origin
 	namespace [sha256.Size]byte
+	block     cipher.Block
 	listener  Listener
 }
 
@@ -34,7 +37,8 @@ func (g *Log) Topic(name string) *Topic {
 	namespace := sha256.Sum256(fmt.Appendf(nil, "bans 1 %q %q", g.secret, name))
 	id := sha256.Sum256(namespace[:])
 	t := &Topic{log: g, id: TopicID(id[:]), namespace: namespace}
-	_, _ = rand.Read(t.origin[:]) // it never fails
+	t.block, _ = aes.NewCipher(namespace[:]) // it fails only on a wrong size
+	_, _ = rand.Read(t.origin[:])            // it never fails
 	return t
 }
 
@@ -46,6 +50,18 @@ func (t *Topic) ID(key string) KeyID {
 	var sum [sha256.Size]byte
 	h.Sum(sum[:0])
 	return KeyID(sum[:])
+}
+
+// Seal is ID for a key that fits one, and that every node must be able to read back with Unseal.
+func (t *Topic) Seal(key [len(KeyID{})]byte) (id KeyID) {
+	t.block.Encrypt(id[:], key[:])
+	return id
+}
+
+// Unseal is the inverse of Seal.
+func (t *Topic) Unseal(id KeyID) (key [len(KeyID{})]byte) {
+	t.block.Decrypt(key[:], id[:])
+	return key
 }
 
 // Listen has the listener hear the whole log and all that follows, and offers the log what it knows.

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"net"
 	"net/http"
 	"net/url"
@@ -43,9 +44,24 @@ func (c Client) Reset(ctx context.Context, limit, key string) ([]KeyStatus, erro
 	return call[KeyStatus](ctx, c, http.MethodPost, "reset", url.Values{"limit": {limit}, "key": {key}})
 }
 
-// Ban refuses a key for d.
+// Forever is the length of a ban that never ends.
+const Forever time.Duration = math.MaxInt64
+
+// Ban refuses a key for d. With no limit, an address, a range or a client is refused whatever it asks for.
 func (c Client) Ban(ctx context.Context, limit, key string, d time.Duration) ([]KeyStatus, error) {
-	return call[KeyStatus](ctx, c, http.MethodPost, "ban", url.Values{"limit": {limit}, "key": {key}, "for": {d.String()}})
+	return c.BanBecause(ctx, limit, key, d, "")
+}
+
+// BanBecause is Ban, with a reason for Bans and the daemon's log to show.
+func (c Client) BanBecause(ctx context.Context, limit, key string, d time.Duration, reason string) ([]KeyStatus, error) {
+	query := url.Values{"limit": {limit}, "key": {key}, "for": {d.String()}}
+	if d == Forever {
+		query.Set("for", "forever")
+	}
+	if reason != "" {
+		query.Set("reason", reason)
+	}
+	return call[KeyStatus](ctx, c, http.MethodPost, "ban", query)
 }
 
 // Unban lifts a key's bans, and returns the keys that had one. Under a limit

@@ -19,6 +19,9 @@ type Limit struct {
 	Shadowed  int64  `json:"shadowed"`
 }
 
+// EveryLimit is the Limit in the row of an address, a range or a client that is banned from everything.
+const EveryLimit = "*"
+
 // KeyStatus is where one key stands under one limit.
 type KeyStatus struct {
 	Limit        string `json:"limit"`
@@ -30,6 +33,10 @@ type KeyStatus struct {
 	RetryAfterMs int64  `json:"retryAfterMs"`
 	ResetAfterMs int64  `json:"resetAfterMs"`
 	BannedForMs  int64  `json:"bannedForMs"`
+	// Forever is set for a ban that never ends. Reason is known to the daemons that were given the ban.
+	Forever bool   `json:"forever,omitempty"`
+	Reason  string `json:"reason,omitempty"`
+	Cleared int64  `json:"cleared,omitempty"` // what the key had used before a reset
 	// Degraded is set if Redis is away, so that the usage is only what this node knows.
 	Degraded bool `json:"degraded,omitempty"`
 	// ID and Ban come with a [Client.Salt]. Ban is the Key under which other nodes list a ban of this key.

@@ -36,6 +36,7 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 	for _, lim := range c.set.Limiters() {
 		collectLimit(ch, lim)
 	}
+	samples.To(ch).Gauge("weir_banned_senders", "Addresses, ranges and clients that are banned from everything.", float64(c.set.Registry().Senders.Len()))
 	for _, r := range c.set.RuleCounts() {
 		outcomes(ch, "weir_rule_decisions_total", "Decisions by rule and outcome.", r.Counts, "rule", r.Rule, "limit", r.Limit)
 	}

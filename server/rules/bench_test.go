@@ -3,8 +3,11 @@ package rules_test
 import (
 	"crypto/sha256"
 	"fmt"
+	"net/netip"
 	"testing"
+	"time"
 
+	"github.com/weir/weir/server/internal/bans"
 	"github.com/weir/weir/server/rules"
 )
 
@@ -73,6 +76,33 @@ func BenchmarkScale(b *testing.B) {
 						fmt.Sprintf("Host: h%d.example.com", i), fmt.Sprintf("X-API-Key: sk_live_%024d", n*7919%size[1])))
 				}
 				benchmark(b, config, requests...)
+			})
+		}
+	}
+}
+
+// BenchmarkRangesAndBans decides requests from 1,000 addresses that are neither blocked nor banned.
+func BenchmarkRangesAndBans(b *testing.B) {
+	for _, kind := range []string{"ranges", "bans"} {
+		for _, n := range []int{10, 999_000} {
+			b.Run(fmt.Sprint(kind, "/", n), func(b *testing.B) {
+				ranges, _ := randomRanges(n)
+				set := blocking(b, ranges[:map[string]int{"ranges": n, "bans": 1}[kind]])
+				for i := 0; i < n && kind == "bans"; i++ {
+					set.Registry().Senders.Ban(bans.OfRange(netip.MustParsePrefix(ranges[i])), time.Hour, bans.Note{})
+				}
+				var peers []netip.Addr
+				req, v := &rules.Request{Target: "/"}, new(rules.Verdict)
+				for i := uint32(0); len(peers) < 1000; i += 0x9e3779b9 {
+					req.Peer = netip.AddrFrom4([4]byte{11 + byte(i>>24)%100, byte(i >> 16), byte(i >> 8), byte(i)})
+					if set.Decide(req, v); v.Allowed {
+						peers = append(peers, req.Peer)
+					}
+				}
+				for i := 0; b.Loop(); i++ {
+					req.Peer = peers[i%len(peers)]
+					set.Decide(req, v)
+				}
 			})
 		}
 	}

@@ -55,6 +55,8 @@ type Verdict struct {
 	// Rule names the binding rule, or the one that exempts or blocks.
 	Rule   string
 	Exempt bool
+	// SenderBanned reports that an operator has banned the address or the client, so no rule was tried.
+	SenderBanned bool
 	// ShadowBlock names a shadow rule that would have blocked an allowed request.
 	ShadowBlock string
 	// Holds are an allowed request's charges to the limits in Request.Hold, and its
@@ -90,6 +92,7 @@ func (v *Verdict) AppendJSON(dst []byte) []byte { return respond.AppendJSON(dst,
 // any of them denies it, to none. The caller must wait out the verdict's Delay.
 func (s *Set) Decide(req *Request, v *Verdict) {
 	g, m := s.current.Load(), &v.match
+	m.Identify = !g.limits.Senders.Empty()
 	if g.matcher.Match(req, m); m.UnreadHeader != "" || m.UndefinedTier {
 		s.warn(m)
 	}
@@ -98,8 +101,10 @@ func (s *Set) Decide(req *Request, v *Verdict) {
 	}
 	v.generation, v.Preflight, v.Err, v.batch.Claims = g, false, nil, v.batch.Claims[:0]
 	v.Result = Result{Decision: engine.Decision{Allowed: true}}
-	v.Rule, v.Exempt, v.Holds = "", m.Exempt != nil, v.Holds[:0]
+	v.Rule, v.Exempt, v.SenderBanned, v.Holds = "", m.Exempt != nil, false, v.Holds[:0]
 	switch {
+	case m.Identify && g.limits.RefuseBanned(&v.Result, m.Addr, m.Client.ID):
+		v.Exempt, v.SenderBanned = false, true
 	case v.Exempt:
 		v.Rule = m.Exempt.Name
 		g.ruleCounts[m.Exempt.Index].Add(&limits.Exempted)

@@ -53,7 +53,7 @@ func TestFailedReloadChangesNothing(t *testing.T) {
 		f := start(t, "limits: {a: 1/min}\nrules: [{limit: a}]")
 		equal(t, name+" is refused", f.Reload(next) != nil, true)
 		f.expect("AD", "/")
-		equal(t, name+": limits", len(f.Limiters()), 1)
+		equal(t, name+": limits", len(f.Limiters()), 2) // with the one on preflights
 	}
 }
 

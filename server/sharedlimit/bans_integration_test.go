@@ -4,8 +4,10 @@ package sharedlimit
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"log/slog"
+	"net/netip"
 	"strings"
 	"testing"
 	"time"
@@ -14,6 +16,8 @@ import (
 	"github.com/weir/weir/internal/banlog"
 	"github.com/weir/weir/internal/logtest"
 	"github.com/weir/weir/internal/redistest"
+	"github.com/weir/weir/server/internal/bans"
+	"github.com/weir/weir/server/internal/limits"
 	"github.com/weir/weir/server/rules"
 )
 
@@ -282,5 +286,36 @@ func TestIntegrationBansInRedisAreBounded(t *testing.T) {
 	key := rules.Key("anyone")
 	if allocs := testing.AllocsPerRun(100, func() { late.Limiter("plain").Banned(key) }); allocs != 0 {
 		t.Errorf("a look-up makes %v allocations", allocs)
+	}
+}
+
+func TestIntegrationABannedRangeReachesEveryNode(t *testing.T) {
+	url := "redis://" + redistest.Start(t).Addr
+	a, b := startMember(t, url, patient), startMember(t, url, patient)
+	blocked := func(m *member) bool {
+		var v rules.Verdict
+		m.Decide(&rules.Request{Target: "/", Peer: netip.MustParseAddr("2001:db8::1")}, &v)
+		return v.Blocked
+	}
+	who := bans.OfRange(netip.MustParsePrefix("2001:db8::/40"))
+	a.Registry().Senders.Ban(who, limits.Forever, bans.Note{})
+	b.await("the ban", func() bool { return blocked(b) })
+	var saved bytes.Buffer
+	if err := errors.Join(a.Save(&saved), a.Close()); err != nil {
+		t.Fatal(err)
+	}
+	late := startMember(t, url, patient)
+	late.await("the ban on a later node", func() bool { return blocked(late) })
+	late.Registry().Senders.Unban(who)
+	b.await("the unban", func() bool { return !blocked(b) })
+
+	// A node that was down for the unban does not bring the ban back.
+	a = startMember(t, url, patient)
+	if err := a.Restore(&saved); err != nil {
+		t.Fatal(err)
+	}
+	a.await("the unban after a restart", func() bool { return !blocked(a) })
+	if blocked(b) {
+		t.Error("the ban is back")
 	}
 }

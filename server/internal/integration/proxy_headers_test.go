@@ -49,9 +49,10 @@ func (r *rig) testClaimedIdentity(t *testing.T) {
 		r.editRules(t, "clients:\n", fields)
 		for _, to := range []string{r.addr, r.balancer} {
 			for _, mark := range []string{"", "show:"} {
+				must(r.admin().Reset(t.Context(), "api", "client=acme"))(t)
 				before := r.charged(t)
 				r.newClient(t, to).expect(http.StatusOK, "GET /api/a", names[0]+": "+mark+"acme", names[1]+": "+mark+"paid")
-				if r.charged(t) != before+1 {
+				if r.charged(t) != before+1 || must(r.admin().Inspect(t.Context(), "api", "client=acme"))(t)[0].Used != 0 {
 					t.Errorf("a client that sent %q was not anonymous", names)
 				}
 			}

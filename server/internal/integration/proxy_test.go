@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/weir/weir/server/admin"
 )
 
 const (
@@ -98,10 +100,33 @@ func (r *rig) testChargedOnce(t *testing.T) {
 
 func (r *rig) testUnlimitedPaths(t *testing.T) {
 	c := r.newClient(t, r.addr)
-	must(r.admin().Ban(t.Context(), "", "ip="+c.ip, time.Hour))(t)
+	must(r.admin().Ban(t.Context(), "api", "ip="+c.ip, time.Hour))(t)
 	c.expect(http.StatusTooManyRequests, "GET /api/a")
 	wantNoHeaders(t, c.expect(http.StatusOK, "GET /healthz"))
 	wantNoHeaders(t, c.expect(http.StatusOK, "GET /about"))
+
+	// A ban from everything holds whatever the key and the rules.
+	must(r.admin().Ban(t.Context(), "", c.ip, time.Hour))(t)
+	c.expect(http.StatusTooManyRequests, "GET /api/a", freeKey)
+	c.expect(http.StatusTooManyRequests, "GET /healthz")
+	must(r.admin().Ban(t.Context(), "", c.ip, admin.Forever))(t)
+	c.expect(http.StatusForbidden, "GET /about")
+
+	const added = `
+  - {header: {User-Agent: "*bot*"}, block: true}
+  - {path: /session, limit: login, key: "cookie:sid", cost: 5}
+  - {ip: 198.51.100.0/24, block: true}`
+	r.editRules(t, "\nrules:", "\naddress_header: CF-Connecting-IP\nrules:"+added)
+	defer r.editRules(t, "\naddress_header: CF-Connecting-IP\nrules:"+added, "\nrules:")
+	c = r.newClient(t, r.addr)
+	if resp := c.expect(http.StatusForbidden, "GET /about", "User-Agent: a-Bot/1"); !strings.Contains(resp.body, "blocked") {
+		t.Errorf("a blocked request got %q", resp.body)
+	}
+	c.expect(http.StatusOK, "GET /session", "Cookie: sid=1")
+	c.expect(http.StatusOK, "GET /session", "Cookie: sid=2")
+	c.expect(http.StatusTooManyRequests, "GET /session", "Cookie: a=b; sid=1")
+	c.expect(http.StatusOK, "GET /about", "CF-Connecting-IP: 198.51.100.1")
+	r.newClient(t, r.balancer).expect(http.StatusForbidden, "GET /about", "CF-Connecting-IP: 198.51.100.1")
 }
 
 func (r *rig) testLargeRequests(t *testing.T) {

@@ -91,6 +91,21 @@ func appendField(key []byte, text string) []byte {
 	return append(append(key, digested), sum[:]...)
 }
 
+// Sender returns the address or the client that is all of the key. Plain text may be either.
+func (k Key) Sender() (addr netip.Addr, client string) {
+	switch text := view.String(k); {
+	case text == "" || text[0] != Marker:
+		addr, _ = address.Parse(text)
+		return addr, text
+	case len(k) < 3 || len(k) != 3+int(k[2]):
+	case Kind(k[1]) == Client:
+		return addr, text[3:]
+	case Kind(k[1]) == IP && k[2] > 0:
+		addr, _ = netip.AddrFromSlice(k[3+k[2]/17:]) // an IPv6 network's length comes first
+	}
+	return addr, ""
+}
+
 // OfClient returns the key under which a rule keyed by client charges that id.
 func OfClient(id string) Key {
 	return Part{Kind: Client}.Append(append(make([]byte, 0, min(len(id), digested)+3), Marker), id)

@@ -36,12 +36,20 @@ type Ban struct {
 	Left time.Duration
 }
 
-// Banned returns how long key's ban has left to run, or 0.
-func (l *Limiter) Banned(key keys.Key) time.Duration {
-	if l.bans.Empty() {
-		return 0
+// mayBan reports whether Banned has anything to look up.
+func (l *Limiter) mayBan() bool { return !l.bans.Empty() || !l.senders.Empty() }
+
+// Banned returns how long key's ban has left to run, or 0. That counts an operator's ban
+// of the address or client which is all of the key, or its plain text.
+func (l *Limiter) Banned(key keys.Key) (left time.Duration) {
+	if !l.bans.Empty() {
+		left = l.bans.Left(view.String(key), clock.Recent(l.options.Clock))
 	}
-	return l.bans.Left(view.String(key), clock.Recent(l.options.Clock))
+	if !l.senders.Empty() {
+		_, everywhere := l.senders.Find(key.Sender())
+		left = max(left, everywhere)
+	}
+	return left
 }
 
 // BanFor returns how long the limit bans a key that it denies, or 0.

@@ -62,7 +62,7 @@ func (b *Batch) TakeEach() (binding int) {
 			anyShared = true
 		case c.Reserve:
 			b.Holds[i], b.Results[i] = ReserveFor(c.Limiter, c.Key, c.Cost, 0)
-		case c.Limiter.spec.Ban > 0 || !c.Limiter.bans.Empty():
+		case c.Limiter.spec.Ban > 0 || c.Limiter.mayBan():
 			c.Limiter.TakeInto(&b.Results[i], c.Key, c.Cost)
 		default:
 			i += b.takeRun(b.Claims[i:], b.Results[i:]) - 1

@@ -31,6 +31,9 @@ func (r *Registry) leaveBans(kept *Registry) error {
 			l.join(nil)
 		}
 	}
+	if r.Senders != nil && r.Senders != kept.Senders {
+		r.Senders.Join(nil, false)
+	}
 	if r.releaseBans == nil {
 		return nil
 	}

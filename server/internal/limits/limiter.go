@@ -43,6 +43,7 @@ type Limiter struct {
 	// A reload makes a new Limiter, and hands these on to it.
 	own     Store // under the limit's own rate
 	bans    *bans.List
+	senders *bans.Senders
 	counts  *Counters
 	pending *pendingHolds
 
@@ -191,7 +192,7 @@ func (l *Limiter) Reset(key keys.Key) (err error) {
 // refuse starts r afresh. If the key is banned it completes r, and reports true.
 func (l *Limiter) refuse(r *Result, key keys.Key, cost int64) bool {
 	*r = Result{Limiter: l}
-	return !l.bans.Empty() && l.refuseIfBanned(r, key, cost)
+	return l.mayBan() && l.refuseIfBanned(r, key, cost)
 }
 
 func (l *Limiter) refuseIfBanned(r *Result, key keys.Key, cost int64) bool {

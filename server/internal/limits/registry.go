@@ -39,7 +39,11 @@ type Registry struct {
 	All    []*Limiter // in the order of their specs
 	byName map[string]*Limiter
 	// retired are earlier limits that still have usage or bans, the latest first.
-	retired     []*Limiter
+	retired []*Limiter
+	// Senders are banned whatever the limits. They outlast every reload.
+	Senders     *bans.Senders
+	banned      *Limiter
+	banLog      *banlog.Log
 	releaseBans func() error // may be nil
 }
 
@@ -50,10 +54,14 @@ func (r *Registry) Find(name string) *Limiter { return r.byName[name] }
 // If a limit is refused, its name comes with the error, and nothing has changed.
 func (r *Registry) Next(specs []Spec) (next *Registry, refused string, err error) {
 	next = &Registry{Options: r.Options, byName: make(map[string]*Limiter, len(specs))}
+	if next.Senders = r.Senders; r.Senders == nil {
+		next.Senders = bans.NewSenders(r.Clock)
+	}
+	next.banned = next.newBanned()
 	rates := new(rateCache)
 	for _, spec := range specs {
 		l, err := r.newLimiter(spec, rates)
-		if err == nil {
+		if l.senders = next.Senders; err == nil {
 			next.All, next.byName[spec.Name] = append(next.All, l), l
 			err = l.setStore(l.own)
 		}
@@ -77,6 +85,8 @@ func (r *Registry) Next(specs []Spec) (next *Registry, refused string, err error
 	for _, l := range next.All {
 		l.join(banLog)
 	}
+	next.banLog = banLog
+	next.Senders.Join(banLog, false)
 	return next, "", nil
 }
 

@@ -15,7 +15,7 @@ import (
 
 // A limit has two sections in a state file: usage/NAME, unless it is shared, and
 // bans/NAME. The retired limits follow. Several may have had one name, so their
-// usage is saved as usage/NAME#N.
+// usage is saved as usage/NAME#N. Banned senders are in bans/*.
 const (
 	usageSection = "usage"
 	bansSection  = "bans"
@@ -40,6 +40,9 @@ func (r *Registry) Sources() (sources []archive.Source, saved []*Limiter) {
 				return gob.NewEncoder(w).Encode(l.Bans())
 			}})
 		}
+	}
+	if !r.Senders.Empty() {
+		sources = append(sources, archive.Source{Name: bansSection + "/" + everyLimit, Save: r.saveSenders})
 	}
 	return sources, saved
 }
@@ -72,8 +75,11 @@ func (r *Registry) Restore(sections []archive.Section, reservations RestoreFunc)
 func (r *Registry) restore(section archive.Section, restored map[string]*Limiter) error {
 	kind, label, _ := strings.Cut(section.Name, "/")
 	name, _, wasRetired := strings.Cut(label, "#")
+	if kind == bansSection && name == everyLimit {
+		return r.restoreSenders(section.Data)
+	}
 	l := r.Find(name)
-	gone := Limiter{options: r.Options, spec: &Spec{Name: name, MaxKeys: r.MaxKeys}, bans: new(bans.List), counts: r.NewCounters(), pending: new(pendingHolds)}
+	gone := Limiter{options: r.Options, spec: &Spec{Name: name, MaxKeys: r.MaxKeys}, bans: new(bans.List), senders: r.Senders, counts: r.NewCounters(), pending: new(pendingHolds)}
 	if earlier := r.named(name); len(earlier) > 0 {
 		gone.bans, gone.spec.MaxKeys = earlier[0].bans, earlier[0].spec.MaxKeys
 	}

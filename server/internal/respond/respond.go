@@ -113,9 +113,9 @@ func AppendMembers(dst []byte, r *limits.Result) []byte {
 	} else if l == nil {
 		return dst
 	}
-	if l.Unlimited() {
+	if l.Unlimited() && r.Allowed {
 		dst = append(dst, `,"unlimited":true`...)
-	} else {
+	} else if !l.Unlimited() {
 		dst = append(append(dst, `,"capacity":`...), l.Labels().Capacity...)
 		dst = appendInt(append(dst, `,"remaining":`...), r.Remaining)
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/netip"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/weir/weir/engine"
@@ -43,6 +44,12 @@ func (p *Plan) ErrorAt(field, cause, fix string) *Error {
 	err := p.source.errorAt(field, cause, fix)
 	err.Reads = p.files
 	return err
+}
+
+// NamesClient reports whether a key, a limit or a rule has the client with that id.
+func (p *Plan) NamesClient(id string) bool {
+	return p.Clients.HasID(id) || slices.ContainsFunc(p.Limits, func(l limits.Spec) bool { return l.Clients[id] != Rate{} }) ||
+		slices.ContainsFunc(p.Rules, func(r *PlanRule) bool { return r.MeetsClient(id) })
 }
 
 // Reference returns the text, such as "${RATE}", by which a limit takes a setting

@@ -93,7 +93,7 @@ func (s Operator) row(t target) admin.KeyStatus {
 		Limit: lim.Name(), Key: s.show(t.key), Terms: lim.Labels().Rate,
 		Used: usage.Used, Capacity: usage.Capacity, Remaining: min(res.Remaining, usage.Capacity),
 		RetryAfterMs: ceilMs(res.RetryAfter), ResetAfterMs: ceilMs(max(res.ResetAfter, usage.ResetAfter)), BannedForMs: ceilMs(lim.Banned(t.key)),
-		Degraded: stats.Degraded, ID: s.id(t.key),
+		Forever: lim.Banned(t.key) > limits.MaxBan, Degraded: stats.Degraded, ID: s.id(t.key),
 	}
 	if id, ok := limits.BanID(lim, t.key); ok && s.Salt != "" {
 		row.Ban = showBan(id)
@@ -118,7 +118,7 @@ func (s Operator) targets(limit, text string) ([]target, error) {
 	if prefix, err := netip.ParsePrefix(text); err == nil {
 		// Taken for a plain key, a range would seem to be banned and not be.
 		if _, err := s.Set.Resolve(limiters[0], "ip="+text); err != nil {
-			return nil, fmt.Errorf("%v is a range, and a key is one address; key=%[1]v means that text as given to /v1/take", prefix)
+			return nil, fmt.Errorf("%v is a range, which only a ban from every limit takes; key=%[1]v means that text as given to /v1/take", prefix)
 		}
 	}
 	if id, ok := strings.CutPrefix(text, "id="); ok && s.Salt != "" {
@@ -194,7 +194,19 @@ func (s Operator) Inspect(limit, key string) (rows []admin.KeyStatus, _ error) {
 	return rows, err
 }
 
-// Reset forgets what a key has used.
+// Reset forgets what a key has used, and says how much that was.
 func (s Operator) Reset(limit, key string) ([]admin.KeyStatus, error) {
-	return s.apply(limit, key, "reset a key", func(t target) (bool, error) { return true, t.lim.Reset(t.key) })
+	var cleared []int64
+	rows, err := s.apply(limit, key, "reset a key", func(t target) (bool, error) {
+		used := t.lim.Usage(t.key).Used
+		err := t.lim.Reset(t.key)
+		if err == nil {
+			cleared = append(cleared, used)
+		}
+		return true, err
+	})
+	for i := range rows {
+		rows[i].Cleared = cleared[i]
+	}
+	return rows, err
 }

@@ -10,12 +10,29 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/banlog"
+	"github.com/weir/weir/internal/units"
 	"github.com/weir/weir/server/admin"
+	"github.com/weir/weir/server/internal/bans"
 	"github.com/weir/weir/server/internal/limits"
 )
 
-// Ban refuses a key for d.
-func (s Operator) Ban(limit, key string, d time.Duration) ([]admin.KeyStatus, error) {
+// Ban refuses a key for d, which may be limits.Forever. With no limit, an address, a range or
+// a client is refused whatever it asks for. Only such a ban keeps its reason; all are logged with it.
+func (s Operator) Ban(limit, key string, d time.Duration, reason string) ([]admin.KeyStatus, error) {
+	if err := checkReason(reason); err != nil {
+		return nil, err
+	}
+	if d > limits.MaxBan && d != limits.Forever {
+		return nil, fmt.Errorf("for must be at most %s, or forever", units.FormatDuration(limits.MaxBan))
+	}
+	if limit == "" && key != "" && len(key) <= 2*MaxKey {
+		if rows, err := s.banSender(key, d, reason); rows != nil || err != nil {
+			return rows, err
+		}
+	}
+	if d = min(d, limits.MaxBan); reason != "" {
+		s.cfg.Log.Info("banning a key", "reason", reason)
+	}
 	return s.apply(limit, key, "banned a key", func(t target) (bool, error) {
 		err := t.lim.Ban(t.key, d)
 		if err == nil {
@@ -30,6 +47,24 @@ func (s Operator) Unban(limit, key string) ([]admin.KeyStatus, error) {
 	if id, ok := parseBan(key); ok {
 		return s.unbanID(limit, id)
 	}
+	var lifted []admin.KeyStatus
+	var still error
+	if limit == "" {
+		lifted, still = s.unbanSender(key)
+	}
+	rows, err := s.unbanKey(limit, key)
+	if _, isSender := bans.ParseSender(key, 0); limit == "" && isSender && KindOf(err) == Invalid {
+		err = nil // a range is no key
+	}
+	if who, client, _, _ := s.sender(key); limit != "" && len(rows) == 0 {
+		if other, left := s.Set.Registry().Senders.Find(who.Range().Addr(), client); left > 0 {
+			still = Errorf(Conflict, "%v is banned from every limit: lift that without naming one", other)
+		}
+	}
+	return append(lifted, rows...), cmp.Or(err, still)
+}
+
+func (s Operator) unbanKey(limit, key string) ([]admin.KeyStatus, error) {
 	return s.apply(limit, key, "lifted a ban", func(t target) (bool, error) {
 		if t.lim.Banned(t.key) > 0 && t.lim.BanFor() > 0 {
 			if err := t.lim.Reset(t.key); err != nil {
@@ -73,24 +108,30 @@ func (s Operator) Bans(limit string, n int) ([]admin.KeyStatus, error) {
 		target // with no key if it is known only by id
 		id     *banlog.KeyID
 		left   time.Duration
+		sender bans.Sender // if there is no target
 	}
-	var bans []ban
+	var all []ban
 	limiters, err := s.limiters(limit)
 	for _, lim := range limiters {
 		for _, b := range lim.Bans() {
-			bans = append(bans, ban{target{lim, b.Key}, nil, b.Left})
+			all = append(all, ban{target{lim, b.Key}, nil, b.Left, bans.Sender{}})
 		}
 		for id, left := range limits.HeardBans(lim) {
-			bans = append(bans, ban{target{lim: lim}, &id, left})
+			all = append(all, ban{target{lim: lim}, &id, left, bans.Sender{}})
 		}
 	}
-	slices.SortFunc(bans, func(a, b ban) int { return cmp.Compare(b.left, a.left) })
-	rows := make([]admin.KeyStatus, min(n, len(bans)))
+	for who, left := range s.Set.Registry().Senders.All {
+		all = append(all, ban{sender: who, left: left})
+	}
+	slices.SortFunc(all, func(a, b ban) int { return cmp.Compare(b.left, a.left) })
+	rows := make([]admin.KeyStatus, min(n, len(all)))
 	var wg sync.WaitGroup
 	for first := range min(rowsAtOnce, len(rows)) {
 		wg.Go(func() {
 			for i := first; i < len(rows); i += rowsAtOnce {
-				if b := bans[i]; b.id != nil {
+				if b := all[i]; b.lim == nil {
+					rows[i] = s.senderRow(b.sender, b.left)
+				} else if b.id != nil {
 					rows[i] = admin.KeyStatus{Limit: b.lim.Name(), Key: showBan(*b.id), BannedForMs: ceilMs(b.left)}
 				} else {
 					rows[i] = s.row(b.target)

@@ -25,6 +25,10 @@ func (s *Service) Judge(req *rules.Request, v *rules.Verdict) {
 	}
 	e := record.Event{Rule: v.Rule, Client: m.Client.ID, Addr: m.Addr, Method: req.Method, Path: req.Target}
 	switch {
+	case v.SenderBanned:
+		who, _ := s.Set.Registry().Senders.Find(m.Addr, m.Client.ID)
+		e.Outcome, e.Rule, e.RetryAfter = record.Banned, who.String(), v.RetryAfter
+		s.Record.Add(&e)
 	case len(b.Claims) > 0:
 		for i := range b.Claims {
 			e.Rule = m.Charges[i].Rule.Name

@@ -17,6 +17,7 @@ import (
 	"github.com/weir/weir/internal/units"
 	"github.com/weir/weir/server/admin"
 	"github.com/weir/weir/server/internal/front/httpd"
+	"github.com/weir/weir/server/internal/limits"
 	"github.com/weir/weir/server/internal/service"
 )
 
@@ -44,7 +45,7 @@ func Routes(svc *service.Service, reload func() error, metrics prometheus.Gather
 		read("/v1/tail", tail(as)),
 		read("/v1/bans", rows(func(q query) (statuses, error) { return as(q).Bans(q.limit, q.n) }, "limit", "n", "salt")),
 		write("/v1/reset", rows(func(q query) (statuses, error) { return as(q).Reset(q.limit, q.key) }, "limit", "key", "salt")),
-		write("/v1/ban", rows(func(q query) (statuses, error) { return as(q).Ban(q.limit, q.key, q.length) }, "limit", "key", "for", "salt")),
+		write("/v1/ban", rows(func(q query) (statuses, error) { return as(q).Ban(q.limit, q.key, q.length, q.args["reason"]) }, "limit", "key", "for", "reason", "salt")),
 		write("/v1/unban", rows(func(q query) (statuses, error) { return as(q).Unban(q.limit, q.key) }, "limit", "key", "salt")),
 		write("/v1/reload", rows(func(query) ([]admin.Limit, error) {
 			if err := reload(); err != nil {
@@ -103,8 +104,10 @@ func readQuery(ctx *fasthttp.RequestCtx, params []string) (q query, err error) {
 		return q, errors.New("shadow must be true or false")
 	}
 	var bad *units.Error
-	if q.length, bad = units.Duration(cmp.Or(args["for"], "1h")); bad != nil {
-		return q, fmt.Errorf("for must be a duration such as 15min or 2days, not %.40q", args["for"])
+	if q.length, bad = units.Duration(cmp.Or(args["for"], "1h")); strings.EqualFold(args["for"], "forever") {
+		q.length = limits.Forever
+	} else if bad != nil {
+		return q, fmt.Errorf("for must be a duration such as 15min or 2days, or forever, not %.40q", args["for"])
 	}
 	return q, nil
 }
