@@ -66,14 +66,6 @@ func (p Pace) Left(e Entry, now int64) uint64 { return p.ticksLeft(e, now, false
 // Owed is Left with a part of a tick rounded up, which is how a key's usage is converted.
 func (p Pace) Owed(e Entry, now int64) uint64 { return p.ticksLeft(e, now, true) }
 
-// Convert returns what ticks of another pace come to in this one's, rounded up.
-func (p Pace) Convert(ticks uint64, from Pace) uint64 {
-	if ticks == 0 || from.token == p.token {
-		return ticks
-	}
-	return p.Owed(from.Entry(ticks, 0), 0)
-}
-
 // AgeReceipt returns what is left of a receipt at the instant to, when another pace replaces this one.
 func (p Pace) AgeReceipt(receipt Entry, to int64) Entry {
 	return p.Entry(p.Left(receipt, to), max(to, receipt.At))

@@ -207,6 +207,8 @@ func rollBack(states []claimState, order []int, taken int) {
 		i := nth(order, n)
 		switch cs := &states[i]; {
 		case cs.first != i || cs.cost == 0:
+		case cs.key.keyspace.isPlaces:
+			cs.key.freePlaces(algorithms.Generation(cs.lk.word), cs.cost)
 		case !cs.key.keyspace.isBucket:
 			cs.key.refund(cs.lk.receipt(), cs.serial, cs.cost)
 		case cs.holds > 0:

@@ -148,7 +148,7 @@ func (k Key) exportHold(own receipt, serial uint64) (_ receipt, lowest, seen alg
 		lowest, seen = l.Export(l.pace, serial)
 		s.update(ks, l, had)
 	}
-	if lk.inCell {
+	if lk.inCell && !lk.cell().follows() {
 		pace = lk.pace()
 	}
 	return own, lowest, seen, pace

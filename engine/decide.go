@@ -134,8 +134,13 @@ func (ks *keyspace) decideSlow(lk *lookup, fp uint64, cost int64, mode algorithm
 		} else {
 			next, out = lk.step(cost, mode)
 		}
-		if lk.word == 0 && ks.isPlaces && cost > 0 && out.RetryAfter == 0 && mode&algorithms.Charge == 0 && !ks.hasRoom() {
-			return algorithms.Outcome{RetryAfter: algorithms.PlaceWait}
+		if lk.word == 0 && ks.isPlaces && cost > 0 && out.RetryAfter == 0 {
+			if mode&algorithms.Charge == 0 && !ks.hasRoom(fp) {
+				return algorithms.Outcome{RetryAfter: algorithms.PlaceWait}
+			}
+			if next != 0 {
+				next = algorithms.InGeneration(next, ks.generation.Load())
+			}
 		}
 		if !isFinal(out, lk.recheckUpTo) {
 			lk.recheckUpTo = 0

@@ -98,7 +98,7 @@ func (h *Hold) settle(actual int64) bool {
 	case settler != nil:
 		settler.Settle(h.estimate, max(actual, 0))
 	case h.key.keyspace.isPlaces:
-		h.freePlaces()
+		h.key.freePlaces(h.receipt.Units, h.estimate)
 	case h.key.keyspace.isBucket && h.estimate > 0:
 		h.key.settleBucket(&h.receipt, h.serial, h.estimate-max(actual, 0))
 	case actual > h.estimate:
@@ -109,7 +109,7 @@ func (h *Hold) settle(actual int64) bool {
 	return true
 }
 
-// refund gives units back to any algorithm but a bucket. It takes no lock until the
+// refund gives units back to a window or a log. It takes no lock until the
 // keyspace has had a Reset.
 func (k Key) refund(r receipt, serial uint64, units int64) {
 	if units == 0 {

@@ -42,7 +42,7 @@ func (h Hold) MarshalBinary() ([]byte, error) {
 	b = binary.LittleEndian.AppendUint64(b, ks.hasher.Uint64(0))
 	b = binary.LittleEndian.AppendUint64(b, h.key.fp)
 	estimate := h.estimate
-	if ks.isPlaces && h.key.wasReset(h.serial) {
+	if ks.isPlaces && !h.key.holdsPlaces(r.Units) {
 		estimate = 0
 	}
 	b = appendNumbers(appendLimit(b, r.version.limit), estimate)
@@ -93,12 +93,6 @@ func (l *Limiter) RestoreHold(data []byte) (Hold, error) {
 	if d.err != nil {
 		return Hold{}, d.err
 	}
-	if l = (&Limiter{core: l.core}); under != (Limit{}) {
-		var err error
-		if l, err = l.Under(under); err != nil {
-			return Hold{}, fmt.Errorf("%w: %w", ErrDamaged, err)
-		}
-	}
 	ks := l.keyspace.Load()
 	if check != ks.hasher.Uint64(0) {
 		return Hold{}, fmt.Errorf("%w: the hold is from another limiter; restore that one's snapshot first", ErrIncompatible)
@@ -110,16 +104,27 @@ func (l *Limiter) RestoreHold(data []byte) (Hold, error) {
 	if err := limit.CheckCarryOver(ks.version.Load().limit); err != nil {
 		return Hold{}, err
 	}
+	k := Key{ks, fp, nil}
+	if under != (Limit{}) {
+		view, err := l.Under(under)
+		if err != nil {
+			return Hold{}, fmt.Errorf("%w: %w", ErrDamaged, err)
+		}
+		// Under prepares only the keyspace in force, and Restore may have replaced ks before it.
+		if k.under = view.under; ks != l.keyspace.Load() {
+			return l.RestoreHold(data)
+		}
+	}
 	if ks.isBucket && entry.Units >= estimate {
 		entry = algorithms.Entry{At: entry.At, Units: estimate}
 	}
-	k := Key{ks, fp, l.under}
 	h := Hold{key: k, estimate: estimate, receipt: k.restoreReceipt(entry, old, pace)}
 	if ks.isBucket && estimate > 0 {
 		h.serial = k.reopenHold(lowest, k.restoreReceipt(seen, old, pace))
 	} else if ks.isPlaces {
-		h.serial = k.latestReset()
-		ks.decide(nil, fp, estimate, algorithms.Hold|algorithms.Charge, nil)
+		var lk lookup
+		ks.decideSlow(&lk, fp, estimate, algorithms.Hold|algorithms.Charge)
+		h.receipt = lk.receipt()
 	}
 	h.open()
 	return h, nil

@@ -66,6 +66,10 @@ func (k Key) reserveInto(h *Hold, d *Decision, estimate int64) {
 
 // Reset is [Limiter.Reset] for this key.
 func (k Key) Reset() {
+	if k.keyspace.isPlaces {
+		k.resetPlaces()
+		return
+	}
 	k.reset()
 	k.keyspace.waiters.wake(k.fp)
 }

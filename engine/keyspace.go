@@ -23,6 +23,7 @@ type tableMeta struct {
 	indirect algorithms.Indirect // meter if it is Indirect, and else nil
 	counting algorithms.Counting // meter, unless it is a bucket
 	cells    cells
+	scan     atomic.Int32 // whether a key of places may be dropped; see hasRoom
 	// filter is set before the table is frozen to drop keys, so that every
 	// goroutine that joins the rebuild drops the same ones.
 	filter atomic.Pointer[dropFilter]
@@ -64,6 +65,7 @@ type keyspace struct {
 	// too high.
 	keys, entries     counter
 	evicted, rebuilds atomic.Int64
+	generation        atomic.Uint64 // of places; see places.go
 	_                 [64]byte
 
 	evictor evictor

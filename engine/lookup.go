@@ -24,7 +24,7 @@ type lookup struct {
 	under  *rate
 
 	// The rest is for a table with cells. If inCell is set, word is not the slot's: it
-	// is that of the key's cell, or if switching is set, of the one that it is to get.
+	// is that of the key's cell, or if switching is set, of the one that a write gives it.
 	inCell, switching  bool
 	slotWord, cellWord uint64
 }
@@ -50,7 +50,7 @@ func (lk *lookup) step(cost int64, mode algorithms.Mode) (next uint64, out algor
 	}
 	switch {
 	case lk.inCell:
-		next, out = r.stepBucket(lk.word, lk.now-lk.base(), units, mode)
+		next, out = lk.stepCell(r, units, mode)
 	case lk.under != nil:
 		next, out = meta.counting.StepUnder(r.terms(), lk.word, lk.now, units, mode)
 	default:
@@ -64,13 +64,14 @@ func (lk *lookup) step(cost int64, mode algorithms.Mode) (next uint64, out algor
 	return next, out
 }
 
-// update replaces a key's word with what change makes of it at the precise time.
-func (ks *keyspace) update(fp uint64, change func(lk lookup) uint64) {
-	var lk lookup
+// update replaces a key's word with what change makes of it at the precise time. It
+// returns the table that it wrote to, and the new word.
+func (ks *keyspace) update(fp uint64, intent intent, change func(word uint64) uint64) (*table, uint64) {
+	lk := lookup{intent: intent}
 	for {
 		ks.find(&lk, fp)
-		if ks.commit(&lk, fp, change(lk)) {
-			return
+		if ks.commit(&lk, fp, change(lk.word)) {
+			return lk.table, lk.word
 		}
 	}
 }

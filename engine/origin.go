@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"sync/atomic"
 
 	"github.com/weir/weir/algorithms"
@@ -26,7 +27,8 @@ type origin struct {
 	setBack int64         // what is taken off each date
 	// overrun is the most by which a key still lay ahead, having been saved later
 	// than savedAt.
-	overrun int64
+	overrun  int64
+	loadedAt int64 // an instant by which every restored cell was born
 
 	first   atomic.Pointer[limitVersion] // the keyspace's; nil after maxLateChanges
 	changes int
@@ -82,6 +84,7 @@ func (k Key) restoreReceipt(e algorithms.Entry, held *limitVersion, pace algorit
 	o, ver := ks.origin, ks.version.Load()
 	if o == nil { // the hold is this keyspace's own
 		o = &origin{saved: held, savedAt: ver.meterBase(ks.clock.NowNano()) + ks.dateOffset(ver), offset: ks.dateOffset(ver)}
+		o.loadedAt = o.instant(e.At)
 		o.first.Store(ver)
 	}
 	first := o.first.Load()
@@ -92,17 +95,15 @@ func (k Key) restoreReceipt(e algorithms.Entry, held *limitVersion, pace algorit
 		return receipt{e, first}
 	}
 	e.At = max(e.At, longAgo+o.overrun) - o.overrun // a hold must have drained no less than its key
-	if ver.perKey || pace != (algorithms.Pace{}) {
-		// Nothing says when the key's pace replaced the hold's, so the faster counts.
+	if ver.perKey {
 		var lk lookup
-		if ks.find(&lk, k.fp); pace == (algorithms.Pace{}) && lk.inCell {
-			pace = held.bucket.Pace
+		if ks.find(&lk, k.fp); lk.inCell && lk.cell().born() <= o.loadedAt {
+			// Nothing says when the key's pace replaced the hold's, so the faster counts.
+			return receipt{cmp.Or(pace, held.bucket.Pace).Faster(lk.cell().fastest()).AgeReceipt(e, lk.now), nil}
 		}
-		if lk.inCell {
-			return receipt{pace.Faster(lk.cell().fastest()).AgeReceipt(e, lk.now), nil}
-		} else if pace != (algorithms.Pace{}) {
-			return receipt{pace.Faster(o.saved.bucket.Pace).Faster(lk.pace()).AgeReceipt(e, lk.now), lk.recordedUnder()}
-		}
+	}
+	if pace != (algorithms.Pace{}) { // the key has lost its cell, so it may have rested
+		return receipt{algorithms.Entry{At: longAgo}, ver}
 	}
 	if held.limit != first.limit || o.saved.limit != first.limit {
 		// Nothing says when the snapshot's limit replaced the hold's, so the faster counts.

@@ -20,8 +20,9 @@ type past struct {
 	// plain is the usage that the key had before it had a cell. Until that would have
 	// drained under the Limiter's own limit the key is not dropped, since a hold from
 	// then could not tell that it had ever been under another.
-	plain   algorithms.Entry
-	follows bool
+	plain    algorithms.Entry
+	follows  bool
+	overflow *algorithms.Entry // the cell's usage at its base, if a word cannot hold it
 }
 
 // then returns the past of the cell that replaces c.
@@ -31,6 +32,14 @@ func (c *cell) then(follows bool) *past {
 		p.born, p.plain, p.fastest = old.born, old.plain, old.fastest.Faster(old.previous)
 	}
 	return p
+}
+
+// born returns when the key's first cell was made.
+func (c *cell) born() int64 {
+	if c.past == nil {
+		return c.base
+	}
+	return c.past.born
 }
 
 // fastest returns a pace that the key has not exceeded since its first cell.

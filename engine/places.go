@@ -6,65 +6,128 @@ import (
 	"github.com/weir/weir/algorithms"
 )
 
-// roomScan is about how many keys are read to find room for a new one, at the cap.
-const roomScan = 8192
+// Time never frees a place, so a hold must always know whether it still has one. The
+// record of resets, which errs towards refunding nothing, would leak places. Instead
+// a key's word has a generation, and a hold frees only places of its own.
+//
+// A Reset gives its key the keyspace's next generation. A new key starts with the
+// latest, which is past that of any hold from before a Reset.
 
-// movePlaces is the fast path that takes n places, or frees them if n is negative.
-// It reads no clock. It returns how many the key then holds, or -1 if it did nothing.
-func (k Key) movePlaces(n, most int64) (held int64) {
+// roomScan is about how many keys one call reads to find room for a new one, at the cap.
+const roomScan = 1 << 16
+
+// The states of tableMeta.scan. Whoever leaves a key with no place goes back to the first.
+const (
+	unscanned = iota
+	scanning
+	allHeld
+)
+
+// reservePlaces is the fast path of Reserve, and reports whether it did. It reads no clock.
+func (k Key) reservePlaces(h *Hold, d *Decision, n int64) bool {
 	ks := k.keyspace
 	t := ks.shards.For(k.fp).Table()
-	// The table is found before ledgers is read; see fenceRefunds.
-	if wordAddr := t.Find(k.fp); wordAddr != nil && t.Meta.version == ks.unqueued.Load() && ks.ledgers.Load() == nil {
+	wordAddr, capacity := t.Find(k.fp), t.Meta.capacity
+	if k.under != nil {
+		capacity = uint64(k.under.Capacity)
+	}
+	if wordAddr == nil || uint64(n-1) >= capacity {
+		return false
+	}
+	word := atomic.LoadUint64(wordAddr)
+	held := algorithms.Held(word) + uint64(n)
+	if int64(word) <= 0 || held > capacity || t.Meta.version != ks.unqueued.Load() {
+		return false
+	}
+	// As in decide, the results are written before the CAS.
+	d.Allowed, d.Remaining = true, int64(capacity-held)
+	h.key, h.estimate, h.receipt.Units, h.receipt.version = k, n, algorithms.Generation(word), t.Meta.version
+	if h.open(); atomic.CompareAndSwapUint64(wordAddr, word, word+uint64(n)) {
+		return true
+	}
+	holdStates.Put(h.state)
+	*h = Hold{}
+	backOff()
+	return false
+}
+
+// freePlaces gives back n places of the given generation.
+func (k Key) freePlaces(generation, n int64) {
+	ks := k.keyspace
+	t := ks.shards.For(k.fp).Table()
+	if wordAddr := t.Find(k.fp); wordAddr != nil {
 		word := atomic.LoadUint64(wordAddr)
-		if held = int64(word) - 1 + n; int64(word) > 0 && uint64(held) <= uint64(most) && atomic.CompareAndSwapUint64(wordAddr, word, uint64(held)+1) {
-			return held
+		next := algorithms.Free(word, generation, n)
+		if int64(word) > 0 && t.Meta.version == ks.version.Load() && atomic.CompareAndSwapUint64(wordAddr, word, next) {
+			k.notePlacesFreed(t, next)
+			return
 		}
 	}
-	return -1
+	k.notePlacesFreed(ks.update(k.fp, toAdjust, func(word uint64) uint64 { return algorithms.Free(word, generation, n) }))
 }
 
-// reservePlaces reports whether it could reserve by the fast path.
-func (k Key) reservePlaces(h *Hold, d *Decision, n int64) bool {
-	ver := k.keyspace.version.Load()
-	capacity := k.rate(ver).Capacity
-	if uint64(n-1) >= uint64(capacity) {
-		return false
-	}
-	held := k.movePlaces(n, capacity)
-	if held < 0 {
-		return false
-	}
-	d.Allowed, d.Remaining = true, capacity-held
-	h.key, h.estimate, h.receipt.version = k, n, ver
-	h.open()
-	return true
-}
-
-// freePlaces ends a hold on places.
-func (h *Hold) freePlaces() {
-	if k := h.key; k.movePlaces(-h.estimate, maxUnits) >= 0 {
-		k.keyspace.waiters.wake(k.fp)
-	} else {
-		k.refund(h.receipt, h.serial, h.estimate)
-	}
-}
-
-// hasRoom reports whether a limiter of places can track one more key. At the cap it
-// drops keys that hold none, and never any other.
-func (ks *keyspace) hasRoom() bool {
-	for scanned, n := 0, uint64(len(ks.shards)); ks.keys.Load() >= int64(ks.maxKeys); n-- {
-		if scanned >= roomScan || n == 0 {
-			return false
+// resetPlaces frees all the key's places.
+func (k Key) resetPlaces() {
+	ks := k.keyspace
+	k.notePlacesFreed(ks.update(k.fp, toReset, func(word uint64) uint64 {
+		if algorithms.Held(word) == 0 {
+			return word
 		}
-		sh := &ks.shards[ks.evictor.nextShard.Add(1)%uint64(len(ks.shards))]
+		return algorithms.InGeneration(algorithms.Rested, ks.generation.Add(1))
+	}))
+}
+
+// notePlacesFreed follows the write of word to t.
+func (k Key) notePlacesFreed(t *table, word uint64) {
+	ks := k.keyspace
+	if algorithms.Held(word) == 0 && t.Meta.scan.Load() != unscanned {
+		t.Meta.scan.Store(unscanned)
+	}
+	if ks.waiters.mayHave(k.fp) {
+		ks.waiters.wake(k.fp)
+	}
+}
+
+// holdsPlaces reports whether places of the given generation still count against the key.
+func (k Key) holdsPlaces(generation int64) bool {
+	var lk lookup
+	k.keyspace.find(&lk, k.fp)
+	return algorithms.Free(lk.word, generation, 1) != lk.word
+}
+
+// hasRoom reports whether a limiter of places can track the key, which it did not just
+// now. At the cap it drops keys that hold none, and never any other.
+func (ks *keyspace) hasRoom(fp uint64) bool {
+	first, n := ks.evictor.nextShard.Load(), uint64(len(ks.shards))
+	for i, scanned := first, 0; ks.keys.Load() >= int64(ks.maxKeys); {
+		if scanned >= roomScan || i-first == n {
+			wordAddr := ks.shards.For(fp).Table().Find(fp) // the last room may have gone to this very key
+			return wordAddr != nil && atomic.LoadUint64(wordAddr)<<1 != 0
+		}
+		sh := &ks.shards[i%n]
 		t := ks.currentTable(sh)
-		for _, word := range t.All() {
-			if scanned++; word == algorithms.Rested {
-				ks.drop(sh, t, restedOnly)
-				break
-			}
+		if t == emptyTable || t.Meta.scan.Load() == allHeld {
+			i++
+			continue
+		}
+		ks.evictor.nextShard.Store(i + 1)
+		if keys, found := scanPlaces(t); found {
+			ks.drop(sh, t, restedOnly)
+		} else {
+			i, scanned = i+1, scanned+keys
 		}
 	}
 	return true
+}
+
+// scanPlaces reads t's keys until one holds no place, and reports whether it found one.
+func scanPlaces(t *table) (keys int, found bool) {
+	t.Meta.scan.CompareAndSwap(unscanned, scanning)
+	for _, word := range t.All() {
+		if keys++; algorithms.Held(word) == 0 {
+			return keys, true
+		}
+	}
+	t.Meta.scan.CompareAndSwap(scanning, allHeld)
+	return keys, false
 }

@@ -70,7 +70,7 @@ func (k Key) reset() {
 	if !ks.isBucket {
 		k.fenceRefunds()
 	}
-	ks.update(k.fp, func(lk lookup) uint64 { return min(lk.word, algorithms.Rested) })
+	ks.update(k.fp, toReset, func(word uint64) uint64 { return min(word, algorithms.Rested) })
 	s.resets.add(k.fp, s.nextSerial())
 	if l := s.find(k.fp); l != nil {
 		had := l.Len()

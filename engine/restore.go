@@ -138,7 +138,7 @@ func (ks *keyspace) load(r *snapshotReader) error {
 		}
 		key := importedKey{shard.Slot{Fingerprint: fp, Word: batch.meter.Import(entries)}, batch, nil}
 		if pace != (algorithms.Pace{}) && len(entries) > 0 {
-			key.cell = &cell{word: 1 + pace.Owed(entries[0], batch.base), base: batch.base, pace: pace}
+			key.cell = new(newCell(pace.Repay(entries[0], batch.base, 0), pace, nil))
 		}
 		if ld.weight(key, batch.base) > 0 {
 			ld.add(key)
@@ -150,6 +150,7 @@ func (ks *keyspace) load(r *snapshotReader) error {
 	for i := range ks.shards {
 		ld.build(i, r)
 	}
+	o.loadedAt = ks.clock.NowNano()
 	return r.finish()
 }
 

@@ -98,9 +98,8 @@ func (l *Limiter) Save(w io.Writer) error {
 // export appends the usage of a key that t has word for, and returns its pace if it has one of its own.
 func (ks *keyspace) export(dst []algorithms.Entry, t *table, fp, word uint64, now int64) (entries []algorithms.Entry, pace algorithms.Pace) {
 	if c := t.Meta.cells.find(word); c != nil {
-		now = max(now, c.base)
-		if used := c.usage(atomic.LoadUint64(&c.word), now); used > 0 {
-			dst = append(dst, c.pace.Entry(used, now))
+		if e := c.usage(atomic.LoadUint64(&c.word), now); e.Units+e.Part > 0 {
+			dst = append(dst, e)
 		}
 		if !c.follows() {
 			pace = c.pace

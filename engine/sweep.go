@@ -19,6 +19,7 @@ const (
 	// Meter.
 	restedDivisor = 2
 	sweepSample   = 256
+	cellSlots     = 2 // about how many keys' slots weigh as much as a cell
 )
 
 // sweeper drops rested keys. It is a chain of timers (a pause, the grace, a
@@ -124,13 +125,15 @@ func worthSweeping(t *table, cutoff int64) bool {
 		size := int64(1)
 		if meta.indirect != nil {
 			size += meta.indirect.Size(word)
+		} else if meta.cells.find(word) != nil {
+			size += cellSlots
 		}
 		if meta.weight(word, max(cutoff, meta.base)) == 0 {
 			rested += size
 		}
 		// A few keys can hold most of an Indirect Meter's entries, and a sample
 		// would miss them.
-		if seen += size; seen == sweepSample && meta.indirect == nil {
+		if seen += size; seen >= sweepSample && meta.indirect == nil {
 			break
 		}
 	}

@@ -29,7 +29,7 @@ func (k Key) Usage() Usage {
 		var used int64
 		if r.bucket != nil {
 			next, out = lk.step(0, mode)
-			e := lk.pace().Entry(lk.usage(), 0)
+			e := lk.stored()
 			used = e.Units + min(e.Part, 1)
 		} else {
 			next, out = lk.table.Meta.counting.StepUnder(algorithms.Terms{Rate: boundless, Calendar: r.calendar}, lk.word, lk.now, 0, mode)

@@ -27,7 +27,9 @@ func (k Key) Wait(ctx context.Context, cost int64) error {
 
 // Acquire is [Limiter.Acquire] for this key.
 func (k Key) Acquire(ctx context.Context, cost int64) (h Hold, err error) {
-	err = k.wait(ctx, cost, &h)
+	if err = k.wait(ctx, cost, &h); err == nil && cost == 0 {
+		h, _ = k.Reserve(0) // by which a cost can still be charged
+	}
 	return h, err
 }
 
