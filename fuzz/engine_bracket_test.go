@@ -3,6 +3,7 @@ package fuzz_test
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"math/big"
 
 	"github.com/weir/weir/algorithms"
@@ -10,13 +11,14 @@ import (
 	"github.com/weir/weir/fuzz/internal/model"
 )
 
-// modelLimit is a limit as the model takes it. The engine is asked for only two
-// things that the contract leaves to it: where debt saturates, and whether the
-// rate could be held exactly.
+// modelLimit is a limit as the model takes it. The engine is asked for only the
+// things that the contract leaves to it: where debt saturates, whether the rate
+// could be held exactly, and the span.
 type modelLimit struct {
 	exact   model.Limit
 	slowest model.Limit // exact, less one part in a million of a rounded rate
 	rounded bool
+	span    int64 // how long a key under a plan keeps one base for its time
 }
 
 func newModelLimit(l engine.Limit) (modelLimit, error) {
@@ -26,6 +28,7 @@ func newModelLimit(l engine.Limit) (modelLimit, error) {
 		engine.FixedWindow:    algorithms.NewFixedWindow,
 		engine.SlidingLog:     algorithms.NewSlidingLog,
 		engine.SlidingCounter: algorithms.NewSlidingCounter,
+		engine.Concurrent:     algorithms.NewPlaces,
 	}[l.Algorithm](algorithms.Limit{Rate: l.Rate, Per: int64(l.Per), Burst: l.Burst})
 	if err != nil {
 		return modelLimit{}, err
@@ -35,12 +38,17 @@ func newModelLimit(l engine.Limit) (modelLimit, error) {
 		Algorithm: model.Algorithm(l.Algorithm.String()),
 		Capacity:  cmp.Or(l.Burst, l.Rate),
 		Ceiling:   traits.Ceiling,
-		Refill:    big.NewRat(l.Rate, int64(l.Per)),
+		Refill:    big.NewRat(l.Rate, max(int64(l.Per), 1)),
 		Period:    int64(l.Per),
 	}
-	m := modelLimit{exact, exact, traits.Rounded}
+	if l.IsCalendar() {
+		if exact.Calendar, err = modelCalendar(l); err != nil {
+			return modelLimit{}, err
+		}
+	}
+	m := modelLimit{exact, exact, traits.Rounded, traits.Span}
 	switch {
-	case exact.Ceiling < 2*exact.Capacity:
+	case exact.Ceiling < 2*exact.Capacity && l.Algorithm != engine.Concurrent:
 		return m, fmt.Errorf("%+v saturates at %d units, under twice its capacity", l, exact.Ceiling)
 	case m.rounded && (!isBucket(l.Algorithm) || l.Rate < 1e9 && exact.Capacity < 1e18/exact.Period):
 		return m, fmt.Errorf("%+v is rounded, with no need", l)
@@ -87,10 +95,21 @@ func (b *bracket) reset() {
 	b.tighten()
 }
 
-func (b *bracket) setLimit(limit modelLimit) {
-	b.low, b.high, b.limit = b.low.Under(limit.exact), b.high.Under(limit.slowest), limit
+// saturate cuts the usage to the ceiling, as a change of the Limiter's own limit does.
+// A key that has ever switched may keep it all.
+func (b *bracket) saturate(switched bool) {
+	if b.low = b.low.Under(b.limit.exact); !switched {
+		b.high = b.high.Under(b.limit.slowest)
+	}
+	b.loose = b.loose || b.high.Used() > b.limit.exact.Ceiling
+}
+
+func (b *bracket) switchTo(limit modelLimit) {
+	b.low, b.high, b.limit = b.low.Switch(limit.exact), b.high.Switch(limit.slowest), limit
 	if limit.exact.Algorithm.IsBucket() && b.high.Used() > 0 {
-		b.high = b.high.Pour(millionths(2))
+		boundless := limit.slowest
+		boundless.Ceiling = math.MaxInt64
+		b.high = b.high.Switch(boundless).Pour(millionths(2)).Switch(limit.slowest)
 		b.carries++
 		b.loose = b.loose || limit.rounded || b.carries > 1
 	}
@@ -147,8 +166,13 @@ func (b *bracket) hold(id int, estimate int64) (h model.Hold) {
 	return h
 }
 
-func (b *bracket) settle(h model.Hold, actual int64) {
-	b.low, b.high = b.low.Settle(h, actual), b.high.SettleCautiously(h, actual)
+// settle corrects a hold. One that is in doubt may refund nothing.
+func (b *bracket) settle(h model.Hold, actual int64, inDoubt bool) {
+	most := actual
+	if inDoubt {
+		most = max(actual, h.Estimate)
+	}
+	b.low, b.high = b.low.Settle(h, actual), b.high.SettleCautiously(h, most)
 	if max(actual, 0) < h.Estimate {
 		b.loose = b.loose || b.carries > 0 || !b.low.Equal(b.high)
 	}

@@ -18,7 +18,7 @@ func (s *lockstep) drawClaims() (claims []engine.Claim, keys []*twinKey, sums ma
 		if i < 3 {
 			cost = drawOneOf(s.t, "claim cost", 1, s.drawCost(k))
 		}
-		claims, keys = append(claims, engine.Claim{Limiter: k.owner.Limiter, Key: k.name, Cost: cost}), append(keys, k)
+		claims, keys = append(claims, engine.Claim{Limiter: s.caller(k), Key: k.name, Cost: cost}), append(keys, k)
 		if cost < 0 || cost > math.MaxInt64-sums[k] {
 			sums[k] = math.MaxInt64
 		} else {
@@ -35,7 +35,9 @@ func (s *lockstep) takeAll() {
 	var each []engine.Decision
 	var got engine.Decision
 	var binding int
+	verb := model.Take
 	if drawIndex(s.t, "reserve", 2) == 1 {
+		verb = model.Reserve
 		holds, each = make([]engine.Hold, len(claims)), make([]engine.Decision, len(claims))
 		got, binding = engine.ReserveAll(claims, holds, each)
 	} else {
@@ -49,11 +51,17 @@ func (s *lockstep) takeAll() {
 		if _, seen := wants[k]; seen {
 			continue
 		}
+		if k.owner.limit.Algorithm == engine.Concurrent && verb == model.Take && sums[k] > 0 {
+			sums[k] = math.MaxInt64
+		}
+		if sums[k] > 0 {
+			s.spendUnder(k, k.plan)
+		}
 		if got.Allowed {
-			wants[k] = s.follow(k, model.Take, sums[k], true)
+			wants[k] = s.follow(k, verb, sums[k], true)
 			leastDelay, mostDelay = max(leastDelay, wants[k].low.Delay), max(mostDelay, wants[k].high.Delay)
 		} else {
-			wants[k] = s.follow(k, model.Peek, sums[k], k.owner.Peek(k.name, sums[k]).Allowed)
+			wants[k] = s.follow(k, model.Peek, sums[k], s.caller(k).Peek(k.name, sums[k]).Allowed)
 		}
 		if w := wants[k].low; w.RetryAfter > int64(got.RetryAfter) || got.Allowed && w.Remaining < got.Remaining {
 			s.t.Fatalf("%v binds more, with %+v", k, w)
@@ -64,7 +72,7 @@ func (s *lockstep) takeAll() {
 	s.must(want.check(got))
 	for i, h := range holds {
 		s.must(wants[keys[i]].check(each[i]))
-		if i < 4 { // the rest keep their charge
+		if i < 4 || keys[i].owner.limit.Algorithm == engine.Concurrent && claims[i].Cost > 0 { // the rest keep their charge
 			s.keep(keys[i], h, claims[i].Cost, got.Allowed)
 		}
 	}

@@ -25,6 +25,10 @@ const (
 // forEachAlgorithm checks a property on the given number of cases for each
 // algorithm, from a fixed seed. rapid's own flags override both.
 func forEachAlgorithm(t *testing.T, cases int, property func(*rapid.T, engine.Algorithm)) {
+	forEach(t, cases, engine.Algorithms(), property)
+}
+
+func forEach(t *testing.T, cases int, algorithms []engine.Algorithm, property func(*rapid.T, engine.Algorithm)) {
 	for name, value := range map[string]int{"rapid.seed": 1, "rapid.checks": cases} {
 		if f := flag.Lookup(name); f.Value.String() == f.DefValue {
 			if err := f.Value.Set(strconv.Itoa(value)); err != nil {
@@ -33,7 +37,7 @@ func forEachAlgorithm(t *testing.T, cases int, property func(*rapid.T, engine.Al
 			t.Cleanup(func() { _ = f.Value.Set(f.DefValue) })
 		}
 	}
-	for _, a := range engine.Algorithms() {
+	for _, a := range algorithms {
 		t.Run(a.String(), rapid.MakeCheck(func(t *rapid.T) { property(t, a) }))
 	}
 }
@@ -78,6 +82,8 @@ func drawLimit(t *rapid.T, a engine.Algorithm, per time.Duration) engine.Limit {
 	switch a {
 	case engine.SlidingCounter:
 		limit.Rate = drawUpTo(t, "rate", 1e8)
+	case engine.Concurrent:
+		limit.Rate, limit.Per = drawUpTo(t, "places", 1e12), 0
 	case engine.FixedWindow, engine.SlidingLog:
 		limit.Rate = drawUpTo(t, "rate", 1e12)
 	default:
@@ -118,7 +124,7 @@ func drawCost(t *rapid.T, capacity, remaining int64) int64 {
 
 // drawPause favours the time steps at which a limit's state turns.
 func drawPause(t *rapid.T, limit engine.Limit, now, resetAfter int64) int64 {
-	per, near := int64(limit.Per), drawOneOf[int64](t, "offset", 0, -1, 1)
+	per, near := max(int64(limit.Per), 1), drawOneOf[int64](t, "offset", 0, -1, 1)
 	switch drawIndex(t, "pause kind", 12) {
 	case 0:
 		return 1

@@ -5,7 +5,6 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -22,8 +21,10 @@ const historyKeys = 2
 
 // historyState is the model of a limiter and its open reservations.
 type historyState struct {
-	keys  [historyKeys]model.Key
-	holds map[int]model.Hold // by client, which has at most one
+	keys       [historyKeys]model.Key
+	holds      map[int]model.Hold // by client, which has at most one
+	own        model.Limit
+	spentUnder [historyKeys]engine.Limit // the plan of each key's last call that tried to spend
 	// inDoubt is set by a Reserve that may have lost its refund to a Reset, to its client.
 	inDoubt *historyClient
 }
@@ -45,10 +46,11 @@ type historyCall struct {
 	replay func(*historyState) bool
 }
 
-func historyModel(first model.Key) porcupine.Model {
+func historyModel(own model.Limit, now int64) porcupine.Model {
+	first := model.New(own, now)
 	m := porcupine.NondeterministicModel{
 		Init: func() []any {
-			return []any{historyState{keys: [historyKeys]model.Key{first, first}, holds: map[int]model.Hold{}}}
+			return []any{historyState{keys: [historyKeys]model.Key{first, first}, holds: map[int]model.Hold{}, own: own}}
 		},
 		Step: func(state, input, _ any) []any {
 			call := input.(historyCall)
@@ -67,7 +69,7 @@ func historyModel(first model.Key) porcupine.Model {
 		// The same calls leave the same limit and instant.
 		Equal: func(x, y any) bool {
 			a, b := x.(historyState), y.(historyState)
-			return maps.Equal(a.holds, b.holds) &&
+			return maps.Equal(a.holds, b.holds) && a.spentUnder == b.spentUnder &&
 				slices.EqualFunc(a.keys[:], b.keys[:], func(j, k model.Key) bool { return j.Equal(k) && j.SameRefunds(k) })
 		},
 	}
@@ -112,84 +114,17 @@ func (h *historian) String() string {
 	return b.String()
 }
 
-// historyClient makes random calls, one at a time.
-type historyClient struct {
-	id      int
-	random  *rand.Rand
-	hold    *engine.Hold
-	holdKey int
-	resets  *[historyKeys]resetCounts // shared by all clients
-}
-
-type resetCounts struct{ begun, ended atomic.Int64 }
-
-func (c *historyClient) call(lim *engine.Limiter) (string, func(*historyState) bool) {
-	i, cost := c.random.IntN(historyKeys), 1+c.random.Int64N(3)
-	key := lim.Key(strconv.Itoa(i))
-	decided := func(verb model.Verb, got engine.Decision) (string, func(*historyState) bool) {
-		return fmt.Sprintf("%s(%d, %d) = %+v", verb, i, cost, got), func(s *historyState) bool {
-			var want model.Decision
-			s.keys[i], want = s.keys[i].Do(verb, cost)
-			return want == modelDecision(got)
-		}
-	}
-	switch choice := c.random.IntN(16); {
-	case choice < 4:
-		return decided(model.Take, key.Take(cost))
-	case choice < 6:
-		return decided(model.Peek, key.Peek(cost))
-	case choice < 7:
-		return decided(model.Charge, key.Charge(cost))
-	case choice < 9:
-		got := key.Allow()
-		return fmt.Sprintf("Allow(%d) = %t", i, got), func(s *historyState) bool {
-			var want model.Decision
-			s.keys[i], want = s.keys[i].Do(model.Allow, 1)
-			return want.Allowed == got
-		}
-	case choice < 10:
-		c.resets[i].begun.Add(1)
-		key.Reset()
-		c.resets[i].ended.Add(1)
-		return fmt.Sprintf("Reset(%d)", i), func(s *historyState) bool {
-			s.keys[i] = s.keys[i].Reset()
-			return true
-		}
-	case c.hold == nil:
-		ended := c.resets[i].ended.Load()
-		hold, got := key.Reserve(cost)
-		inDoubt := c.resets[i].begun.Load() > ended && !isBucket(lim.Limit().Algorithm)
-		if got.Allowed {
-			c.hold, c.holdKey = &hold, i
-		}
-		text, take := decided(model.Take, got)
-		return "Reserve as " + text, func(s *historyState) bool {
-			ok := take(s)
-			if got.Allowed {
-				s.keys[i], s.holds[c.id] = s.keys[i].Hold(c.id+1, cost)
-				if inDoubt {
-					s.inDoubt = c
-				}
-			}
-			return ok
-		}
-	}
-	i, actual := c.holdKey, max(c.random.Int64N(8)-3, 0)
-	counted := c.hold.Settle(actual)
-	c.hold = nil
-	return fmt.Sprintf("Settle(%d) on %d", actual, i), func(s *historyState) bool {
-		s.keys[i] = s.keys[i].SettleCautiously(s.holds[c.id], actual)
-		delete(s.holds, c.id)
-		return counted
-	}
-}
-
 // historyLimit returns one of a few limits between which usage is carried with
 // no rounding, at the instants that a history visits.
-func historyLimit(t *testing.T, a engine.Algorithm, random *rand.Rand) (engine.Limit, model.Limit) {
-	limit := engine.Limit{Algorithm: a, Rate: []int64{4, 10, 20}[random.IntN(3)], Per: time.Second}
-	if isBucket(a) {
+func historyLimit(t *testing.T, a engine.Algorithm, per time.Duration, random *rand.Rand) (engine.Limit, model.Limit) {
+	limit := engine.Limit{Algorithm: a, Rate: []int64{4, 10, 20}[random.IntN(3)], Per: per}
+	switch {
+	case isBucket(a):
 		limit.Burst = 6 + 7*random.Int64N(3)
+	case a == engine.Concurrent:
+		limit.Rate, limit.Per = 2+random.Int64N(4), 0
+	case per == engine.Day:
+		limit.Zone = []string{"", "Asia/Kathmandu", "America/Santiago"}[random.IntN(3)]
 	}
 	m, err := newModelLimit(limit)
 	if err != nil {
@@ -201,17 +136,26 @@ func historyLimit(t *testing.T, a engine.Algorithm, random *rand.Rand) (engine.L
 // checkHistory runs phases of concurrent calls, with the clock moving between
 // them. It returns how many calls overlapped, and how many rebuilds the arrival
 // of other keys caused in the phases that had no SetLimit.
-func checkHistory(t *testing.T, a engine.Algorithm, seed uint64) (overlaps int, grown int64) {
+func checkHistory(t *testing.T, a engine.Algorithm, seed uint64, withPlans bool) (overlaps int, grown int64) {
+	per := time.Second
+	if withPlans && a == engine.FixedWindow {
+		per = engine.Day
+	}
 	random := rand.New(rand.NewPCG(seed, uint64(a)))
-	limit, first := historyLimit(t, a, random)
+	limit, first := historyLimit(t, a, per, random)
 	h := &historian{clock: newYieldingClock(seed%2 == 0)}
 	h.lim = newSmallLimiter(t, limit, h.clock)
 	defer h.lim.Close()
-	spec := historyModel(model.New(first, h.clock.NowNano()))
+	spec := historyModel(first, h.clock.NowNano())
+	plans := make([]historyPlan, 1)
+	for withPlans && len(plans) < 3 {
+		limit, m := historyLimit(t, a, per, random)
+		plans = append(plans, historyPlan{limit, m})
+	}
 
 	clients, resets := make([]*historyClient, 4), new([historyKeys]resetCounts)
 	for id := range clients {
-		clients[id] = &historyClient{id: id, resets: resets, random: rand.New(rand.NewPCG(seed, random.Uint64()))}
+		clients[id] = &historyClient{t: t, id: id, plans: plans, resets: resets, random: rand.New(rand.NewPCG(seed, random.Uint64()))}
 	}
 	for phase := range uint64(4) {
 		var wg sync.WaitGroup
@@ -221,21 +165,30 @@ func checkHistory(t *testing.T, a engine.Algorithm, seed uint64) (overlaps int, 
 				for range 5 {
 					h.record(c.id, func() (string, func(*historyState) bool) { return c.call(h.lim) })
 				}
+				// After time and two switches, a bucket may refund less than the model does.
+				if withPlans && isBucket(a) && c.hold != nil {
+					h.record(c.id, func() (string, func(*historyState) bool) { return c.settle(a) })
+				}
 			})
 		}
 		for crowd := range uint64(4) {
 			wg.Go(func() {
 				for i := range uint64(5) {
-					h.lim.Uint64(phase<<16 | crowd<<8 | i).Allow()
+					h.lim.Uint64(phase<<16 | crowd<<8 | i).Reserve(1)
 				}
 			})
 		}
 		for range changes {
-			limit, next := historyLimit(t, a, random)
+			limit, next := historyLimit(t, a, per, random)
 			h.record(len(clients), func() (string, func(*historyState) bool) {
 				err := h.lim.SetLimit(limit)
 				return fmt.Sprintf("SetLimit(%+v) = %v", limit, err), func(s *historyState) bool {
-					*s = s.transform(func(k model.Key) model.Key { return k.Under(next) })
+					s.own = next
+					for i, k := range s.keys {
+						if s.spentUnder[i] == ownLimit {
+							s.keys[i] = k.Under(next)
+						}
+					}
 					return err == nil
 				}
 			})
@@ -244,7 +197,7 @@ func checkHistory(t *testing.T, a engine.Algorithm, seed uint64) (overlaps int, 
 		if changes == 0 && phase > 0 {
 			grown += h.lim.Stats().Rebuilds - before
 		}
-		h.clock.Advance(time.Duration(random.IntN(16)) * 50 * time.Millisecond)
+		h.clock.Advance(time.Duration(random.IntN(16)) * per / 20)
 	}
 	if !porcupine.CheckOperations(spec, h.calls) {
 		t.Fatalf("seed %d, from %+v: no order of these calls explains their answers\n%v", seed, limit, h)
@@ -252,13 +205,18 @@ func checkHistory(t *testing.T, a engine.Algorithm, seed uint64) (overlaps int, 
 	return h.overlaps(), grown
 }
 
-func TestHistoriesAreLinearizable(t *testing.T) {
-	const histories = 60
-	for _, a := range engine.Algorithms() {
+func TestHistoriesAreLinearizable(t *testing.T) { checkHistories(t, 60, false, engine.Algorithms()) }
+
+func TestHistoriesUnderPlansAreLinearizable(t *testing.T) {
+	checkHistories(t, 30, true, append(engine.Algorithms(), engine.Concurrent))
+}
+
+func checkHistories(t *testing.T, histories int64, withPlans bool, algorithms []engine.Algorithm) {
+	for _, a := range algorithms {
 		t.Run(a.String(), func(t *testing.T) {
 			var overlaps, grown int64
 			for seed := range uint64(histories) {
-				o, g := checkHistory(t, a, seed)
+				o, g := checkHistory(t, a, seed, withPlans)
 				overlaps, grown = overlaps+int64(o), grown+g
 			}
 			if t.Logf("%d calls overlapped, and tables grew %d times", overlaps, grown); overlaps < histories || grown < histories/2 {

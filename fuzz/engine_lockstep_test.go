@@ -21,6 +21,7 @@ type lockstep struct {
 	holds    []*twinHold // the open ones
 	reserved int         // how many holds there have been
 	crowd    uint64      // keys made only to fill the table
+	plans    bool        // whether calls bring limits of their own, and windows have calendars
 }
 
 type twinLimiter struct {
@@ -33,21 +34,40 @@ type twinKey struct {
 	owner *twinLimiter
 	name  string
 	bracket
+	// The plans of its next call, of earlier ones, and of the last that tried to spend.
+	plan, formerPlan, spentUnder engine.Limit
+	switches                     int // its changes of rate since its first plan
+	switchedAt                   int64
 }
 
 type twinHold struct {
 	engine.Hold
-	key  *twinKey
-	twin model.Hold
+	key      *twinKey
+	twin     model.Hold
+	plan     engine.Limit
+	switches int // its key's, when it was made
 }
 
-func newLockstep(t *rapid.T, a engine.Algorithm) *lockstep {
-	s := &lockstep{t: t, clock: clock.NewManual(drawStart(t))}
+func newLockstep(t *rapid.T, a engine.Algorithm) *lockstep { return (&lockstep{t: t}).open(a) }
+
+func newLockstepWithPlans(t *rapid.T, a engine.Algorithm) *lockstep {
+	s := (&lockstep{t: t, plans: true}).open(a)
+	drawOneOf(t, "first step", s.changePlan, s.take)()
+	return s
+}
+
+func (s *lockstep) open(a engine.Algorithm) *lockstep {
+	t := s.t
+	s.clock = clock.NewManual(drawStart(t))
 	for i, a := range []engine.Algorithm{a, drawOneOf(t, "second algorithm", engine.Algorithms()...)} {
-		l := &twinLimiter{limit: drawLimit(t, a, drawPeriod(t))}
+		per := drawPeriod(t)
+		if s.plans && a == engine.FixedWindow {
+			per = drawOneOf(t, "calendar", per, engine.Day, engine.Week, engine.Month, engine.Month, engine.Year)
+		}
+		l := &twinLimiter{limit: s.withCalendar(drawLimit(t, a, per))}
 		l.Limiter = s.newLimiter(l.limit)
 		for _, name := range []string{"a", ""} {
-			l.keys = append(l.keys, &twinKey{l, name, newBracket(s.modelLimit(l.limit), s.clock.NowNano())})
+			l.keys = append(l.keys, &twinKey{owner: l, name: name, bracket: newBracket(s.modelLimit(l.limit), s.clock.NowNano())})
 		}
 		s.limiters[i] = l
 	}
@@ -81,7 +101,7 @@ func (s *lockstep) drawKey() *twinKey {
 }
 
 func (s *lockstep) drawCost(k *twinKey) int64 {
-	capacity := k.limit.exact.Capacity
+	capacity := s.callLimit(k).exact.Capacity
 	return drawCost(s.t, capacity, max(capacity-k.low.Used(), 0))
 }
 
@@ -89,7 +109,14 @@ func (k *twinKey) String() string { return fmt.Sprintf("%v %q", k.owner.limit.Al
 
 // follow gives the model a call of which only the engine's answer is known.
 func (s *lockstep) follow(k *twinKey, verb model.Verb, cost int64, allowed bool) answers {
-	want, err := k.follow(verb, cost, allowed)
+	b := &k.bracket
+	if verb != model.Peek && cost > 0 {
+		s.spendUnder(k, k.plan)
+	} else if k.plan != k.spentUnder {
+		b = new(k.bracket) // the call sees the key under its plan, and leaves it as it is
+		b.switchTo(s.callLimit(k))
+	}
+	want, err := b.follow(verb, cost, allowed)
 	if err != nil {
 		s.t.Fatalf("%s(%v, %d): Allowed is %t; %v", verb, k, cost, allowed, err)
 	}
@@ -107,7 +134,7 @@ func (s *lockstep) compare(k *twinKey, verb model.Verb, cost int64, got engine.D
 func (s *lockstep) audit() {
 	for _, l := range s.limiters {
 		for _, k := range l.keys {
-			s.compare(k, model.Peek, 1, l.Peek(k.name, 1))
+			s.compare(k, model.Peek, 1, s.caller(k).Peek(k.name, 1))
 		}
 	}
 }
@@ -138,8 +165,14 @@ func (s *lockstep) changeLimit(l *twinLimiter, limit engine.Limit) {
 	l.limit = limit
 	m := s.modelLimit(limit)
 	for _, k := range l.keys {
-		k.setLimit(m)
-		s.noteSaturation(k)
+		if k.spentUnder == ownLimit {
+			k.switchTo(m)
+			k.saturate(k.switches > 0)
+			k.switches += min(k.switches, 1)
+			s.noteSaturation(k)
+		} else if k.switchedAt == s.clock.NowNano() {
+			k.switches++ // a refund cannot tell which came first
+		}
 	}
 }
 
@@ -156,7 +189,7 @@ func (s *lockstep) noteSaturation(k *twinKey) {
 func (s *lockstep) keep(k *twinKey, h engine.Hold, estimate int64, allowed bool) {
 	if allowed {
 		s.reserved++
-		s.holds = append(s.holds, &twinHold{h, k, k.hold(s.reserved, estimate)})
+		s.holds = append(s.holds, &twinHold{h, k, k.hold(s.reserved, estimate), k.plan, k.switches})
 	} else if h.Settle(1) {
 		s.t.Fatal("the Hold of a denied call could be settled")
 	}

@@ -102,6 +102,7 @@ func FuzzLeakyBucket(f *testing.F)    { fuzzAgainstModel(f, engine.LeakyBucket) 
 func FuzzFixedWindow(f *testing.F)    { fuzzAgainstModel(f, engine.FixedWindow) }
 func FuzzSlidingLog(f *testing.F)     { fuzzAgainstModel(f, engine.SlidingLog) }
 func FuzzSlidingCounter(f *testing.F) { fuzzAgainstModel(f, engine.SlidingCounter) }
+func FuzzConcurrent(f *testing.F)     { fuzzAgainstModel(f, engine.Concurrent) }
 
 // fuzzAgainstModel lets the fuzzer's bytes stand in for every random draw.
 func fuzzAgainstModel(f *testing.F, a engine.Algorithm) {
@@ -110,5 +111,5 @@ func fuzzAgainstModel(f *testing.F, a engine.Algorithm) {
 		_, _ = rand.NewChaCha8([32]byte{seed, byte(a)}).Read(draws) // never fails
 		f.Add(draws)
 	}
-	f.Fuzz(rapid.MakeFuzz(func(t *rapid.T) { newLockstep(t, a).run(40) }))
+	f.Fuzz(rapid.MakeFuzz(func(t *rapid.T) { drawOneOf(t, "plans", newLockstep, newLockstepWithPlans)(t, a).run(40) }))
 }

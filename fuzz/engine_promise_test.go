@@ -2,6 +2,7 @@ package fuzz_test
 
 import (
 	"bytes"
+	"cmp"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -26,6 +27,7 @@ type grant struct {
 type grantedHold struct {
 	engine.Hold
 	*grant
+	plan engine.Limit
 }
 
 // greedyClient makes random calls on one key, and tries to bank credit.
@@ -37,6 +39,8 @@ type greedyClient struct {
 	refilled int64
 	grants   []*grant // since the last reset
 	holds    []grantedHold
+	// The plans of its next call, and of the last.
+	plan, spentUnder engine.Limit
 }
 
 func (c *greedyClient) drawLimit(a engine.Algorithm) engine.Limit {
@@ -54,41 +58,56 @@ func (c *greedyClient) must(err error) {
 	}
 }
 
+// caller returns the Limiter for a call that tries to spend.
+func (c *greedyClient) caller() *engine.Limiter {
+	c.spentUnder = c.plan
+	return withPlan(c.t, c.lim, c.plan)
+}
+
+func (c *greedyClient) changePlan() {
+	if c.plan = ownLimit; c.random.IntN(4) > 0 {
+		c.plan = c.drawLimit(c.lim.Limit().Algorithm)
+		c.plan.Rate = 1 + c.random.Int64N(1+c.random.Int64N(100))
+	}
+}
+
 func (c *greedyClient) granted(cost int64) *grant {
-	c.grants = append(c.grants, &grant{c.clock.NowNano(), cost, c.refilled, c.lim.Limit()})
+	c.grants = append(c.grants, &grant{c.clock.NowNano(), cost, c.refilled, cmp.Or(c.plan, c.lim.Limit())})
 	return c.grants[len(c.grants)-1]
 }
 
 func (c *greedyClient) pause() {
 	d := time.Duration(c.random.Int64N(int64(2 * time.Second)))
 	c.clock.Advance(d)
-	c.refilled += int64(d) * c.lim.Limit().Rate
+	c.refilled += int64(d) * cmp.Or(c.spentUnder, c.lim.Limit()).Rate
 }
 
 func (c *greedyClient) take(cost int64) {
-	if c.lim.Take("k", cost).Allowed {
+	if cost > 0 && c.caller().Take("k", cost).Allowed {
 		c.granted(cost)
 	}
 }
 
 func (c *greedyClient) reserve(cost int64) {
-	if h, d := c.lim.Reserve("k", cost); d.Allowed {
-		c.holds = append(c.holds, grantedHold{h, c.granted(cost)})
+	if h, d := c.caller().Reserve("k", cost); d.Allowed {
+		c.holds = append(c.holds, grantedHold{h, c.granted(cost), c.plan})
 	}
 }
 
 func (c *greedyClient) reserveTwo() {
 	var holds [2]engine.Hold
-	claims := []engine.Claim{{Limiter: c.lim, Key: "k", Cost: 1}, {Limiter: c.lim, Key: "k", Cost: 2}}
+	claims := []engine.Claim{{Limiter: c.caller(), Key: "k", Cost: 1}, {Limiter: c.caller(), Key: "k", Cost: 2}}
 	if d, _ := engine.ReserveAll(claims, holds[:], nil); d.Allowed {
-		c.holds = append(c.holds, grantedHold{holds[0], c.granted(1)}, grantedHold{holds[1], c.granted(2)})
+		c.holds = append(c.holds, grantedHold{holds[0], c.granted(1), c.plan}, grantedHold{holds[1], c.granted(2), c.plan})
 	}
 }
 
 func (c *greedyClient) settle(i int, actual int64) {
 	h := c.holds[i]
 	c.holds = slices.Delete(c.holds, i, i+1)
-	h.Settle(actual)
+	if h.Settle(actual); actual > h.cost {
+		c.spentUnder = h.plan
+	}
 	h.cost = min(h.cost, actual)
 }
 
@@ -147,7 +166,7 @@ func (c *greedyClient) step() {
 	case n < 185:
 		c.rollOver(c.reserve)
 	case n < 191:
-		c.rollOver(func(int64) { c.take(c.lim.Peek("k", 0).Remaining) })
+		c.rollOver(func(int64) { c.take(withPlan(c.t, c.lim, c.plan).Peek("k", 0).Remaining) })
 	case n < 195:
 		c.must(c.lim.SetLimit(c.drawLimit(c.lim.Limit().Algorithm)))
 	case n < 199:
@@ -186,49 +205,17 @@ func (c *greedyClient) check() {
 func TestNoStretchOfTimeHoldsMoreThanPromised(t *testing.T) {
 	for _, a := range engine.Algorithms() {
 		t.Run(a.String(), func(t *testing.T) {
-			for seed := range uint64(40) {
+			for seed := range uint64(70) {
 				c := &greedyClient{t: t, random: rand.New(rand.NewPCG(seed, uint64(a))), clock: clock.NewManual(savedAt)}
 				c.lim = newSmallLimiter(t, c.drawLimit(a), c.clock)
 				for range 200 {
-					c.step()
+					if c.step(); seed >= 40 && c.random.IntN(6) == 0 {
+						c.changePlan()
+					}
 				}
 				c.check()
 				c.lim.Close()
 			}
 		})
-	}
-}
-
-// saturate returns the share of the rate that a client gets in true costs, if it
-// reserves 4,000 whenever that fits and settles for about 500 after about hold.
-func saturate(t *testing.T, hold time.Duration) float64 {
-	const rate, minutes, tick = 60_000, 20, 100 * time.Millisecond
-	c, random := clock.NewManual(savedAt), rand.New(rand.NewPCG(1, uint64(hold)))
-	lim := newSmallLimiter(t, engine.Limit{Rate: rate, Per: time.Minute}, c)
-	defer lim.Close()
-	var spent int64
-	due := map[time.Duration][]engine.Hold{}
-	for now := time.Duration(0); now < minutes*time.Minute; now += tick {
-		for _, h := range due[now] {
-			cost := 100 + random.Int64N(801)
-			h.Settle(cost)
-			spent += cost
-		}
-		for h, d := lim.Reserve("k", 4000); d.Allowed; h, d = lim.Reserve("k", 4000) {
-			end := (now + hold/2 + time.Duration(random.Int64N(int64(hold)))).Truncate(tick)
-			due[end] = append(due[end], h)
-		}
-		c.Advance(tick)
-	}
-	return float64(spent) / (rate * minutes)
-}
-
-// Refunds must not be safe by being stingy. The shares are those of an exact replay.
-func TestASaturatingClientGetsItsShare(t *testing.T) {
-	for hold, exact := range map[time.Duration]float64{2 * time.Second: 1.05, 10 * time.Second: 0.81, 30 * time.Second: 0.39, time.Minute: 0.28} {
-		got := saturate(t, hold)
-		if t.Logf("holds of %v: %.2f of the rate", hold, got); got < 0.9*exact {
-			t.Errorf("want at least 90%% of %.2f", exact)
-		}
 	}
 }

@@ -17,19 +17,29 @@ import (
 
 var savedAt = time.Unix(1_800_000_000, 0)
 
-func savedLimit(a engine.Algorithm) engine.Limit {
-	return engine.Limit{Algorithm: a, Rate: 10, Per: time.Minute}
+// savedCase is a limit, and a plan for key "a".
+type savedCase struct{ limit, plan engine.Limit }
+
+// savedCases has each algorithm in format 1, and then what only format 2 or a hold can say.
+func savedCases() (all []savedCase) {
+	for _, a := range engine.Algorithms() {
+		all = append(all, savedCase{limit: engine.Limit{Algorithm: a, Rate: 10, Per: time.Minute}})
+	}
+	monthly := engine.Limit{Algorithm: engine.FixedWindow, Rate: 10, Per: engine.Month, Zone: "Asia/Beirut", Anchor: 31}
+	return append(all,
+		savedCase{all[engine.TokenBucket].limit, engine.Limit{Rate: 7, Per: time.Hour}},
+		savedCase{monthly, engine.Limit{Algorithm: engine.FixedWindow, Rate: 20, Per: engine.Month, Zone: "UTC"}})
 }
 
 // savedState returns a snapshot of keys "a" and "b" less its checksum, and a hold on "a".
-func savedState(t testing.TB, a engine.Algorithm) (body, hold []byte) {
+func savedState(t testing.TB, saved savedCase) (body, hold []byte) {
 	c := clock.NewManual(savedAt.Add(-7 * time.Second))
-	lim := newSmallLimiter(t, savedLimit(a), c)
+	lim := newSmallLimiter(t, saved.limit, c)
 	defer lim.Close()
-	lim.Take("a", 3)
+	withPlan(t, lim, saved.plan).Take("a", 3)
 	lim.Charge("b", 25)
 	c.Advance(7 * time.Second)
-	h, _ := lim.Reserve("a", 4)
+	h, _ := withPlan(t, lim, saved.plan).Reserve("a", 4)
 	hold, err := h.MarshalBinary()
 	var snapshot bytes.Buffer
 	if err := errors.Join(err, lim.Save(&snapshot)); err != nil {
@@ -40,9 +50,9 @@ func savedState(t testing.TB, a engine.Algorithm) (body, hold []byte) {
 
 // checkRestore loads any bytes under a right checksum. They must be refused
 // whole, or else leave a limiter that works. It reports whether they loaded.
-func checkRestore(t *testing.T, a engine.Algorithm, body, hold []byte) bool {
+func checkRestore(t *testing.T, limit engine.Limit, body, hold []byte) bool {
 	c := clock.NewManual(savedAt.Add(time.Second))
-	lim := newSmallLimiter(t, savedLimit(a), c)
+	lim := newSmallLimiter(t, limit, c)
 	defer lim.Close()
 	lim.Take("resident", 6)
 	before, stats := lim.Peek("resident", 5), lim.Stats()
@@ -56,7 +66,7 @@ func checkRestore(t *testing.T, a engine.Algorithm, body, hold []byte) bool {
 	sum := crc32.Checksum(body, crc32.MakeTable(crc32.Castagnoli))
 	loaded := !refused(lim.Restore(bytes.NewReader(binary.LittleEndian.AppendUint32(slices.Clone(body), sum))))
 	switch after := lim.Peek("resident", 5); {
-	case lim.Limit() != savedLimit(a):
+	case lim.Limit() != limit:
 		t.Fatalf("Restore changed the limit to %+v", lim.Limit())
 	case loaded && after.Remaining != 10:
 		t.Fatalf("a key outlived Restore: %+v", after)
@@ -78,10 +88,10 @@ func checkRestore(t *testing.T, a engine.Algorithm, body, hold []byte) bool {
 			t.Fatalf("Take(%q, 5) = %+v", key, d)
 		}
 		// A counter has two windows, and a date in the future can add most of a third.
-		if !isBucket(a) && d.ResetAfter > 3*time.Minute {
+		if !isBucket(limit.Algorithm) && d.ResetAfter > 3*limit.Per {
 			t.Fatalf("%q is held past its windows: %+v", key, d)
 		}
-		if int64(d.ResetAfter) < lastInstant-c.NowNano() {
+		if int64(d.ResetAfter) < min(lastInstant-c.NowNano(), 1<<62) {
 			if c.Advance(d.ResetAfter); !lim.Take(key, 10).Allowed {
 				t.Fatalf("%q is not rested after %+v", key, d)
 			}
@@ -91,13 +101,13 @@ func checkRestore(t *testing.T, a engine.Algorithm, body, hold []byte) bool {
 }
 
 func FuzzRestore(f *testing.F) {
-	all := engine.Algorithms()
-	for i, a := range all {
-		body, hold := savedState(f, a)
+	all := savedCases()
+	for i, saved := range all {
+		body, hold := savedState(f, saved)
 		f.Add(uint8(i), body, hold)
 	}
-	f.Fuzz(func(t *testing.T, algorithm uint8, body, hold []byte) {
-		checkRestore(t, all[int(algorithm)%len(all)], body, hold)
+	f.Fuzz(func(t *testing.T, which uint8, body, hold []byte) {
+		checkRestore(t, all[int(which)%len(all)].limit, body, hold)
 	})
 }
 
@@ -117,19 +127,19 @@ func alterations(data []byte, skip, resume int) (all [][]byte) {
 }
 
 func TestRestoreOfAlteredBytes(t *testing.T) {
-	for _, a := range engine.Algorithms() {
-		t.Run(a.String(), func(t *testing.T) {
-			body, hold := savedState(t, a)
-			if !checkRestore(t, a, body, hold) {
+	for _, saved := range savedCases() {
+		t.Run(saved.limit.Algorithm.String(), func(t *testing.T) {
+			body, hold := savedState(t, saved)
+			if !checkRestore(t, saved.limit, body, hold) {
 				t.Fatal("the unaltered snapshot was refused")
 			}
 			outcomes := map[bool]int{}
 			// The middle is the hash's secret, of which any value is valid.
-			for _, altered := range alterations(body, 24, shard.SecretSize) {
-				outcomes[checkRestore(t, a, altered, hold)]++
+			for _, altered := range alterations(body, 24+2*len(saved.limit.Zone), shard.SecretSize) {
+				outcomes[checkRestore(t, saved.limit, altered, hold)]++
 			}
 			for _, altered := range alterations(hold, 0, 0) {
-				checkRestore(t, a, body, altered)
+				checkRestore(t, saved.limit, body, altered)
 			}
 			if outcomes[true] == 0 || outcomes[false] == 0 {
 				t.Errorf("%d loaded and %d were refused; want some of each", outcomes[true], outcomes[false])

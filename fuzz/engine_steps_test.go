@@ -19,8 +19,11 @@ func (s *lockstep) run(most int) {
 		s.take, s.take, s.take, s.pause, s.pause, s.pause, s.pause,
 		s.reserve, s.reserve, s.reserve, s.settle, s.settle, s.settle,
 		s.allow, s.peek, s.charge, s.wait, s.takeBatch, s.takeAll, s.takeAll, s.trickle,
-		s.setLimit, s.retry, s.restart, s.audit,
+		s.setLimit, s.retry, s.restart, s.audit, s.usage,
 		func() { drawOneOf(s.t, "rare step", s.reset, s.crowdIn)() },
+	}
+	if s.plans {
+		steps = append(steps, s.changePlan, s.changePlan, s.changePlan, s.changePlan, s.changePlan)
 	}
 	for range 1 + drawIndex(s.t, "steps", most) {
 		drawOneOf(s.t, "step", steps...)()
@@ -38,9 +41,9 @@ func (s *lockstep) take() {
 	k := s.drawKey()
 	cost := s.drawCost(k)
 	if drawIndex(s.t, "as bytes", 3) == 2 {
-		s.compare(k, model.Take, cost, k.owner.Bytes([]byte(k.name)).Take(cost))
+		s.compare(k, model.Take, cost, s.caller(k).Bytes([]byte(k.name)).Take(cost))
 	} else {
-		s.compare(k, model.Take, cost, k.owner.Take(k.name, cost))
+		s.compare(k, model.Take, cost, s.caller(k).Take(k.name, cost))
 	}
 }
 
@@ -49,14 +52,14 @@ func (s *lockstep) trickle() {
 	k := s.drawKey()
 	gap := int64(k.owner.limit.Per) / int64(1+drawIndex(s.t, "calls a period", 20))
 	for i := range int64(drawIndex(s.t, "calls", 24)) {
-		s.compare(k, model.Take, 1+i%3, k.owner.Take(k.name, 1+i%3))
+		s.compare(k, model.Take, 1+i%3, s.caller(k).Take(k.name, 1+i%3))
 		s.advance(gap)
 	}
 }
 
 func (s *lockstep) allow() {
 	k := s.drawKey()
-	allowed := k.owner.Allow(k.name)
+	allowed := s.caller(k).Allow(k.name)
 	s.t.Logf("Allow(%v) = %t", k, allowed)
 	s.follow(k, model.Allow, 1, allowed)
 }
@@ -64,7 +67,7 @@ func (s *lockstep) allow() {
 func (s *lockstep) peek() {
 	k := s.drawKey()
 	cost := s.drawCost(k)
-	s.compare(k, model.Peek, cost, k.owner.Peek(k.name, cost))
+	s.compare(k, model.Peek, cost, s.caller(k).Peek(k.name, cost))
 }
 
 func (s *lockstep) charge() {
@@ -73,26 +76,41 @@ func (s *lockstep) charge() {
 	if drawIndex(s.t, "to the ceiling", 8) == 7 {
 		cost = k.limit.exact.Ceiling - k.low.Used() + drawOneOf[int64](s.t, "offset", 0, -1, 1)
 	}
-	s.compare(k, model.Charge, cost, k.owner.Charge(k.name, cost))
+	s.compare(k, model.Charge, cost, s.caller(k).Charge(k.name, cost))
 }
 
-// wait calls Wait where it has no reason to block.
+// wait calls Wait or Acquire where it has no reason to block.
 func (s *lockstep) wait() {
 	k := s.drawKey()
 	cost := s.drawCost(k)
+	acquires, verb := drawIndex(s.t, "acquire", 2) == 1, model.Allow
+	if acquires && k.owner.limit.Algorithm == engine.Concurrent {
+		verb = model.Reserve
+	}
 	var want error
-	if _, d := k.high.Do(model.Allow, cost); d.RetryAfter == model.Never {
+	b := k.bracket
+	b.switchTo(s.callLimit(k))
+	if _, d := b.high.Do(verb, cost); d.RetryAfter == model.Never {
 		want = engine.ErrNever
 	} else if !d.Allowed {
 		return
 	}
 	ctx, cancel := context.WithTimeout(s.t.Context(), 10*time.Second)
 	defer cancel()
-	err := k.owner.Wait(ctx, k.name, cost)
+	var h engine.Hold
+	var err error
+	if acquires {
+		h, err = s.caller(k).Acquire(ctx, k.name, cost)
+	} else {
+		err = s.caller(k).Wait(ctx, k.name, cost)
+	}
 	if s.t.Logf("Wait(%v, %d) = %v", k, cost, err); !errors.Is(err, want) {
 		s.t.Fatalf("want %v", want)
 	}
-	s.follow(k, model.Allow, cost, err == nil)
+	if err == nil {
+		s.follow(k, verb, cost, true)
+	}
+	s.keep(k, h, cost, acquires && err == nil)
 }
 
 func (s *lockstep) reserve() {
@@ -101,8 +119,8 @@ func (s *lockstep) reserve() {
 }
 
 func (s *lockstep) reserveOn(k *twinKey, cost int64) {
-	h, d := k.owner.Reserve(k.name, cost)
-	s.compare(k, model.Take, cost, d)
+	h, d := s.caller(k).Reserve(k.name, cost)
+	s.compare(k, model.Reserve, cost, d)
 	s.keep(k, h, cost, d.Allowed)
 }
 
@@ -123,21 +141,26 @@ func (s *lockstep) settleAt(i int, actual int64) {
 	if first, second := h.Settle(actual), h.Settle(0); !first || second {
 		s.t.Fatalf("two Settles reported %t, %t", first, second)
 	}
-	k.settle(h.twin, actual)
-	s.compare(k, model.Peek, 1, k.owner.Peek(k.name, 1))
+	if actual > h.twin.Estimate && k.owner.limit.Algorithm != engine.Concurrent {
+		s.spendUnder(k, h.plan)
+	}
+	// Of a key's own rates, a bucket remembers exactly only the last two.
+	k.settle(h.twin, actual, isBucket(k.owner.limit.Algorithm) && k.switches > h.switches+1)
+	s.noteSaturation(k)
+	s.compare(k, model.Peek, 1, s.caller(k).Peek(k.name, 1))
 }
 
 func (s *lockstep) reset() { s.resetKey(s.drawKey()) }
 
 func (s *lockstep) resetKey(k *twinKey) {
 	s.t.Logf("Reset(%v)", k)
-	k.owner.Reset(k.name)
+	s.caller(k).Reset(k.name)
 	k.reset()
 }
 
 func (s *lockstep) setLimit() {
 	l := s.drawKey().owner
-	limit := drawSuccessor(s.t, l.limit)
+	limit := s.drawSuccessor(l.limit)
 	s.t.Logf("SetLimit(%+v)", limit)
 	s.must(l.SetLimit(limit))
 	s.changeLimit(l, limit)
@@ -169,9 +192,15 @@ func (s *lockstep) restart() {
 	s.must(l.Save(&snapshot))
 	s.must(l.Close())
 
+	for _, k := range l.keys {
+		if k.spentUnder == ownLimit {
+			k.saturate(k.switches > 0)
+			s.noteSaturation(k)
+		}
+	}
 	limit := l.limit
 	if drawIndex(s.t, "limit edited", 3) == 2 {
-		limit = drawSuccessor(s.t, limit)
+		limit = s.drawSuccessor(limit)
 	}
 	l.Limiter = s.newLimiter(limit)
 	l.Charge(l.keys[1].name, 1) // Restore must replace this
@@ -206,7 +235,8 @@ func (s *lockstep) takeBatch() {
 		names[i] = keys[i].name
 	}
 	s.t.Logf("TakeBatch of %d:", size)
-	l.TakeBatch(names, cost, out)
+	l.keys[1].plan = l.keys[0].plan
+	s.caller(l.keys[0]).TakeBatch(names, cost, out)
 	for i, k := range keys {
 		s.compare(k, model.Take, cost, out[i])
 	}
@@ -216,9 +246,12 @@ func (s *lockstep) takeBatch() {
 // call is denied 1 ns before RetryAfter, and allowed at it.
 func (s *lockstep) retry() {
 	k := s.drawKey()
-	cost := drawUpTo(s.t, "cost", k.limit.exact.Capacity)
+	if k.owner.limit.Algorithm == engine.Concurrent {
+		return // time frees no place
+	}
+	cost := drawUpTo(s.t, "cost", s.callLimit(k).exact.Capacity)
 	take := func(cost int64) engine.Decision {
-		d := k.owner.Take(k.name, cost)
+		d := s.caller(k).Take(k.name, cost)
 		s.compare(k, model.Take, cost, d)
 		return d
 	}
@@ -230,7 +263,7 @@ func (s *lockstep) retry() {
 	if d.Allowed || d.RetryAfter == engine.Never {
 		s.t.Fatal("want a denial that time will lift")
 	}
-	if !s.advance(int64(d.RetryAfter) - 1) {
+	if d.RetryAfter == 1<<62 || !s.advance(int64(d.RetryAfter)-1) { // the longest wait that is told
 		return
 	}
 	if take(cost).RetryAfter != 1 {

@@ -36,8 +36,8 @@ func copies(n int, act action) actions { return slices.Repeat(actions{act}, n) }
 
 func decide(v verb, k key, cost int64, method func(*engine.Limiter, string, int64) engine.Decision) action {
 	return func(w *world) {
-		c := call{verb: v, key: k, cost: cost}
-		c.span = w.lockFree(func() { c.got = method(w.Limiter, keyNames[k], cost) })
+		c, lim := call{verb: v, key: k, cost: cost}, w.caller(k)
+		c.span = w.lockFree(func() { c.got = method(lim, k.name(), cost) })
 		w.history.add(c)
 	}
 }
@@ -62,8 +62,8 @@ func reset(k key) action {
 // reserve keeps its Hold under a number below maxHolds.
 func reserve(hold int, k key, cost int64) action {
 	return func(w *world) {
-		c := call{verb: verbReserve, hold: hold, key: k, cost: cost}
-		c.span = w.holding(func() { w.holds[hold].Hold, c.got = w.Reserve(keyNames[k], cost) })
+		c, lim := call{verb: verbReserve, hold: hold, key: k, cost: cost}, w.caller(k)
+		c.span = w.holding(func() { w.holds[hold].Hold, c.got = lim.Reserve(k.name(), cost) })
 		w.holds[hold].key = k
 		w.history.add(c)
 	}
@@ -87,7 +87,8 @@ func wait(k key, cost int64) action {
 
 func (w *world) wait(ctx context.Context, k key, cost int64) (err error) {
 	w.waited = true
-	span := w.locking(func() { err = w.Wait(ctx, keyNames[k], cost) })
+	lim := w.caller(k)
+	span := w.locking(func() { err = lim.Wait(ctx, k.name(), cost) })
 	w.history.add(call{verb: verbWait, key: k, cost: cost, span: span, got: engine.Decision{Allowed: err == nil}})
 	return err
 }
@@ -109,7 +110,7 @@ func takeAll(cost int64, keys ...key) action {
 	return func(w *world) {
 		claims := make([]engine.Claim, len(keys))
 		for i, k := range keys {
-			claims[i] = engine.Claim{Limiter: w.Limiter, Key: keyNames[k], Cost: cost}
+			claims[i] = engine.Claim{Limiter: w.caller(k), Key: k.name(), Cost: cost}
 		}
 		var d engine.Decision
 		run := w.refunding

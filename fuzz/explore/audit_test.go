@@ -43,6 +43,9 @@ func (w *world) auditCounts() {
 	if w.closed {
 		return
 	}
+	for _, h := range w.holds {
+		h.Release() // which must leave no place taken
+	}
 	for round := 0; w.Stats().Bytes > 0; round++ {
 		if round == 4 {
 			sched.Fail("every key has long been rested, and the stats are %+v", w.Stats())
@@ -54,7 +57,7 @@ func (w *world) auditCounts() {
 	if w.history.limit.Algorithm == engine.SlidingLog {
 		entries = 4
 	}
-	w.Allow("")
+	w.Reserve("", 1)
 	if s := w.Stats(); s.Keys != 1 || s.Entries != entries {
 		sched.Fail("with one key left, the stats are %+v", s)
 	}
@@ -70,7 +73,7 @@ func (w *world) startSweep(d time.Duration) {
 // tracked counts the keys that have usage.
 func (w *world) tracked() (n int64) {
 	count := func(k engine.Key) {
-		if k.Peek(0).ResetAfter > 0 {
+		if k.Usage().Used > 0 {
 			n++
 		}
 	}

@@ -45,6 +45,7 @@ type call struct {
 	key  key
 	cost int64 // or a rate, or a duration
 	hold int
+	rate int64 // that the call brings, or 0
 	got  engine.Decision
 	span sched.Span
 }
@@ -62,6 +63,7 @@ const beforeRace, afterRace = -1 << 30, 1 << 30
 func (h *history) reset(limit engine.Limit) { *h = history{limit: limit, calls: h.calls[:0]} }
 
 func (h *history) add(c call) {
+	c.key, c.rate = c.key.split()
 	if c.span.First < 0 {
 		at := beforeRace + len(h.calls)
 		if h.raced {
@@ -105,7 +107,7 @@ func (h *history) appendID(id []byte) []byte {
 		if c.got.Allowed {
 			id = append(id, '+')
 		}
-		for _, n := range [...]int64{earlier, later, int64(c.key), c.cost, int64(c.hold), c.got.Remaining, int64(c.got.RetryAfter), int64(c.got.ResetAfter), int64(c.got.Delay)} {
+		for _, n := range [...]int64{earlier, later, int64(c.key), c.cost, c.rate, int64(c.hold), c.got.Remaining, int64(c.got.RetryAfter), int64(c.got.ResetAfter), int64(c.got.Delay)} {
 			id = binary.LittleEndian.AppendUint64(id, uint64(n))
 		}
 	}
@@ -125,7 +127,7 @@ func (h *history) String() string {
 		case c.verb.movesClock():
 			fmt.Fprintf(&text, "%10s %s(%v)\n", when, c.verb, time.Duration(c.cost))
 		case c.verb.hasKey():
-			fmt.Fprintf(&text, "%10s %s(key %d, %d) = %v\n", when, c.verb, c.key, c.cost, c.got)
+			fmt.Fprintf(&text, "%10s %s(key %d at rate %d, %d) = %v\n", when, c.verb, c.key, c.rate, c.cost, c.got)
 		default:
 			fmt.Fprintf(&text, "%10s %s(%d)\n", when, c.verb, c.cost)
 		}

@@ -3,6 +3,7 @@
 package explore
 
 import (
+	"cmp"
 	"math/big"
 	"slices"
 	"time"
@@ -25,7 +26,8 @@ const maxHolds = 8
 
 // state is the model of a limiter. It is a value: its slices are copied to be changed.
 type state struct {
-	now        int // an index into the instants
+	now        int   // an index into the instants
+	rate       int64 // the limiter's own
 	keys       []keyState
 	checkpoint []keyState
 }
@@ -34,6 +36,7 @@ type keyState struct {
 	model.Key
 	changed int                  // the index of the Key's own instant
 	holds   [maxHolds]model.Hold // zero unless open
+	rate    int64                // that its last spending call brought, or 0
 }
 
 // operation is a call, with what follows from its place in the history.
@@ -85,7 +88,7 @@ func (h *history) linearizableJointly() bool {
 	var operations []porcupine.Operation
 	for i := range h.calls {
 		op := operation{call: &h.calls[i]}
-		op.mayLoseRefund = op.verb == verbReserve && !h.limit.Algorithm.IsBucket() && h.overlapsReset(op.call)
+		op.mayLoseRefund = op.verb == verbReserve && !h.limit.Algorithm.IsBucket() && h.limit.Algorithm != engine.Concurrent && h.overlapsReset(op.call)
 		if op.verb.movesClock() {
 			spec.instants = append(spec.instants, spec.instants[len(spec.instants)-1]+op.cost)
 		}
@@ -105,7 +108,7 @@ func (h *history) linearizableJointly() bool {
 		}
 		operations = append(operations, porcupine.Operation{Input: op, Call: 2 * int64(op.span.First), Return: 2*int64(op.span.Last) + 1})
 	}
-	first := state{keys: slices.Repeat([]keyState{{Key: model.New(spec.modelLimit(h.limit.Rate), spec.instants[0])}}, int(slices.Max(append(h.keys(), 0)))+1)}
+	first := state{rate: h.limit.Rate, keys: slices.Repeat([]keyState{{Key: model.New(spec.modelLimit(h.limit.Rate), spec.instants[0])}}, int(slices.Max(append(h.keys(), 0)))+1)}
 	m := porcupine.NondeterministicModel{
 		Init: func() []any { return []any{first} },
 		Step: func(s, op, _ any) (next []any) {
@@ -162,7 +165,7 @@ func (spec *specification) step(s state, op operation) (next []state) {
 	default:
 		before := s.keys[op.key]
 		for t := max(op.began, before.changed); t <= s.now; t++ {
-			if after, ok := spec.answer(before, op, t); ok && (t == s.now || op.writes()) {
+			if after, ok := spec.answer(before, s.rate, op, t); ok && (t == s.now || op.writes() || after.rate != before.rate) {
 				changed := s
 				changed.keys = slices.Clone(s.keys)
 				changed.keys[op.key] = after
@@ -184,13 +187,18 @@ func (op operation) writes() bool { return op.got.Allowed && op.verb != verbPeek
 func (spec *specification) setRate(s state, op operation) (next []state) {
 	earliest, limit := op.began, spec.modelLimit(op.cost)
 	for _, k := range s.keys {
-		earliest = max(earliest, k.changed)
+		if k.rate == 0 {
+			earliest = max(earliest, k.changed)
+		}
 	}
 	for t := earliest; t <= s.now; t++ {
 		changed := s
 		changed.keys = slices.Clone(s.keys)
+		changed.rate = op.cost
 		for i, k := range s.keys {
-			changed.keys[i] = keyState{k.At(spec.instants[t]).Under(limit), t, k.holds}
+			if k.rate == 0 {
+				changed.keys[i] = keyState{k.At(spec.instants[t]).Under(limit), t, k.holds, 0}
+			}
 		}
 		next = append(next, changed)
 	}
@@ -198,14 +206,21 @@ func (spec *specification) setRate(s state, op operation) (next []state) {
 }
 
 var modelVerbs = map[verb]model.Verb{
-	verbTake: model.Take, verbReserve: model.Take, verbClaim: model.Take,
+	verbTake: model.Take, verbReserve: model.Reserve, verbClaim: model.Take,
 	verbAllow: model.Allow, verbWait: model.Allow, verbPeek: model.Peek, verbCharge: model.Charge,
 }
 
 // answer makes a call on one key at the instant with index t, and reports whether
-// the model answers as the engine did.
-func (spec *specification) answer(before keyState, op operation, t int) (keyState, bool) {
-	k := keyState{before.At(spec.instants[t]), t, before.holds}
+// the model answers as the engine did. own is the limiter's rate.
+func (spec *specification) answer(before keyState, own int64, op operation, t int) (keyState, bool) {
+	k := keyState{before.At(spec.instants[t]), t, before.holds, before.rate}
+	isExcess := op.verb == verbSettle && op.cost > k.holds[op.hold].Estimate && op.got.Allowed
+	if modelVerbs[op.verb] != "" || isExcess {
+		k.Key, k.rate = k.Switch(spec.modelLimit(cmp.Or(op.rate, own))), op.rate
+	}
+	if k.rate != before.rate && op.verb != verbPeek && !isExcess && op.cost > 0 {
+		before = k // the key takes on the rate, even if the call is denied
+	}
 	switch op.verb {
 	case verbReset:
 		before.Key = before.Reset()
@@ -247,7 +262,7 @@ func (spec *specification) answer(before keyState, op operation, t int) (keyStat
 }
 
 func (k keyState) equal(other keyState) bool {
-	return k.changed == other.changed && k.holds == other.holds && k.Equal(other.Key) && k.SameRefunds(other.Key)
+	return k.changed == other.changed && k.rate == other.rate && k.holds == other.holds && k.Equal(other.Key) && k.SameRefunds(other.Key)
 }
 
 func modelDecision(d engine.Decision) model.Decision {

@@ -40,6 +40,7 @@ var (
 	tokenOnly   = []engine.Algorithm{engine.TokenBucket}
 	bucketsOnly = []engine.Algorithm{engine.TokenBucket, engine.LeakyBucket}
 	counterOnly = []engine.Algorithm{engine.SlidingCounter}
+	placesOnly  = []engine.Algorithm{engine.Concurrent}
 	// bothLayouts has a word that holds a key's state, and one that refers to it.
 	// That is the only difference that tables know of.
 	bothLayouts = []engine.Algorithm{engine.TokenBucket, engine.SlidingLog}

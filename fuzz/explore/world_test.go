@@ -34,6 +34,30 @@ const (
 	others // the first key whose slot is left to chance
 )
 
+// at returns k for calls that bring a rate of their own.
+func (k key) at(rate int64) key { return k | key(rate)<<16 }
+
+// split is the inverse of at. The rate is 0 for the limiter's own.
+func (k key) split() (_ key, rate int64) { return k & (1<<16 - 1), int64(k >> 16) }
+
+func (k key) name() string {
+	k, _ = k.split()
+	return keyNames[k]
+}
+
+// caller returns the limiter under k's rate. Only the first Under of all may lock.
+func (w *world) caller(k key) *engine.Limiter {
+	lim, limit := w.Limiter, w.history.limit
+	if _, limit.Rate = k.split(); limit.Rate != 0 {
+		w.locking(func() {
+			var err error
+			lim, err = w.Under(limit)
+			must(err)
+		})
+	}
+	return lim
+}
+
 // far is in the second shard of two, and a, b and c are in the first.
 const far = others
 
@@ -85,6 +109,9 @@ type pendingSave struct {
 
 func (w *world) open(s *scenario, algorithm engine.Algorithm) {
 	limit := engine.Limit{Algorithm: algorithm, Rate: cmp.Or(s.rate, capacity), Per: period}
+	if algorithm == engine.Concurrent {
+		limit.Per = 0
+	}
 	w.clock, w.maxKeys, w.maxEntries = clock.NewManual(start), int64(cmp.Or(s.maxKeys, 4096)), int64(cmp.Or(s.maxEntries, 1<<20))
 	w.history.reset(limit)
 	w.holds, w.saves, w.flooded, w.inFlight = [maxHolds]heldKey{}, nil, w.flooded[:0], 0
@@ -97,6 +124,8 @@ func (w *world) newLimiter(limit engine.Limit) *engine.Limiter {
 	must(err)
 	return lim
 }
+
+func (w *world) isPlaces() bool { return w.history.limit.Algorithm == engine.Concurrent }
 
 // stepClock sets and stops an alarm in one step, so that nobody is ever preempted
 // while holding the clock's mutex.
@@ -134,7 +163,7 @@ func (w *world) holding(f func()) sched.Span {
 // refunding is holding for a call that may refund, which locks once there has been a Reset.
 func (w *world) refunding(f func()) sched.Span {
 	span := w.locking(f)
-	if span.Waited && !w.waited && !w.wasReset && !w.history.limit.Algorithm.IsBucket() {
+	if span.Waited && !w.waited && (!w.wasReset || w.isPlaces()) && !w.history.limit.Algorithm.IsBucket() {
 		sched.Fail("a lock-free call waited for a mutex")
 	}
 	return span

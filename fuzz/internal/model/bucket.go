@@ -6,9 +6,13 @@ import (
 )
 
 // Pour adds units, which may be a fraction or negative, to a bucket's usage.
-// The result is kept between 0 and the ceiling.
+// The result is at least 0, and does not rise past the ceiling.
 func (k Key) Pour(units *big.Rat) Key {
-	level := atLeastZero(lesser(new(big.Rat).Add(k.level, units), whole(k.limit.Ceiling)))
+	most := whole(k.limit.Ceiling)
+	if k.level.Cmp(most) > 0 {
+		most = k.level
+	}
+	level := atLeastZero(lesser(new(big.Rat).Add(k.level, units), most))
 	if by := new(big.Rat).Sub(level, k.level); level.Sign() == 0 {
 		k.history = nil // lower costs would leave the key rested too
 	} else if by.Sign() != 0 {
@@ -28,7 +32,7 @@ func (k Key) drain(now int64) Key {
 
 func (k Key) untilDrained(units int64) int64 {
 	excess := new(big.Rat).Sub(k.level, whole(units))
-	return ceil(excess.Quo(excess, k.limit.Refill))
+	return ceil(lesser(excess.Quo(excess, k.limit.Refill), whole(longestWait)))
 }
 
 func whole(n int64) *big.Rat { return new(big.Rat).SetInt64(n) }

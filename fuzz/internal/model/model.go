@@ -9,7 +9,7 @@ import (
 	"slices"
 )
 
-// Algorithm is one of the five, by the name that a rules file gives it.
+// Algorithm is the name that a rules file gives one.
 type Algorithm string
 
 // The algorithms.
@@ -19,6 +19,7 @@ const (
 	FixedWindow    Algorithm = "fixed-window"
 	SlidingLog     Algorithm = "sliding-log"
 	SlidingCounter Algorithm = "sliding-counter"
+	Concurrent     Algorithm = "concurrent"
 )
 
 // IsBucket reports whether usage drains continuously.
@@ -28,13 +29,19 @@ func (a Algorithm) IsBucket() bool { return a == TokenBucket || a == LeakyBucket
 type Limit struct {
 	Algorithm Algorithm
 	Capacity  int64
-	Ceiling   int64    // the usage at which debt saturates
-	Refill    *big.Rat // a bucket's units per nanosecond
-	Period    int64    // a window's length
+	Ceiling   int64     // the usage at which debt saturates
+	Refill    *big.Rat  // a bucket's units per nanosecond
+	Period    int64     // a window's length
+	Calendar  *Calendar // where a fixed window ends, if not at multiples of Period
 }
 
 // Never is the wait for a cost that cannot fit.
 const Never = math.MaxInt64
+
+const (
+	longestWait = 1 << 62 // any other wait saturates here
+	placeWait   = 1e9     // what a call that finds no place is told
+)
 
 // Decision is the answer to one call.
 type Decision struct {
@@ -45,12 +52,13 @@ type Decision struct {
 // Verb is a way to ask for units.
 type Verb string
 
-// The verbs. A reservation is a Take, and then a call of Hold.
+// The verbs. A Reserve that is allowed is followed by a call of Hold.
 const (
-	Take   Verb = "Take"
-	Peek   Verb = "Peek"
-	Charge Verb = "Charge"
-	Allow  Verb = "Allow" // Take, but only with no Delay
+	Take    Verb = "Take"
+	Reserve Verb = "Reserve"
+	Peek    Verb = "Peek"
+	Charge  Verb = "Charge"
+	Allow   Verb = "Allow" // Take, but only with no Delay
 )
 
 // Key is one key at one instant. It is a value: methods return a new one.
@@ -91,10 +99,16 @@ func (k Key) At(now int64) Key {
 	return k.expire(now)
 }
 
-// Under returns k with the same usage and another limit.
+// Under returns k with another limit, and the same usage up to that limit's ceiling.
 func (k Key) Under(limit Limit) Key {
 	k.limit = limit
-	return k.Pour(new(big.Rat))
+	return k.Pour(new(big.Rat).Sub(lesser(k.level, whole(limit.Ceiling)), k.level))
+}
+
+// Switch returns k with the limit that a call brings, and all its usage.
+func (k Key) Switch(limit Limit) Key {
+	k.limit = limit
+	return k
 }
 
 // Used returns the usage in whole units, rounded up. Costs and capacities are
@@ -113,6 +127,8 @@ func (k Key) until(units int64) int64 {
 		return 0
 	case k.limit.Algorithm.IsBucket():
 		return k.untilDrained(units)
+	case k.limit.Algorithm == Concurrent:
+		return placeWait
 	}
 	return k.untilExpired(units)
 }
@@ -128,7 +144,7 @@ func (k Key) delay(verb Verb, cost int64) int64 {
 // retryAfter returns the shortest wait after which a call is admitted.
 func (k Key) retryAfter(verb Verb, cost int64) int64 {
 	switch {
-	case cost < 0:
+	case cost < 0, cost > 0 && k.limit.Algorithm == Concurrent && verb != Reserve && verb != Peek:
 		return Never
 	case cost == 0 || verb == Charge:
 		return 0
@@ -158,7 +174,9 @@ func (k Key) Answer(verb Verb, cost int64, allowed bool) (Key, Decision) {
 		k = k.spend(cost)
 	}
 	d.Remaining = max(k.limit.Capacity-k.Used(), 0)
-	d.ResetAfter = k.until(0)
+	if k.limit.Algorithm != Concurrent {
+		d.ResetAfter = k.until(0)
+	}
 	return k, d
 }
 

@@ -10,6 +10,7 @@ type Hold struct {
 	ID       int // above 0, and unlike that of any other Hold on its key
 	Estimate int64
 	Made     int64 // the instant
+	stamp    int64 // in a window or a log, that of its count
 	resets   int   // how many its key had had
 }
 
@@ -34,27 +35,35 @@ func replay(history []change) *big.Rat {
 	return level
 }
 
-// Hold makes a reservation of units that a Take has just given k.
+// Hold makes a reservation of units that a Reserve has just given k.
 func (k Key) Hold(id int, estimate int64) (Key, Hold) {
 	if k.limit.Algorithm.IsBucket() && estimate > 0 {
 		k.history = append(slices.Clip(k.history), change{whole(-estimate), 0}, change{whole(estimate), id})
 		k = k.look()
 		k.open = append(k.open, openHold{id, k.level})
 	}
-	return k, Hold{id, estimate, k.now, k.resets}
+	h := Hold{ID: id, Estimate: estimate, Made: k.now, resets: k.resets}
+	if !k.limit.Algorithm.IsBucket() {
+		h.stamp = k.stamp()
+	}
+	return k, h
 }
 
 // Settle corrects a reservation to its true cost. A bucket then stands as if the
-// reservation had been for that cost all along. An excess is charged now.
+// reservation had been for that cost all along. An excess is charged now. Places are
+// freed whatever the cost.
 func (k Key) Settle(h Hold, actual int64) Key {
 	unused := h.Estimate - max(actual, 0)
+	if k.limit.Algorithm == Concurrent {
+		unused = h.Estimate
+	}
 	switch {
 	case unused < 0:
 		return k.spend(-unused)
 	case h.resets != k.resets:
 		return k
 	case !k.limit.Algorithm.IsBucket():
-		return k.erase(h.Made, unused)
+		return k.adjust(h.stamp, -unused)
 	}
 	k.history = slices.Clone(k.history)
 	for i, c := range k.history {

@@ -8,13 +8,21 @@ import (
 // count is the units recorded under one stamp.
 type count struct{ stamp, units int64 }
 
-// stamp returns what a call at now is recorded under: in a log its instant, and
-// otherwise the start of its window.
-func (l Limit) stamp(now int64) int64 {
-	if l.Algorithm == SlidingLog {
-		return now
+// stamp returns what a call is recorded under: in a log its instant, and otherwise the
+// instant one Period before its window ends. A fixed window that has a count runs to
+// its end, whichever calendar the call has.
+func (k Key) stamp() int64 {
+	switch l := k.limit; {
+	case l.Algorithm == Concurrent:
+		return 0
+	case l.Algorithm == SlidingLog:
+		return k.now
+	case l.Algorithm == FixedWindow && len(k.counts) > 0:
+		return k.counts[0].stamp
+	case l.Calendar != nil:
+		return l.Calendar.End(k.now) - l.Period
 	}
-	return now - now%l.Period
+	return k.now - k.now%k.limit.Period
 }
 
 // weigh returns the units of c that still count at now, rounded up. Only the
@@ -22,7 +30,7 @@ func (l Limit) stamp(now int64) int64 {
 func (l Limit) weigh(c count, now int64) int64 {
 	age := now - c.stamp
 	switch {
-	case age < l.Period:
+	case age < l.Period, l.Algorithm == Concurrent:
 		return c.units
 	case l.Algorithm == SlidingCounter && age < 2*l.Period:
 		overlap := big.NewInt(2*l.Period - age)
@@ -67,11 +75,8 @@ func (k Key) record(units int64) Key {
 			room -= c.units
 		}
 	}
-	return k.adjust(k.limit.stamp(k.now), min(units, room))
+	return k.adjust(k.stamp(), min(units, room))
 }
-
-// erase takes up to the given units out of the count of a call at made.
-func (k Key) erase(made, units int64) Key { return k.adjust(k.limit.stamp(made), -units) }
 
 func (k Key) adjust(stamp, by int64) Key {
 	k.counts = slices.Clone(k.counts)
