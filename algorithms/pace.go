@@ -27,6 +27,18 @@ func (p Pace) Faster(other Pace) Pace {
 	return p
 }
 
+// OriginStep divides every [Pace.Origin].
+const OriginStep = maxCapacity / maxScale
+
+// Origin returns the instant from which a word that is written at now counts, if it
+// has no Meter. It is the same for a stretch of time that the word can span.
+func (p Pace) Origin(now int64) int64 { return now &^ (maxCapacity>>bits.Len64(p.scale-1) - 1) }
+
+// Word returns the word for ticks that are used at now, counted from the Origin.
+func (p Pace) Word(ticks uint64, now int64) uint64 {
+	return 1 + ticks + uint64(now-p.Origin(now))*p.scale
+}
+
 // Drain returns how many of the used ticks are left after elapsed nanoseconds.
 // It does not overflow, however long that is.
 func (p Pace) Drain(used uint64, elapsed int64) uint64 {

@@ -66,16 +66,7 @@ func ReserveAll(claims []Claim, holds []Hold, each []Decision) (d Decision, bind
 	default:
 		states = make([]claimState, n)
 	}
-	mergeClaims(claims, states)
-	for i := range states {
-		switch ks, first := states[i].key.keyspace, &states[states[i].first]; {
-		case claims[i].Cost <= 0:
-		case holds != nil && (ks.isBucket || ks.isPlaces):
-			first.holds++
-		case ks.isPlaces:
-			first.cost = math.MaxInt64 // nothing would free it, so it can never fit
-		}
-	}
+	mergeClaims(claims, states, holds != nil)
 	var order []int
 	for recheckUpTo := recheckWait; !tryAll(states, order, recheckUpTo) && peekAll(states); {
 		// A race or a stale cached time caused the denial.
@@ -108,32 +99,35 @@ func ReserveAll(claims []Claim, holds []Hold, each []Decision) (d Decision, bind
 	return d, binding
 }
 
-// mergeClaims hashes the keys, and sums the costs on each key in its first
-// claim.
-func mergeClaims(claims []Claim, states []claimState) {
+// mergeClaims hashes the keys, and sums the costs and the holds on each key in its
+// first claim.
+func mergeClaims(claims []Claim, states []claimState, holding bool) {
 	var seen map[Key]int
 	if len(claims) > 64 {
 		seen = make(map[Key]int, len(claims))
 	}
 	for i := range claims {
 		c, cs := &claims[i], &states[i]
-		cs.key, cs.first = c.Limiter.Key(c.Key), i
-		key := Key{cs.key.keyspace, cs.key.fp, nil}
+		ks := c.Limiter.keyspace.Load()
+		fp, n := ks.hasher.String(c.Key), 0
+		cs.key = Key{ks, fp, c.Limiter.under}
 		if seen == nil {
-			cs.first = 0
-			for states[cs.first].key.fp != key.fp || states[cs.first].key.keyspace != key.keyspace {
-				cs.first++
+			for states[n].key.fp != fp || states[n].key.keyspace != ks {
+				n++
 			}
-		} else if earlier, ok := seen[key]; ok {
-			cs.first = earlier
+		} else if earlier, ok := seen[Key{ks, fp, nil}]; ok {
+			n = earlier
 		} else {
-			seen[key] = i
+			seen[Key{ks, fp, nil}], n = i, i
 		}
-		// A sum that overflows, or has a negative term, can never fit.
-		if sum := &states[cs.first].cost; c.Cost < 0 || *sum+c.Cost < 0 {
-			*sum = math.MaxInt64
-		} else {
-			*sum += c.Cost
+		first := &states[n]
+		// A sum that overflows, or has a negative term, can never fit. Nor can places
+		// that nothing would free.
+		if cs.first, first.cost = n, first.cost+c.Cost; first.cost|c.Cost < 0 || ks.isPlaces && !holding && c.Cost > 0 {
+			first.cost = math.MaxInt64
+		}
+		if holding && c.Cost > 0 && (ks.isBucket || ks.isPlaces) {
+			first.holds++
 		}
 	}
 }

@@ -35,3 +35,18 @@ func BenchmarkTakeByPlan(b *testing.B) {
 		}
 	}
 }
+
+func BenchmarkPlace(b *testing.B) {
+	for _, n := range []int{1, 10_000} {
+		b.Run(fmt.Sprint(n), func(b *testing.B) {
+			lim, keys := newLimiter(b, places(4)), visits(n)
+			b.ReportAllocs()
+			b.ResetTimer()
+			for i := range b.N {
+				if h, _ := lim.Reserve(keys[i&(len(keys)-1)], 1); !h.Release() {
+					b.Fatal("denied")
+				}
+			}
+		})
+	}
+}

@@ -54,9 +54,14 @@ func (k Key) Reserve(estimate int64) (h Hold, d Decision) {
 // reserveInto writes through pointers, so that its callers are small enough to be
 // inlined and a Hold is not copied from frame to frame.
 func (k Key) reserveInto(h *Hold, d *Decision, estimate int64) {
-	if k.keyspace.isPlaces && k.reservePlaces(h, d, estimate) {
-		return
+	if k.keyspace.isPlaces {
+		k.reservePlaces(h, d, estimate)
+	} else {
+		k.reserveSlowly(h, d, estimate)
 	}
+}
+
+func (k Key) reserveSlowly(h *Hold, d *Decision, estimate int64) {
 	var lk lookup
 	out, serial := k.reserve(&lk, estimate, 1)
 	if d.set(out); d.Allowed {

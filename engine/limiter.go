@@ -37,7 +37,6 @@ import (
 	"net/netip"
 	"sync"
 	"sync/atomic"
-	"unsafe"
 
 	"github.com/weir/weir/algorithms"
 	"github.com/weir/weir/shard"
@@ -119,7 +118,12 @@ func (l *Limiter) Reserve(key string, estimate int64) (h Hold, d Decision) {
 }
 
 func (l *Limiter) reserveInto(h *Hold, d *Decision, key string, estimate int64) {
-	l.Key(key).reserveInto(h, d, estimate)
+	ks := l.keyspace.Load() // Key is too large to be inlined
+	if k := (Key{ks, ks.hasher.String(key), l.under}); ks.isPlaces {
+		k.reservePlaces(h, d, estimate)
+	} else {
+		k.reserveSlowly(h, d, estimate)
+	}
 }
 
 // Wait blocks until cost units fit with no Delay, and takes them. Waiters on
@@ -238,7 +242,7 @@ func (l *Limiter) Stats() Stats {
 	stats.Bytes = stats.Entries * algorithms.EntryBytes
 	for i := range ks.shards {
 		if t := ks.shards[i].Table(); t != emptyTable {
-			stats.Bytes += int64(t.Bytes() + len(t.Meta.cells.all)*int(unsafe.Sizeof(cell{})))
+			stats.Bytes += int64(t.Bytes() + t.Meta.cells.bytes())
 		}
 	}
 	return stats

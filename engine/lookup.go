@@ -27,6 +27,7 @@ type lookup struct {
 	// is that of the key's cell, or if switching is set, of the one that a write gives it.
 	inCell, switching  bool
 	slotWord, cellWord uint64
+	cellPace           *algorithms.Pace
 }
 
 // prepare says which call lk is for. Without it, lk is for adjusting the key as it is.
@@ -41,7 +42,14 @@ func (lk *lookup) rate() *rate { return Key{under: lk.under}.rate(lk.table.Meta.
 
 // step calls the meter's Step, and also handles the costs that Step does not
 // take: 0 is always allowed, and one that is negative or too large never is.
-func (lk *lookup) step(cost int64, mode algorithms.Mode) (next uint64, out algorithms.Outcome) {
+func (lk *lookup) step(cost int64, mode algorithms.Mode) (uint64, algorithms.Outcome) {
+	if meta := &lk.table.Meta; lk.under == nil && !lk.inCell && uint64(cost-1) < meta.capacity {
+		return meta.meter.Step(lk.word, lk.now, cost, mode)
+	}
+	return lk.stepAny(cost, mode)
+}
+
+func (lk *lookup) stepAny(cost int64, mode algorithms.Mode) (next uint64, out algorithms.Outcome) {
 	r, meta := lk.rate(), &lk.table.Meta
 	possible := cost > 0 && (cost <= r.Capacity || mode&algorithms.Charge != 0)
 	units := min(cost, r.Ceiling)
@@ -90,8 +98,7 @@ func (ks *keyspace) find(lk *lookup, fp uint64) {
 		if lk.wordAddr != nil {
 			lk.word = atomic.LoadUint64(lk.wordAddr)
 		}
-		hasCells := t.Meta.cells.all != nil
-		if hasCells {
+		if t.Meta.cells.all != nil {
 			if lk.slotWord, lk.cellWord = lk.word, 0; lk.cell() != nil {
 				lk.cellWord = atomic.LoadUint64(&lk.cell().word)
 			}
@@ -102,7 +109,7 @@ func (ks *keyspace) find(lk *lookup, fp uint64) {
 		switch {
 		case lk.word&shard.Frozen != 0 || !t.Meta.covers(lk.now) || t.Meta.version != ks.version.Load():
 			ks.rebuild(sh, t)
-		case !hasCells || lk.resolve():
+		case t.Meta.cells.all == nil || lk.resolve():
 			return
 		default:
 			lk.recheckUpTo = 0

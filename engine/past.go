@@ -114,9 +114,12 @@ func (ks *keyspace) age(lk *lookup, r receipt) algorithms.Entry {
 
 // follow converts the ledger to the key's present pace.
 func (l *ledger) follow(ks *keyspace, lk *lookup) {
-	if l.version == lk.table.Meta.version && !lk.inCell {
-		return
+	if l.version != lk.table.Meta.version || lk.inCell {
+		l.convert(ks, lk)
 	}
+}
+
+func (l *ledger) convert(ks *keyspace, lk *lookup) {
 	if !ks.eachChange(lk, l.version, l.SeenAt(), func(to algorithms.Pace, since int64) {
 		if to != l.pace {
 			l.CarryOver(l.pace, to, since)

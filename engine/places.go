@@ -23,32 +23,29 @@ const (
 	allHeld
 )
 
-// reservePlaces is the fast path of Reserve, and reports whether it did. It reads no clock.
-func (k Key) reservePlaces(h *Hold, d *Decision, n int64) bool {
+// reservePlaces is reserveInto with a fast path that reads no clock.
+func (k Key) reservePlaces(h *Hold, d *Decision, n int64) {
 	ks := k.keyspace
 	t := ks.shards.For(k.fp).Table()
 	wordAddr, capacity := t.Find(k.fp), t.Meta.capacity
 	if k.under != nil {
 		capacity = uint64(k.under.Capacity)
 	}
-	if wordAddr == nil || uint64(n-1) >= capacity {
-		return false
+	if wordAddr != nil && uint64(n-1) < capacity {
+		word := atomic.LoadUint64(wordAddr)
+		if held := algorithms.Held(word) + uint64(n); int64(word) > 0 && held <= capacity && t.Meta.version == ks.unqueued.Load() {
+			// As in decide, the results are written before the CAS.
+			d.Allowed, d.Remaining = true, int64(capacity-held)
+			h.key, h.estimate, h.receipt.Units, h.receipt.version = k, n, algorithms.Generation(word), t.Meta.version
+			if h.open(); atomic.CompareAndSwapUint64(wordAddr, word, word+uint64(n)) {
+				return
+			}
+			holdStates.Put(h.state)
+			*h = Hold{}
+			backOff()
+		}
 	}
-	word := atomic.LoadUint64(wordAddr)
-	held := algorithms.Held(word) + uint64(n)
-	if int64(word) <= 0 || held > capacity || t.Meta.version != ks.unqueued.Load() {
-		return false
-	}
-	// As in decide, the results are written before the CAS.
-	d.Allowed, d.Remaining = true, int64(capacity-held)
-	h.key, h.estimate, h.receipt.Units, h.receipt.version = k, n, algorithms.Generation(word), t.Meta.version
-	if h.open(); atomic.CompareAndSwapUint64(wordAddr, word, word+uint64(n)) {
-		return true
-	}
-	holdStates.Put(h.state)
-	*h = Hold{}
-	backOff()
-	return false
+	k.reserveSlowly(h, d, n)
 }
 
 // freePlaces gives back n places of the given generation.
@@ -59,7 +56,9 @@ func (k Key) freePlaces(generation, n int64) {
 		word := atomic.LoadUint64(wordAddr)
 		next := algorithms.Free(word, generation, n)
 		if int64(word) > 0 && t.Meta.version == ks.version.Load() && atomic.CompareAndSwapUint64(wordAddr, word, next) {
-			k.notePlacesFreed(t, next)
+			if t.Meta.scan.Load() != unscanned || ks.unqueued.Load() == nil {
+				k.notePlacesFreed(t, next)
+			}
 			return
 		}
 	}
@@ -79,13 +78,10 @@ func (k Key) resetPlaces() {
 
 // notePlacesFreed follows the write of word to t.
 func (k Key) notePlacesFreed(t *table, word uint64) {
-	ks := k.keyspace
 	if algorithms.Held(word) == 0 && t.Meta.scan.Load() != unscanned {
 		t.Meta.scan.Store(unscanned)
 	}
-	if ks.waiters.mayHave(k.fp) {
-		ks.waiters.wake(k.fp)
-	}
+	k.keyspace.waiters.wake(k.fp)
 }
 
 // holdsPlaces reports whether places of the given generation still count against the key.

@@ -6,12 +6,14 @@ import (
 
 	"github.com/weir/weir/algorithms"
 	"github.com/weir/weir/internal/calendar"
+	"github.com/weir/weir/shard"
 )
 
 // rate is a Limit that has been checked: a Limiter's own, or one that calls bring.
 type rate struct {
 	algorithms.Traits
 	bucket   *algorithms.Bucket // nil unless the algorithm is a bucket
+	paceTag  uint64             // a bucket's; see cells
 	calendar algorithms.Calendar
 	compiled algorithms.CompiledLimit
 	limit    Limit
@@ -41,6 +43,9 @@ func (l Limit) compile(maxEntries int, offset int64, dated bool) (r rate, err er
 		return r, fmt.Errorf("invalid %v limit: %w", l.Algorithm, err)
 	}
 	r.limit, r.Traits, r.bucket = l, r.compiled.Traits(), algorithms.AsBucket(r.compiled)
+	if r.bucket != nil {
+		r.paceTag = paceTag(r.bucket.Pace)
+	}
 	return r, nil
 }
 
@@ -48,7 +53,7 @@ func (r *rate) terms() algorithms.Terms {
 	return algorithms.Terms{Rate: uint64(r.Capacity), Calendar: r.calendar}
 }
 
-// stepBucket is a bucket's Step for a word whose base lies elapsed before now.
+// stepBucket is a bucket's Step for a word whose origin lies elapsed before now.
 func (r *rate) stepBucket(word uint64, elapsed, cost int64, mode algorithms.Mode) (uint64, algorithms.Outcome) {
 	if r.limit.Algorithm.Delays() {
 		return r.compiled.(algorithms.Meter).Step(word, elapsed, cost, mode)
@@ -96,42 +101,60 @@ func (l *Limiter) Under(limit Limit) (*Limiter, error) {
 func (ks *keyspace) decideUnder(d *Decision, fp uint64, cost int64, mode algorithms.Mode, r *rate) bool {
 	t := ks.shards.For(fp).Table()
 	meta := &t.Meta
-	if wordAddr := t.Find(fp); wordAddr != nil && uint64(cost-1) < uint64(r.Capacity) && meta.indirect == nil {
-		word, base, span := atomic.LoadUint64(wordAddr), meta.base, meta.span
-		if r.bucket != nil {
-			c := meta.cells.find(word)
-			if c == nil || c.pace != r.bucket.Pace || c.follows() {
-				return ks.decideSlowly(d, fp, cost, mode, r)
-			}
-			wordAddr, base, span = &c.word, c.base, uint64(r.Span)
-			word = atomic.LoadUint64(wordAddr)
+	var wordAddr *uint64
+	var origin uint64 // if the key and the pace are those of the word's tag
+	if meta.cells.all != nil {
+		w := meta.cells.near(fp, fp^r.paceTag)
+		if w == nil || atomic.LoadUint64(&w.word)&shard.Frozen != 0 {
+			w = slottedWord(t, fp)
 		}
-		now, recheckUpTo := ks.cache.Load(), recheckWait
-		if now <= 0 {
-			now, recheckUpTo = ks.preciseNow(), 0
+		if w != nil {
+			wordAddr, origin = &w.word, atomic.LoadUint64(&w.tag)^fp^r.paceTag
 		}
-		if int64(word) > 0 && uint64(now-base) <= span && meta.version == ks.unqueued.Load() {
-			var next uint64
-			var out algorithms.Outcome
-			if r.bucket == nil {
-				next, out = meta.counting.StepUnder(r.terms(), word, now, cost, mode)
-			} else {
-				next, out = r.stepBucket(word, now-base, cost, mode)
-			}
-			switch d.set(out); {
-			case next == word:
-				if isFinal(out, recheckUpTo) && atomic.LoadUint64(wordAddr) == word {
-					return out.RetryAfter == 0
-				}
-			case atomic.CompareAndSwapUint64(wordAddr, word, next):
-				if shouldRefresh(next ^ fp) {
-					ks.clock.Refresh()
-				}
-				return true
-			default:
-				backOff()
-			}
+	} else if meta.counting != nil && meta.indirect == nil {
+		wordAddr = t.Find(fp)
+	}
+	if wordAddr == nil || uint64(cost-1) >= uint64(r.Capacity) {
+		return ks.decideSlowly(d, fp, cost, mode, r)
+	}
+	word, now, recheckUpTo := atomic.LoadUint64(wordAddr), ks.cache.Load(), recheckWait
+	if now <= 0 {
+		now, recheckUpTo = ks.preciseNow(), 0
+	}
+	var next uint64
+	var out algorithms.Outcome
+	switch {
+	case int64(word) <= 0 || meta.version != ks.unqueued.Load():
+		return ks.decideSlowly(d, fp, cost, mode, r)
+	case r.bucket != nil && uint64(r.bucket.Origin(now)) == origin:
+		next, out = r.stepBucket(word, now-int64(origin), cost, mode)
+	case r.bucket == nil && meta.covers(now):
+		next, out = meta.counting.StepUnder(r.terms(), word, now, cost, mode)
+	default:
+		return ks.decideSlowly(d, fp, cost, mode, r)
+	}
+	switch d.set(out); {
+	case next == word:
+		if isFinal(out, recheckUpTo) && atomic.LoadUint64(wordAddr) == word {
+			return out.RetryAfter == 0
 		}
+	case atomic.CompareAndSwapUint64(wordAddr, word, next):
+		if shouldRefresh(next ^ fp) {
+			ks.clock.Refresh()
+		}
+		return true
+	default:
+		backOff()
 	}
 	return ks.decideSlowly(d, fp, cost, mode, r)
+}
+
+// slottedWord returns the word of the cell that is in a key's slot, or nil.
+func slottedWord(t *table, fp uint64) *taggedWord {
+	if slot := t.Find(fp); slot != nil {
+		if c := t.Meta.cells.find(atomic.LoadUint64(slot)); c != nil {
+			return c.taggedWord
+		}
+	}
+	return nil
 }

@@ -155,7 +155,7 @@ func carryOver(slots []shard.Slot, from, to *tableMeta, since int64) {
 	}
 	for i := range slots {
 		if c := from.cells.find(slots[i].Word); c != nil {
-			slots[i].Word = to.cells.add(carryCell(c, from.version, to.version, since))
+			slots[i].Word = to.cells.fill(slots[i].Fingerprint, carryCell(c, from.version, to.version, since))
 		} else {
 			slots[i].Word = to.meter.CarryOver(from.meter, slots[i].Word, since)
 		}

@@ -107,13 +107,13 @@ type importBatch struct {
 type importedKey struct {
 	shard.Slot
 	batch *importBatch
-	cell  *cell // in place of Word, for a key with a pace of its own
+	cell  *draft // in place of Word, for a key with a pace of its own
 }
 
 // weight is that of [tableMeta], under the saved limit.
 func (ld *loader) weight(key importedKey, now int64) uint64 {
 	if key.cell != nil {
-		return key.cell.weight(ld.ks.origin.saved, now)
+		return key.cell.weight(key.cell.first, ld.ks.origin.saved, now)
 	}
 	return key.batch.meter.Usage(key.Word, now)
 }
@@ -203,7 +203,11 @@ func (ld *loader) build(i int, r *snapshotReader) {
 	old, added := ks.shards[i].Table(), len(keys)
 	built := &importBatch{old.Meta.meter, old.Meta.base}
 	for fp, word := range old.All() {
-		keys = append(keys, importedKey{shard.Slot{Fingerprint: fp, Word: word}, built, old.Meta.cells.find(word)})
+		key := importedKey{shard.Slot{Fingerprint: fp, Word: word}, built, nil}
+		if c := old.Meta.cells.find(word); c != nil {
+			key.cell = new(c.copy())
+		}
+		keys = append(keys, key)
 	}
 	var cells int
 	for _, key := range keys {
@@ -218,7 +222,7 @@ func (ld *loader) build(i int, r *snapshotReader) {
 	ld.slots = ld.slots[:0]
 	for j, key := range keys {
 		if key.cell != nil {
-			key.Word = t.Meta.cells.add(*key.cell)
+			key.Word = t.Meta.cells.fill(key.Fingerprint, *key.cell)
 		} else {
 			key.Word = t.Meta.meter.CarryOver(key.batch.meter, key.Word, key.batch.base)
 		}

@@ -19,7 +19,7 @@ const (
 	// Meter.
 	restedDivisor = 2
 	sweepSample   = 256
-	cellSlots     = 2 // about how many keys' slots weigh as much as a cell
+	cellSlots     = 3 // about how many keys' slots weigh as much as a cell
 )
 
 // sweeper drops rested keys. It is a chain of timers (a pause, the grace, a

@@ -36,8 +36,8 @@ func (lk *lookup) keepsPace(c *cell) bool {
 func (lk *lookup) resolve() bool {
 	c := lk.cell()
 	if lk.inCell, lk.switching = c != nil, false; lk.inCell {
-		lk.word, lk.now = lk.cellWord&^shard.Frozen, max(lk.now, c.base)
-		if lk.keepsPace(c) && !c.overflows() && (lk.intent < toPeek || lk.now-c.base <= lk.rate().Span) {
+		lk.word, lk.now, lk.cellPace = lk.cellWord&^shard.Frozen, max(lk.now, c.base), &c.pace
+		if lk.keepsPace(c) && !c.overflows() && (lk.intent < toPeek || c.pace.Origin(lk.now) == c.origin()) {
 			return true
 		}
 	} else if lk.intent < toPeek || lk.under == nil {
@@ -47,7 +47,9 @@ func (lk *lookup) resolve() bool {
 	if lk.recheckUpTo != 0 && (c != nil || stored.Units+stored.Part > 0) {
 		return false
 	}
-	lk.inCell, lk.switching = true, true
+	if lk.inCell, lk.switching = true, true; lk.intent >= toPeek {
+		lk.cellPace = &lk.rate().bucket.Pace
+	}
 	lk.word = 1 + lk.pace().Owed(stored, lk.now)
 	return true
 }
@@ -65,37 +67,31 @@ func (lk *lookup) stored() algorithms.Entry {
 
 // pace returns the pace that a bucket's lk.word is in.
 func (lk *lookup) pace() algorithms.Pace {
-	switch {
-	case !lk.inCell:
-		return lk.table.Meta.version.bucket.Pace
-	case lk.switching && lk.intent >= toPeek:
-		return lk.rate().bucket.Pace
+	if lk.inCell {
+		return *lk.cellPace
 	}
-	return lk.cell().pace
+	return lk.table.Meta.version.bucket.Pace
 }
 
-// base returns the instant from which lk.word counts.
-func (lk *lookup) base() int64 {
+// origin returns the instant from which lk.word counts.
+func (lk *lookup) origin() int64 {
 	switch {
+	case !lk.inCell:
+		return lk.table.Meta.base
 	case lk.switching:
 		return lk.now
-	case lk.inCell:
-		return lk.cell().base
 	}
-	return lk.table.Meta.base
+	return lk.cell().origin()
 }
 
 // usage returns as much of a bucket's usage as a word holds, in the ticks of lk.pace.
 func (lk *lookup) usage() uint64 {
-	if lk.inCell {
-		return lk.pace().Drain(lk.word-1, lk.now-lk.base())
-	}
-	return lk.table.Meta.meter.Usage(lk.word, lk.now)
+	return lk.pace().Drain(max(lk.word, 1)-1, lk.now-lk.origin())
 }
 
 // stepCell is a bucket's Step for a key that has a cell, or is to get one.
 func (lk *lookup) stepCell(r *rate, cost int64, mode algorithms.Mode) (uint64, algorithms.Outcome) {
-	next, out := r.stepBucket(lk.word, lk.now-lk.base(), cost, mode)
+	next, out := r.stepBucket(lk.word, lk.now-lk.origin(), cost, mode)
 	if !lk.switching {
 		return next, out
 	}
@@ -127,13 +123,15 @@ func (ks *keyspace) commitCell(lk *lookup, fp, next uint64) bool {
 		}
 	}
 	if replace {
-		slot := *lk
+		slot, replacement := *lk, lk.nextCell(next)
 		slot.word, slot.inCell = lk.slotWord, false
-		won := ks.commit(&slot, fp, lk.table.Meta.cells.add(lk.nextCell(next)))
+		won := ks.commit(&slot, fp, lk.table.Meta.cells.add(fp, replacement))
 		if lk.fullTables = slot.fullTables; !won {
 			return false
 		}
 		lk.wordAddr, lk.slotWord, lk.switching = slot.wordAddr, slot.word, false
+		lk.cell().setTag(fp)
+		next = replacement.first &^ shard.Frozen
 	} else if lk.recheckUpTo != 0 && shouldRefresh(next^fp) {
 		ks.clock.Refresh()
 	}
@@ -142,10 +140,10 @@ func (ks *keyspace) commitCell(lk *lookup, fp, next uint64) bool {
 }
 
 // nextCell returns the cell that replaces the state which lk found.
-func (lk *lookup) nextCell(word uint64) cell {
+func (lk *lookup) nextCell(word uint64) draft {
 	c := lk.cell()
 	if !lk.switching {
-		return cell{word, c.base, c.pace, c.past}
+		return draft{*c, word}
 	}
 	var p *past
 	stored, pace := lk.stored(), lk.pace()
@@ -158,5 +156,5 @@ func (lk *lookup) nextCell(word uint64) cell {
 	if lk.intent != toReset && pace.Overflows(stored) { // then lk.word is the ceiling, and can only fall
 		return newCell(pace.Repay(stored, lk.now, lk.word-word), pace, p)
 	}
-	return cell{word, lk.now, pace, p}
+	return draft{cell{nil, lk.now, pace, p}, pace.Word(word-1, lk.now)}
 }

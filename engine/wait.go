@@ -127,7 +127,11 @@ func (k Key) serve(lk *lookup, w *waiter, h *Hold) (wait int64) {
 // countedAt returns the instant, up to lk.now, at which a bucket would count its
 // first waiter.
 func (w *waiter) countedAt(lk *lookup) int64 {
-	return min(lk.now, max(w.due, w.queue.servedAt, lk.table.Meta.base, lk.base()))
+	earliest := max(w.due, w.queue.servedAt, lk.table.Meta.base, lk.origin())
+	if c := lk.cell(); c != nil {
+		earliest = max(earliest, c.base)
+	}
+	return min(lk.now, earliest)
 }
 
 // takeTurn takes the first waiter's cost and returns 0, or returns its wait from

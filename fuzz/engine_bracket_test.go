@@ -13,12 +13,12 @@ import (
 
 // modelLimit is a limit as the model takes it. The engine is asked for only the
 // things that the contract leaves to it: where debt saturates, whether the rate
-// could be held exactly, and the span.
+// could be held exactly, and when a key under a plan starts its time afresh.
 type modelLimit struct {
 	exact   model.Limit
 	slowest model.Limit // exact, less one part in a million of a rounded rate
 	rounded bool
-	span    int64 // how long a key under a plan keeps one base for its time
+	pace    algorithms.Pace // a bucket's
 }
 
 func newModelLimit(l engine.Limit) (modelLimit, error) {
@@ -46,7 +46,10 @@ func newModelLimit(l engine.Limit) (modelLimit, error) {
 			return modelLimit{}, err
 		}
 	}
-	m := modelLimit{exact, exact, traits.Rounded, traits.Span}
+	m := modelLimit{exact: exact, slowest: exact, rounded: traits.Rounded}
+	if bucket := algorithms.AsBucket(compiled); bucket != nil {
+		m.pace = bucket.Pace
+	}
 	switch {
 	case exact.Ceiling < 2*exact.Capacity && l.Algorithm != engine.Concurrent:
 		return m, fmt.Errorf("%+v saturates at %d units, under twice its capacity", l, exact.Ceiling)

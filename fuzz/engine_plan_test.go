@@ -60,7 +60,7 @@ func (s *lockstep) spendUnder(k *twinKey, plan engine.Limit) {
 		k.spentUnder, k.switchedAt = plan, now
 		k.switches++
 		s.noteSaturation(k)
-	} else if k.switches > 0 && now-k.switchedAt > k.limit.span {
+	} else if k.switches > 0 && isBucket(k.owner.limit.Algorithm) && k.limit.pace.Origin(now) != k.limit.pace.Origin(k.switchedAt) {
 		k.switches++ // the engine starts the key's time afresh, as for a switch
 	}
 }
