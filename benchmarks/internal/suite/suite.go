@@ -41,6 +41,7 @@ func All() []Suite {
 		{Name: "tail", Title: "Tail latency", measure: tail},
 		{Name: "algorithms", Title: "Algorithms and batches", measure: algorithms},
 		{Name: "verbs", Title: "Verbs", measure: verbs},
+		{Name: "plans", Title: "Plans, quotas and calls in flight", measure: plans},
 		{Name: "middleware", Title: "Middlewares", measure: middleware},
 		{Name: "wire", Title: "Over the wire", External: true, measure: overTheWire},
 		{Name: "fleet", Title: "Several nodes", External: true, measure: sharedLimits},
