@@ -23,7 +23,7 @@ import (
 // followWallClock has l realign its windows after each step back. The clock holds
 // l weakly, since it may outlive a Limiter that is never closed.
 func (l *core) followWallClock() {
-	ks := l.keyspace.Load()
+	ks := l.root.current()
 	if !ks.version.Load().limit.Algorithm.IsAligned() {
 		return
 	}
@@ -32,7 +32,7 @@ func (l *core) followWallClock() {
 		if l := ref.Value(); l != nil {
 			l.mu.Lock()
 			defer l.mu.Unlock()
-			l.keyspace.Load().realign()
+			l.root.current().realign()
 		}
 	}
 	runtime.AddCleanup(l, func(stop func()) { stop() }, clock.OnOffsetChange(ks.clock, realign))

@@ -108,7 +108,7 @@ func mergeClaims(claims []Claim, states []claimState, holding bool) {
 	}
 	for i := range claims {
 		c, cs := &claims[i], &states[i]
-		ks := c.Limiter.keyspace.Load()
+		ks := c.Limiter.current()
 		fp, n := ks.hasher.String(c.Key), 0
 		cs.key = Key{ks, fp, c.Limiter.under}
 		if seen == nil {
@@ -204,7 +204,7 @@ func rollBack(states []claimState, order []int, taken int) {
 		case cs.key.keyspace.isPlaces:
 			cs.key.freePlaces(algorithms.Generation(cs.lk.word), cs.cost)
 		case !cs.key.keyspace.isBucket:
-			cs.key.refund(cs.lk.receipt(), cs.serial, cs.cost)
+			cs.key.refund(new(cs.lk.receipt()), cs.serial, cs.cost)
 		case cs.holds > 0:
 			own := cs.lk.ownReceipt(cs.cost)
 			cs.key.settleBucket(&own, cs.serial, cs.cost)

@@ -60,11 +60,11 @@ func (lk *lookup) receipt() receipt {
 // set makes h a reservation of the charge that lk has just committed.
 func (h *Hold) set(k Key, lk *lookup, estimate int64, serial uint64) {
 	h.key, h.estimate, h.serial = k, estimate, serial
-	if k.keyspace.isBucket {
-		// This is lk.ownReceipt, without a copy that would stall the processor.
-		h.receipt.Entry, h.receipt.version = algorithms.Entry{At: lk.now, Units: estimate}, lk.recordedUnder()
+	// These are lk.ownReceipt and lk.receipt, without a copy that would stall the processor.
+	if h.receipt.version = lk.recordedUnder(); k.keyspace.isBucket {
+		h.receipt.Entry = algorithms.Entry{At: lk.now, Units: estimate}
 	} else {
-		h.receipt = lk.receipt()
+		h.receipt.Entry = lk.table.Meta.meter.Receipt(lk.word, lk.now)
 	}
 	h.open()
 }
@@ -104,21 +104,21 @@ func (h *Hold) settle(actual int64) bool {
 	case actual > h.estimate:
 		h.key.Charge(actual - h.estimate)
 	default:
-		h.key.refund(h.receipt, h.serial, h.estimate-max(actual, 0))
+		h.key.refund(&h.receipt, h.serial, h.estimate-max(actual, 0))
 	}
 	return true
 }
 
 // refund gives units back to a window or a log. It takes no lock until the
 // keyspace has had a Reset.
-func (k Key) refund(r receipt, serial uint64, units int64) {
+func (k Key) refund(r *receipt, serial uint64, units int64) {
 	if units == 0 {
 		return
 	}
-	if !k.tryRefund(&r, units, false) {
+	if !k.tryRefund(r, units, false) {
 		s := k.lockLedgers()
 		if !s.resets.since(k.fp, serial) {
-			k.tryRefund(&r, units, true)
+			k.tryRefund(r, units, true)
 		}
 		s.mu.Unlock()
 	}

@@ -93,7 +93,7 @@ func (l *Limiter) RestoreHold(data []byte) (Hold, error) {
 	if d.err != nil {
 		return Hold{}, d.err
 	}
-	ks := l.keyspace.Load()
+	ks := l.current()
 	if check != ks.hasher.Uint64(0) {
 		return Hold{}, fmt.Errorf("%w: the hold is from another limiter; restore that one's snapshot first", ErrIncompatible)
 	}
@@ -111,7 +111,7 @@ func (l *Limiter) RestoreHold(data []byte) (Hold, error) {
 			return Hold{}, fmt.Errorf("%w: %w", ErrDamaged, err)
 		}
 		// Under prepares only the keyspace in force, and Restore may have replaced ks before it.
-		if k.under = view.under; ks != l.keyspace.Load() {
+		if k.under = view.under; ks != l.current() {
 			return l.RestoreHold(data)
 		}
 	}

@@ -21,9 +21,9 @@ type tableMeta struct {
 	span     uint64
 	capacity uint64              // a copy of version.Capacity, which saves decide a load
 	indirect algorithms.Indirect // meter if it is Indirect, and else nil
-	counting algorithms.Counting // meter, unless it is a bucket
 	cells    cells
-	scan     atomic.Int32 // whether a key of places may be dropped; see hasRoom
+	counting algorithms.Counting // meter, unless it is a bucket
+	scan     atomic.Int32        // whether a key of places may be dropped; see hasRoom
 	// filter is set before the table is frozen to drop keys, so that every
 	// goroutine that joins the rebuild drops the same ones.
 	filter atomic.Pointer[dropFilter]
@@ -31,6 +31,9 @@ type tableMeta struct {
 	spare atomic.Int32
 	// successor is set once, by the first rebuild to finish its copy.
 	successor atomic.Pointer[successor]
+	// This makes a table five cache lines, so that what decide reads lies in two. With
+	// four, those of all shards would compete for half of the cache.
+	_ [80]byte
 }
 
 // covers reports whether the table serves now.

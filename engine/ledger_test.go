@@ -11,7 +11,7 @@ import (
 // ledgerSize counts the ledgers and their marks, and checks the shards' own counts.
 func ledgerSize(t *testing.T, l *Limiter) (ledgers, marks int) {
 	t.Helper()
-	all := l.keyspace.Load().ledgers.Load()
+	all := l.current().ledgers.Load()
 	for i := range all {
 		s := &all[i]
 		s.mu.Lock()
@@ -35,7 +35,7 @@ func TestLedgersAreBoundedAndGivenBack(t *testing.T) {
 		t.Fatal(err)
 	}
 	l.Close() // the test does the sweeping
-	ks := l.keyspace.Load()
+	ks := l.current()
 	var holds []Hold
 	for key := range uint64(1000) {
 		h, _ := l.Uint64(key).Reserve(1)

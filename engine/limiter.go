@@ -45,16 +45,26 @@ import (
 // Limiter applies one Limit to any number of keys. Make one with [New]. Its
 // methods are safe for concurrent use.
 type Limiter struct {
+	keyspace atomic.Pointer[keyspace] // nil if Under made this Limiter; only Restore replaces it
+	under    *rate                    // nil unless Under did
 	*core
-	under *rate // nil unless Under made this Limiter
 }
 
 // core is what a Limiter shares with those that Under makes of it.
 type core struct {
-	keyspace atomic.Pointer[keyspace] // only Restore replaces it
+	root Limiter // the one that New returned
 
 	mu     sync.Mutex // orders SetLimit, Save, Restore and Close; no decision takes it
 	closed chan struct{}
+}
+
+// current returns the keyspace in force. Reading it through core would cost every
+// decision of the root a few percent.
+func (l *Limiter) current() *keyspace {
+	if ks := l.keyspace.Load(); ks != nil {
+		return ks
+	}
+	return l.root.keyspace.Load()
 }
 
 // New returns a Limiter, or an error that states which bound limit breaks.
@@ -63,7 +73,9 @@ func New(limit Limit, opts ...Option) (*Limiter, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &Limiter{core: &core{closed: make(chan struct{})}}
+	c := &core{closed: make(chan struct{})}
+	l := &c.root
+	l.core = c
 	ks, err := newKeyspace(limit, false, o, shard.NewHasher(), l.closed)
 	if err != nil {
 		return nil, err
@@ -75,7 +87,7 @@ func New(limit Limit, opts ...Option) (*Limiter, error) {
 
 // Allow takes one unit from key if the call may go now, and reports whether it did.
 func (l *Limiter) Allow(key string) bool {
-	ks := l.keyspace.Load()
+	ks := l.current()
 	return ks.decide(nil, ks.hasher.String(key), 1, allowMode, l.under)
 }
 
@@ -89,7 +101,7 @@ func (l *Limiter) Take(key string, cost int64) (d Decision) {
 // to be inlined. Their Decision is then written straight into the caller's
 // variable.
 func (l *Limiter) decide(d *Decision, key string, cost int64, mode algorithms.Mode) {
-	ks := l.keyspace.Load()
+	ks := l.current()
 	ks.decide(d, ks.hasher.String(key), cost, mode, l.under)
 }
 
@@ -118,7 +130,7 @@ func (l *Limiter) Reserve(key string, estimate int64) (h Hold, d Decision) {
 }
 
 func (l *Limiter) reserveInto(h *Hold, d *Decision, key string, estimate int64) {
-	ks := l.keyspace.Load() // Key is too large to be inlined
+	ks := l.current() // Key is too large to be inlined
 	if k := (Key{ks, ks.hasher.String(key), l.under}); ks.isPlaces {
 		k.reservePlaces(h, d, estimate)
 	} else {
@@ -158,7 +170,7 @@ func (l *Limiter) TakeBatch(keys []string, cost int64, out []Decision) {
 	if len(out) < len(keys) {
 		panic("engine: TakeBatch needs out to be as long as keys")
 	}
-	ks := l.keyspace.Load()
+	ks := l.current()
 	var buf [batchStride]uint64
 	for len(keys) > 0 {
 		fps := buf[:min(len(keys), batchStride)]
@@ -177,19 +189,19 @@ func (l *Limiter) TakeBatch(keys []string, cost int64, out []Decision) {
 
 // Key returns a handle on key, which saves hashing it for every call.
 func (l *Limiter) Key(key string) Key {
-	ks := l.keyspace.Load()
+	ks := l.current()
 	return Key{ks, ks.hasher.String(key), l.under}
 }
 
 // Bytes returns a handle on the same key as string(key).
 func (l *Limiter) Bytes(key []byte) Key {
-	ks := l.keyspace.Load()
+	ks := l.current()
 	return Key{ks, ks.hasher.Bytes(key), l.under}
 }
 
 // Uint64 returns a handle on a numeric key, which is distinct from every string.
 func (l *Limiter) Uint64(key uint64) Key {
-	ks := l.keyspace.Load()
+	ks := l.current()
 	return Key{ks, ks.hasher.Uint64(key), l.under}
 }
 
@@ -197,13 +209,13 @@ func (l *Limiter) Uint64(key uint64) Key {
 // The zone is ignored, and an IPv4-mapped address is its IPv4 one. To give an
 // IPv6 network one budget, mask the address first.
 func (l *Limiter) Addr(key netip.Addr) Key {
-	ks := l.keyspace.Load()
+	ks := l.current()
 	return Key{ks, ks.hasher.Addr(key), l.under}
 }
 
 // Limit returns the limit in force.
 func (l *Limiter) Limit() Limit {
-	return Key{under: l.under}.rate(l.keyspace.Load().version.Load()).limit
+	return Key{under: l.under}.rate(l.current().version.Load()).limit
 }
 
 // SetLimit changes the limit for all keys at one instant, while decisions go
@@ -217,7 +229,7 @@ func (l *Limiter) SetLimit(limit Limit) error {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.keyspace.Load().setVersion(limit, false)
+	return l.current().setVersion(limit, false)
 }
 
 // Stats describes a Limiter's memory.
@@ -237,7 +249,7 @@ type Stats struct {
 
 // Stats returns the current figures.
 func (l *Limiter) Stats() Stats {
-	ks := l.keyspace.Load()
+	ks := l.current()
 	stats := Stats{Keys: max(ks.keys.Load(), 0), Entries: max(ks.entries.Load(), 0), Evicted: ks.evicted.Load(), Rebuilds: ks.rebuilds.Load()}
 	stats.Bytes = stats.Entries * algorithms.EntryBytes
 	for i := range ks.shards {
@@ -256,7 +268,7 @@ func (l *Limiter) Close() error {
 	defer l.mu.Unlock()
 	if l.under == nil && !isClosed(l.closed) {
 		close(l.closed)
-		l.keyspace.Load().stopSweeping()
+		l.current().stopSweeping()
 	}
 	return nil
 }

@@ -19,14 +19,13 @@ type lookup struct {
 	recheckUpTo int64
 	fullTables  uint8 // how many this call has met
 
-	// The caller sets these; see prepare.
-	intent intent
-	under  *rate
-
-	// The rest is for a table with cells. If inCell is set, word is not the slot's: it
-	// is that of the key's cell, or if switching is set, of the one that a write gives it.
+	// In a table with cells, inCell says that word is not the slot's: it is that of the
+	// key's cell, or if switching is set, the usage converted for the cell that a write
+	// gives it. Either is in the ticks of cellPace.
 	inCell, switching  bool
-	slotWord, cellWord uint64
+	intent             intent // the caller sets this and under; see prepare
+	under              *rate
+	slotWord, cellWord uint64 // as they were read
 	cellPace           *algorithms.Pace
 }
 

@@ -80,19 +80,19 @@ func (l *Limiter) Under(limit Limit) (*Limiter, error) {
 	if under.rate, err = limit.compile(defaultMaxEntries, 0, false); err != nil {
 		return nil, err
 	}
-	ver := l.keyspace.Load().version.Load()
+	ver := l.current().version.Load()
 	if err := ver.limit.CheckCarryOver(limit); err != nil {
 		return nil, err
 	}
 	if !ver.perKey && (limit.Algorithm.IsBucket() || limit.IsCalendar()) {
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		ks := l.keyspace.Load()
+		ks := l.current()
 		if err := ks.setVersion(ks.version.Load().limit, true); err != nil {
 			return nil, err
 		}
 	}
-	under.Limiter = Limiter{l.core, &under.rate}
+	under.core, under.under = l.core, &under.rate
 	return &under.Limiter, nil
 }
 

@@ -40,12 +40,12 @@ func Load(r io.Reader, opts ...Option) (*Limiter, error) {
 
 func (l *Limiter) restore(r *snapshotReader) error {
 	// The lock is not held while reading, which may take any time.
-	ver := l.keyspace.Load().version.Load()
+	ver := l.current().version.Load()
 	limit := ver.limit
 	if err := cmp.Or(r.err, r.header.limit.CheckCarryOver(limit)); err != nil {
 		return cmp.Or(r.finish(), err)
 	}
-	ks, err := newKeyspace(limit, ver.perKey || r.header.perKey, l.keyspace.Load().options, shard.HasherOf(r.header.secret), l.closed)
+	ks, err := newKeyspace(limit, ver.perKey || r.header.perKey, l.current().options, shard.HasherOf(r.header.secret), l.closed)
 	if err != nil {
 		return err
 	}
@@ -55,7 +55,7 @@ func (l *Limiter) restore(r *snapshotReader) error {
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	old := l.keyspace.Load()
+	old := l.current()
 	ver = old.version.Load()
 	if err := ks.setVersion(ver.limit, ver.perKey); err != nil {
 		return err
@@ -70,7 +70,7 @@ func (l *Limiter) restore(r *snapshotReader) error {
 		old.stopSweeping()
 		ks.startSweeping(ks.clock.NowNano())
 	}
-	l.keyspace.Store(ks)
+	l.root.keyspace.Store(ks)
 	return nil
 }
 

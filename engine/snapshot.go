@@ -47,7 +47,7 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 func (l *Limiter) Save(w io.Writer) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	ks := l.keyspace.Load()
+	ks := l.current()
 	secret, saved := ks.hasher.Secret(), ks.clock.NowNano()
 	ks.realign()
 	ver := ks.version.Load()
