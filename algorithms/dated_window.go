@@ -59,7 +59,8 @@ func (d *datedWindow) periodEnd(c Calendar, at int64) int64 {
 // open returns the word for the period in which a call counts, given that the key has no count at now.
 func (d *datedWindow) open(c Calendar, word uint64, now int64) uint64 {
 	end := d.periodEnd(c, max(now, d.base))
-	if stored := d.end(word); stored > end && stored == d.periodEnd(c, end) {
+	// Further from the end, the word's period is another calendar's that ends with c's next.
+	if stored := d.end(word); stored > end && end-now <= minute && stored == d.periodEnd(c, end) {
 		end = stored // now is stale, and time never moves back
 	}
 	return d.pack(0, end)

@@ -81,6 +81,24 @@ func TestACountLastsUntilItsOwnPeriodEnds(t *testing.T) {
 	wantEnd(t, lim, c, "stays", "2027-02-12T00:00:00+02:00")
 }
 
+func TestACountThatWasRefundedLeavesNoPeriodBehind(t *testing.T) {
+	// The hold's period ends on 28 February, as does the next one from the 31st.
+	c := clock.NewManual(date(t, "2027-01-29T00:00:00Z"))
+	lim := newLimiter(t, quota(engine.Month, "", 31), engine.WithClock(c))
+	hold, _ := under(t, lim, quota(engine.Month, "", 28)).Reserve("k", 1)
+	hold.Settle(0)
+	lim.Take("k", 1)
+	wantEnd(t, lim, c, "k", "2027-01-31T00:00:00Z")
+
+	// A stale reading, though, does not take a key back to a period that it has left.
+	c.Advance(2 * engine.Day)
+	hold, _ = lim.Reserve("k", 1)
+	hold.Settle(0)
+	c.Advance(-time.Millisecond)
+	lim.Take("k", 1)
+	wantEnd(t, lim, c, "k", "2027-02-28T00:00:00Z")
+}
+
 func TestADayThatGainsAZoneKeepsItsCountAndHolds(t *testing.T) {
 	zoned := quota(engine.Day, "Asia/Kathmandu", 0)
 	for _, way := range []string{"SetLimit", "Under", "Restore"} {

@@ -99,7 +99,8 @@ func (d *decoder) calendar(l *Limit) {
 }
 
 func (d *decoder) pace() (p algorithms.Pace) {
-	if scale, ok := d.number(math.MaxInt64), true; scale != 0 {
+	if scale := d.number(math.MaxInt64); scale != 0 {
+		var ok bool
 		if p, ok = algorithms.NewPace(scale, d.number(math.MaxInt64)); !ok {
 			d.fail("a key's rate is out of range")
 		}

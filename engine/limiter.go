@@ -232,34 +232,6 @@ func (l *Limiter) SetLimit(limit Limit) error {
 	return l.current().setVersion(limit, false)
 }
 
-// Stats describes a Limiter's memory.
-type Stats struct {
-	// Keys is the number of keys tracked. It includes rested ones, which are
-	// dropped in the background once they are about half of their shard.
-	Keys int64
-	// Entries is how many entries a sliding log has allocated; see WithMaxEntries.
-	Entries int64
-	// Evicted is the number of keys dropped at the cap with usage outstanding.
-	Evicted int64
-	// Rebuilds is the number of times that a shard's table was replaced.
-	Rebuilds int64
-	// Bytes is the size of the tables and of the sliding log's entries.
-	Bytes int64
-}
-
-// Stats returns the current figures.
-func (l *Limiter) Stats() Stats {
-	ks := l.current()
-	stats := Stats{Keys: max(ks.keys.Load(), 0), Entries: max(ks.entries.Load(), 0), Evicted: ks.evicted.Load(), Rebuilds: ks.rebuilds.Load()}
-	stats.Bytes = stats.Entries * algorithms.EntryBytes
-	for i := range ks.shards {
-		if t := ks.shards[i].Table(); t != emptyTable {
-			stats.Bytes += int64(t.Bytes() + t.Meta.cells.bytes())
-		}
-	}
-	return stats
-}
-
 // Close stops the background sweep and ends every Wait that is blocked. The
 // other verbs go on working. It may be called again, and always returns nil. On a
 // Limiter from Under it does nothing.

@@ -63,7 +63,7 @@ func (r *rate) stepBucket(word uint64, elapsed, cost int64, mode algorithms.Mode
 
 // Under returns a Limiter for the same keys under another limit, as for a plan or
 // one customer. It has every verb, and may be claimed in [TakeAll]. Keep it for as
-// long as it is wanted, and share it: it is about 250 bytes, and owns nothing.
+// long as it is wanted, and share it: it is about 260 bytes, and owns nothing.
 //
 // A key has one usage, under whichever limit it is called, and a switch never lowers
 // it. On a bucket it drains at the rate of the key's last call that tried to spend.

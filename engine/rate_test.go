@@ -146,9 +146,9 @@ func TestAHoldUnderARateIsNotDamagedByAnotherAlgorithm(t *testing.T) {
 
 func TestTheMemoryOfRatesReturns(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		const own, plain = 10_000, 15_000
+		const own, plain = 3000, 4500
 		before := liveHeap()
-		lim := newLimiter(t, engine.Limit{Rate: 1, Per: 10 * time.Minute}, engine.WithMaxKeys(40_000))
+		lim := newLimiter(t, engine.Limit{Rate: 1, Per: 10 * time.Minute}, engine.WithMaxKeys(8000))
 		flood(t, lim, own, plain, 1)
 		for i := range int64(own) {
 			under(t, lim, engine.Limit{Rate: 60 + i, Per: time.Minute}).Uint64(uint64(i)).Take(60)
@@ -158,7 +158,7 @@ func TestTheMemoryOfRatesReturns(t *testing.T) {
 			t.Fatalf("%+v", lim.Stats())
 		}
 		time.Sleep(10 * time.Minute)
-		if size := liveHeap() - before; size > 256<<10 || lim.Stats().Bytes != 0 {
+		if size := liveHeap() - before; size > 64<<10 || lim.Stats().Bytes != 0 {
 			t.Fatalf("at rest, %d bytes for %+v", size, lim.Stats())
 		}
 		runtime.KeepAlive(lim)

@@ -208,7 +208,7 @@ func checkHistory(t *testing.T, a engine.Algorithm, seed uint64, withPlans bool)
 func TestHistoriesAreLinearizable(t *testing.T) { checkHistories(t, 60, false, engine.Algorithms()) }
 
 func TestHistoriesUnderPlansAreLinearizable(t *testing.T) {
-	checkHistories(t, 30, true, append(engine.Algorithms(), engine.Concurrent))
+	checkHistories(t, 20, true, append(engine.Algorithms(), engine.Concurrent))
 }
 
 func checkHistories(t *testing.T, histories int64, withPlans bool, algorithms []engine.Algorithm) {

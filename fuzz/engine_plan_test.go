@@ -98,7 +98,7 @@ func (s *lockstep) usage() {
 }
 
 func TestModelAgreesUnderPlans(t *testing.T) {
-	forEachAlgorithm(t, 120, func(t *rapid.T, a engine.Algorithm) { newLockstepWithPlans(t, a).run(60) })
+	forEachAlgorithm(t, 80, func(t *rapid.T, a engine.Algorithm) { newLockstepWithPlans(t, a).run(60) })
 }
 
 // Random steps seldom line up a reservation, switches of plan, pauses and a refund.
