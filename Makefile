@@ -19,7 +19,7 @@ explore explore-short: ## the core under chosen schedules; EXPLORE adds flags, a
 
 integration bench: export PATH := $(PATH):/usr/sbin
 
-integration: ## against real nginx, Caddy, Redis and wrk; and Traefik, if WEIR_TRAEFIK names it
+integration: ## against real nginx, Caddy, Redis and wrk; and Traefik and Valkey, if WEIR_TRAEFIK and WEIR_VALKEY name them
 	go test -count=1 -p 1 -timeout 30m -tags integration -run Integration ./...
 	cd benchmarks && go test -count=1 -tags integration -run Integration ./...
 
@@ -27,7 +27,7 @@ soak: ## five minutes of mixed load on the daemon
 	go test -count=1 -v -timeout 15m -tags soak -run Soak ./server/internal/integration
 
 fuzz: ## each fuzz target for FUZZTIME
-	set -e; for package in ./fuzz ./server/internal/front/httpapi/wire; do \
+	set -e; for package in ./fuzz ./server/internal/front/httpapi/wire ./server/internal/accesslog; do \
 		for target in $$(go test -list '^Fuzz' $$package | grep '^Fuzz'); do \
 			go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 0 $$package; \
 		done; \

@@ -2,7 +2,7 @@ package engine
 
 import "github.com/weir/weir/algorithms"
 
-// Stats describes a Limiter's memory.
+// Stats describes a Limiter's keys.
 type Stats struct {
 	// Keys is the number of keys tracked. It includes rested ones, which are
 	// dropped in the background once they are about half of their shard.
@@ -15,6 +15,8 @@ type Stats struct {
 	Rebuilds int64
 	// Bytes is the size of the tables and of the sliding log's entries.
 	Bytes int64
+	// Places is how many are held over all keys, under Concurrent. Counting them reads every key.
+	Places int64
 }
 
 // Stats returns the current figures.
@@ -25,6 +27,12 @@ func (l *Limiter) Stats() Stats {
 	for i := range ks.shards {
 		if t := ks.shards[i].Table(); t != emptyTable {
 			stats.Bytes += int64(t.Bytes() + t.Meta.cells.bytes())
+			for _, word := range t.All() {
+				if !ks.isPlaces {
+					break
+				}
+				stats.Places += int64(t.Meta.meter.Usage(word, 0))
+			}
 		}
 	}
 	return stats

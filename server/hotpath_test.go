@@ -6,6 +6,7 @@ package server
 
 import (
 	"bufio"
+	"bytes"
 	"fmt"
 	"net"
 	"strings"
@@ -117,6 +118,40 @@ func BenchmarkHandler(b *testing.B) {
 			b.ReportAllocs()
 			for b.Loop() {
 				run()
+			}
+		})
+	}
+}
+
+// BenchmarkPipelined also has what a connection does around the handler, and next to no system calls.
+// Its requests come from 10,000 senders, as in a flood.
+func BenchmarkPipelined(b *testing.B) {
+	const senders, depth = 10_000, 50
+	for _, p := range hotPaths()[:4] {
+		b.Run(p.name, func(b *testing.B) {
+			cfg := configFor(b, hotRules)
+			cfg.Clock = clock.NewCoarse()
+			c := must(net.Dial("tcp", start(b, cfg).Addr()))
+			defer c.Close()
+			var bursts [senders / depth][]byte
+			for i := range senders {
+				addr := fmt.Sprintf("11.0.%d.%d", i/256, i%256)
+				request := strings.NewReplacer("alice", addr, "203.0.113.7", addr, "X-API-Key: k-paid-1\r\n", "").Replace(p.request)
+				bursts[i/depth] = append(bursts[i/depth], request...)
+			}
+			in := make([]byte, 64<<10)
+			send := func(i int) {
+				must(c.Write(bursts[i%len(bursts)]))
+				for n := 0; bytes.Count(in[:n], []byte("no-store")) < depth; {
+					n += must(c.Read(in[n:]))
+				}
+			}
+			for i := range 2 * len(bursts) {
+				send(i)
+			}
+			b.ResetTimer()
+			for i := range b.N/depth + 1 {
+				send(i)
 			}
 		})
 	}

@@ -29,9 +29,9 @@ func silentServer(t *testing.T) string {
 
 func loneNode(t *testing.T, opts ...fleet.Option) *fleet.Node {
 	t.Helper()
-	client := redis.NewClient(&redis.Options{Addr: silentServer(t)})
+	client := redis.NewClient(&redis.Options{Network: "unix", Addr: t.TempDir() + "/absent"})
 	t.Cleanup(func() { _ = client.Close() })
-	return newNode(t, client, append(opts, fleet.WithTimeout(20*time.Millisecond))...)
+	return newNode(t, client, opts...)
 }
 
 func wantError(t *testing.T, err error, text string) {
@@ -53,11 +53,9 @@ func TestNewRefuses(t *testing.T) {
 
 	node := loneNode(t)
 	for text, limit := range map[string]engine.Limit{
-		"leaky-bucket cannot be shared":    {Algorithm: engine.LeakyBucket, Rate: 1, Per: time.Second},
-		"sliding-counter cannot be shared": {Algorithm: engine.SlidingCounter, Rate: 1, Per: time.Second},
-		"whole microseconds":               {Algorithm: engine.FixedWindow, Rate: 1, Per: time.Second / 3},
-		"10^9":                             {Rate: 999_999_999_989, Per: time.Hour},
-		"Rate is 0":                        {Per: time.Second},
+		"whole microseconds": {Algorithm: engine.FixedWindow, Rate: 1, Per: time.Second / 3},
+		"10^9":               {Rate: 999_999_999_989, Per: time.Hour},
+		"Rate is 0":          {Per: time.Second},
 	} {
 		_, err := node.NewLimiter("api", limit)
 		wantError(t, err, text)
@@ -86,12 +84,13 @@ func TestSilentRedisMeansTheShare(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			defer client.Close()
 			var log logtest.Buffer
-			node := newNode(t, client, fleet.WithTimeout(50*time.Millisecond), logTo(&log))
+			node := newNode(t, client, fleet.WithTimeout(10*time.Millisecond), logTo(&log))
 			for _, a := range sharedAlgorithms {
 				l := newLimiter(t, node, engine.Limit{Algorithm: a, Rate: 10, Per: year})
 				if got := race(64, "key", l); got != 4 {
 					t.Errorf("%v: admitted %d, want a third of 10 rounded up", a, got)
 				}
+				eventually(t, "the silence is an outage", func() bool { return l.Stats().Degraded })
 				before := l.Stats()
 				race(100, "other", l)
 				after := l.Stats()
@@ -117,8 +116,8 @@ func TestVerbsDuringAnOutage(t *testing.T) {
 	if d := l.Peek("key", 9); !d.Allowed || d.Remaining != 9 {
 		t.Errorf("after a refund and its repeat: %+v", d)
 	}
-	if d := l.Take("key", 11); d.Allowed || d.RetryAfter != time.Second {
-		t.Errorf("a cost that fits the limit but not the share: %+v", d)
+	if d := l.Take("key", 11); d.Allowed || d.RetryAfter > year/10 {
+		t.Errorf("a cost above the share, on a key that is not idle: %+v", d)
 	}
 	for _, cost := range []int64{-1, 31} {
 		if d := l.Take("key", cost); d.Allowed || d.RetryAfter != engine.Never || d.Remaining != 9 {

@@ -7,6 +7,7 @@ package admin
 type Limit struct {
 	Limit     string `json:"limit"`
 	Algorithm string `json:"algorithm"`
+	Terms     string `json:"terms"` // such as "100/min", "4 at once" or "unlimited"
 	Rate      int64  `json:"rate"`
 	PeriodMs  int64  `json:"periodMs"`
 	Capacity  int64  `json:"capacity"`
@@ -22,11 +23,18 @@ type Limit struct {
 type KeyStatus struct {
 	Limit        string `json:"limit"`
 	Key          string `json:"key"`
+	Terms        string `json:"terms"` // the rate that the file gives the key
+	Used         int64  `json:"used"`  // debt included
 	Capacity     int64  `json:"capacity"`
 	Remaining    int64  `json:"remaining"`
 	RetryAfterMs int64  `json:"retryAfterMs"`
 	ResetAfterMs int64  `json:"resetAfterMs"`
 	BannedForMs  int64  `json:"bannedForMs"`
+	// Degraded is set if Redis is away, so that the usage is only what this node knows.
+	Degraded bool `json:"degraded,omitempty"`
+	// ID and Ban come with a [Client.Salt]. Ban is the Key under which other nodes list a ban of this key.
+	ID  string `json:"id,omitempty"`
+	Ban string `json:"ban,omitempty"`
 }
 
 // Denials is how often a limit has lately denied a key.
@@ -34,4 +42,5 @@ type Denials struct {
 	Limit  string `json:"limit"`
 	Key    string `json:"key"`
 	Denied int64  `json:"denied"`
+	ID     string `json:"id,omitempty"` // see [Client.Salt]
 }

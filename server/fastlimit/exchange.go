@@ -2,6 +2,7 @@ package fastlimit
 
 import (
 	"context"
+	"sync"
 
 	"github.com/valyala/fasthttp"
 
@@ -25,10 +26,16 @@ func (x exchange) Outer() *limits.Trail { return trailOf(x.ctx) }
 func (exchange) Describe(*rules.Result, *adapter.Slab) {}
 
 func (x exchange) Deny(r *rules.Result) {
-	x.deny(x.ctx, *r)
+	if r.Blocked {
+		fastwire.Deny(x.ctx, r)
+	} else {
+		x.deny(x.ctx, *r)
+	}
 	fastwire.AllowPage(x.ctx)
 	x.setHeaders(x.ctx, r)
 }
+
+func (x exchange) Fail() { x.ctx.Error(adapter.Failure, fasthttp.StatusInternalServerError) }
 
 // Wait cannot be cut short: fasthttp does not say when a client has gone.
 func (exchange) Wait(r *rules.Result) bool { return r.Wait(context.Background()) == nil }
@@ -44,6 +51,9 @@ func (x exchange) Proceed(v *rules.Verdict, trail *limits.Trail) (done bool) {
 	}
 	if trail != nil {
 		x.ctx.SetUserValue(trailKey{}, trail.Outer)
+		if x.ctx.Hijacked() && trail.IsKept() {
+			x.ctx.SetUserValue(hijackKey{trail}, releaser{trail.Keep()})
+		}
 	}
 	if resp := &x.ctx.Response; v.Preflight && (resp.StatusCode() >= 300 || resp.Header.Peek(respond.AllowOrigin) == nil) {
 		v.NotGranted()
@@ -75,9 +85,35 @@ func (m *middleware) described(header *fasthttp.ResponseHeader) bool {
 	return false
 }
 
+// releaser frees the places of a hijacked request once fasthttp has done with it, which
+// closes its user values. fasthttp never calls the hijacker of a connection that it is closing.
+type releaser struct{ *rules.Kept }
+
+func (r releaser) Close() error {
+	r.Release()
+	return nil
+}
+
+type hijackKey struct{ trail *limits.Trail }
+
 type trailKey struct{}
 
 func trailOf(ctx *fasthttp.RequestCtx) *limits.Trail {
 	trail, _ := ctx.UserValue(trailKey{}).(*limits.Trail)
 	return trail
 }
+
+// costs gives the rules a request's costs.
+type costs struct {
+	m   *middleware
+	ctx *fasthttp.RequestCtx
+}
+
+func (c *costs) Cost(limit string) (int64, bool) {
+	if f := c.m.costs[limit]; f != nil {
+		return f(c.ctx), true
+	}
+	return 0, false
+}
+
+var spareCosts = sync.Pool{New: func() any { return new(costs) }}

@@ -61,14 +61,20 @@ func (x exchange) Deny(r *rules.Result) {
 		header.Set(respond.AllowOrigin, "*")
 		header.Set(respond.ExposeHeaders, respond.Exposed)
 	}
-	x.deny(x.w, x.r, *r)
+	if r.Blocked {
+		deny(x.w, x.r, *r)
+	} else {
+		x.deny(x.w, x.r, *r)
+	}
 }
 
 func deny(w http.ResponseWriter, _ *http.Request, r rules.Result) {
 	w.Header()["Content-Type"] = []string{"application/json"}
-	w.WriteHeader(http.StatusTooManyRequests)
+	w.WriteHeader(respond.Status(&r))
 	_, _ = w.Write(append(respond.AppendJSON(make([]byte, 0, 256), &r), '\n')) // the client may have gone
 }
+
+func (x exchange) Fail() { http.Error(x.w, adapter.Failure, http.StatusInternalServerError) }
 
 func (x exchange) Wait(r *rules.Result) bool {
 	err := r.Wait(x.r.Context())
@@ -107,3 +113,16 @@ func (w *statusWriter) WriteHeader(status int) {
 
 // Unwrap serves http.ResponseController.
 func (w *statusWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+
+// costs gives the rules a request's costs.
+type costs struct {
+	m *middleware
+	r *http.Request
+}
+
+func (c *costs) Cost(limit string) (int64, bool) {
+	if f := c.m.costs[limit]; f != nil {
+		return f(c.r), true
+	}
+	return 0, false
+}

@@ -4,6 +4,7 @@ import (
 	"log/slog"
 
 	"github.com/weir/weir/clock"
+	"github.com/weir/weir/internal/banlog"
 	"github.com/weir/weir/server/internal/limits"
 	"github.com/weir/weir/server/internal/rulefile"
 )
@@ -40,6 +41,11 @@ func WithLogger(log *slog.Logger) Option { return func(o *options) { o.Log = log
 // WithCounting keeps the figures of a Limiter's Counts and [Set.RuleCounts].
 func WithCounting() Option { return func(o *options) { o.Counting = true } }
 
+// WithShadow tries a whole configuration out. The limits spend and count as if they enforced, but
+// what would be denied or blocked is Allowed and Shadowed, spends nothing and holds no place. Nobody
+// is delayed, sees a rate-limit header or earns a ban. The bans that there are still refuse.
+func WithShadow() Option { return func(o *options) { o.Shadow = true } }
+
 // WithMaxKeys caps the keys of each limit that has no MaxKeys of its own.
 // 0 means the engine's default.
 func WithMaxKeys(n int) Option { return func(o *options) { o.MaxKeys = n } }
@@ -51,15 +57,18 @@ func WithMaxKeys(n int) Option { return func(o *options) { o.MaxKeys = n } }
 func BehindProxy() Option { return func(o *options) { o.behindProxy = true } }
 
 // OnDenial calls f for each limit that denies a call, and with shadow set for
-// each that a shadow rule would have. It runs on the caller's goroutine, and
+// each that a shadow rule, or shadow mode, would have. It runs on the caller's goroutine, and
 // key is valid only until it returns.
 func OnDenial(f func(l *Limiter, key Key, shadow bool)) Option {
 	return func(o *options) { o.OnDenial = f }
 }
 
 // WithShared supplies the limits marked Shared, which are an error without it.
-// Programs get this option from package server/sharedlimit. check, which may be
-// nil, says without connecting why open would refuse a limit.
-func WithShared(open func(limits.Spec) (limits.Store, error), check func(limits.Spec) []*Error) Option {
-	return func(o *options) { o.OpenShared, o.checkShared = open, check }
+// Programs get this option from package server/sharedlimit. check says without
+// connecting why open would refuse a limit, or openBans the fleet of one that is not
+// shared. Both may be nil.
+func WithShared(
+	open func(limits.Spec) (limits.Store, error), openBans func(limits.Fleet) (*banlog.Log, func() error, error), check func(limits.Spec) []*Error,
+) Option {
+	return func(o *options) { o.OpenShared, o.OpenBans, o.checkShared = open, openBans, check }
 }

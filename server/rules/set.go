@@ -14,15 +14,16 @@ import (
 // Set is a configuration in force, with the usage and bans of its limits. Its
 // methods are safe for concurrent use.
 type Set struct {
-	options                    *options
-	current                    atomic.Pointer[generation]
-	warnedHeaders, warnedTiers warnings
-	nesting                    limits.Nesting
+	options                                 *options
+	current                                 atomic.Pointer[generation]
+	warnedHeaders, warnedTiers, warnedRates warnings
+	nesting                                 limits.Nesting
 
 	mu     sync.Mutex // orders Reload and Close; no decision takes it
 	closed bool
 	// Whether any middleware is on the Set, and whether one has a callback.
 	attached, hasCallback bool
+	costed                []string // the limits whose costs they work out
 }
 
 // generation is all that one configuration put in force. A decision loads one
@@ -32,6 +33,8 @@ type generation struct {
 	limits     *limits.Registry
 	ruleCounts []*limits.Counters // as matcher.Rules
 }
+
+var errClosed = errors.New("the rule set is closed")
 
 // New checks config and puts it in force. Its mistakes are an [ErrorList].
 // The Set does not keep config.
@@ -55,10 +58,13 @@ func (s *Set) Reload(config *Config) error {
 	if err != nil {
 		return err
 	}
+	if s.options.Counting {
+		plan.Hash = rulefile.Hash((*rulefile.Config)(config), plan)
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closed {
-		return errors.New("the rule set is closed")
+		return errClosed
 	}
 	old := s.current.Load()
 	if len(plan.Rules) == 0 && len(old.matcher.Rules) > 0 {
@@ -133,6 +139,10 @@ func (s *Set) Close() error {
 	s.closed = true
 	return s.current.Load().limits.Close()
 }
+
+// Hash tells whether two Sets have the same rules. It depends on no secret: not on API keys but for their
+// number, on the Redis URL, on a header's value or on the environment. It is empty without [WithCounting].
+func (s *Set) Hash() string { return s.current.Load().matcher.Hash }
 
 // Trusts reports whether peer, which has no zone and is not IPv4-mapped, is a
 // trusted proxy.

@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"cmp"
 	"fmt"
 	"hash/maphash"
 	"sync/atomic"
@@ -35,9 +36,8 @@ var warningSeed = maphash.MakeSeed()
 // warn logs, once each, the signs that requests are not being limited as the rules intend.
 func (s *Set) warn(m *match.Match) {
 	log := s.options.Logger()
-	if m.UndefinedTier && s.warnedTiers.first(m.GivenTier) {
-		log.Warn("a client's tier is not defined, so it counts as anonymous; where no rule names anonymous, every tier's limits apply to it",
-			"tier", fmt.Sprintf("%.64s", m.GivenTier))
+	if m.UndefinedTier {
+		s.warnOfTier(m.GivenTier)
 	}
 	if m.UnreadHeader == "" || !s.warnedHeaders.first(m.UnreadHeader) {
 		return
@@ -46,11 +46,18 @@ func (s *Set) warn(m *match.Match) {
 	if m.Addr.IsValid() {
 		peer = m.Addr.String()
 	}
-	if m.UnreadHeader == "X-Forwarded-For" {
-		log.Warn("X-Forwarded-For came from a peer that is not trusted, so all its clients share one budget; "+
+	if m.UnreadHeader == cmp.Or(s.current.Load().matcher.AddressHeader, "X-Forwarded-For") {
+		log.Warn(m.UnreadHeader+" came from a peer that is not trusted, so all its clients share one budget; "+
 			"if it is your proxy, add it to trusted_proxies", "peer", peer)
 	} else {
 		log.Warn(m.UnreadHeader+" is not read, so all the clients of this peer share one budget; "+
-			"if it is your proxy, have it send X-Forwarded-For, and list it in trusted_proxies", "peer", peer)
+			"if it is your proxy, have it send X-Forwarded-For or name this in address_header, and list it in trusted_proxies", "peer", peer)
+	}
+}
+
+func (s *Set) warnOfTier(tier string) {
+	if s.warnedTiers.first(tier) {
+		s.options.Logger().Warn("a client's tier is not defined, so it counts as anonymous; where no rule names anonymous, every tier's limits apply to it",
+			"tier", fmt.Sprintf("%.64s", tier))
 	}
 }

@@ -71,12 +71,6 @@ func TestIntegrationThreeDaemons(t *testing.T) {
 		t.Errorf("admitted %d at 5, %d more at 12, and %d after a reset", before, after, reset)
 	}
 
-	for _, verb := range []string{"charge", "reserve"} {
-		status, body := c.post(c.daemons[0].Addr, "/v1/"+verb+"?limit=bucket&key=k")
-		if status/100 != 4 || !strings.Contains(body, "shared") {
-			t.Errorf("%s was not refused with a reason: %d %s", verb, status, body)
-		}
-	}
 	for _, d := range c.daemons {
 		if status := d.Stop(); status != 0 {
 			t.Errorf("exit status %d", status)
@@ -143,7 +137,7 @@ func TestIntegrationThreeDaemonsLoseRedis(t *testing.T) {
 	}
 	for _, d := range c.daemons {
 		log, outages := d.Log(), int(d.Metric("weir_shared_outages_total", `limit="bucket"`))
-		if strings.Count(log, "Redis is unavailable") != outages || strings.Count(strings.ToLower(log), "redis") > 2*outages {
+		if strings.Count(log, "Redis is unavailable") != outages || strings.Count(log, "\n") > 1+2*outages {
 			t.Errorf("%d outages were logged as:\n%s", outages, log)
 		}
 	}

@@ -6,11 +6,10 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
-	"time"
 
 	"github.com/weir/weir/clock"
 	"github.com/weir/weir/engine"
-	"github.com/weir/weir/internal/units"
+	"github.com/weir/weir/internal/banlog"
 	"github.com/weir/weir/server/internal/bans"
 	"github.com/weir/weir/server/internal/keys"
 )
@@ -20,10 +19,14 @@ type Options struct {
 	Clock    clock.Clock
 	Log      *slog.Logger // nil means slog.Default
 	Counting bool
-	MaxKeys  int // for each limit that sets none
+	Shadow   bool // see shadow.go
+	MaxKeys  int  // for each limit that sets none
 	// OpenShared makes the store of a shared limit. It may be nil if there is none.
 	OpenShared func(Spec) (Store, error)
-	OnDenial   func(l *Limiter, key keys.Key, shadow bool)
+	// OpenBans returns a fleet's log of bans, and what to call when it is no longer needed. If either
+	// it or the log is nil, bans stay on this node.
+	OpenBans func(Fleet) (*banlog.Log, func() error, error)
+	OnDenial func(l *Limiter, key keys.Key, shadow bool)
 }
 
 // Logger returns where messages go.
@@ -36,7 +39,8 @@ type Registry struct {
 	All    []*Limiter // in the order of their specs
 	byName map[string]*Limiter
 	// retired are earlier limits that still have usage or bans, the latest first.
-	retired []*Limiter
+	retired     []*Limiter
+	releaseBans func() error // may be nil
 }
 
 // Find returns the limit of that name, or nil.
@@ -46,47 +50,61 @@ func (r *Registry) Find(name string) *Limiter { return r.byName[name] }
 // If a limit is refused, its name comes with the error, and nothing has changed.
 func (r *Registry) Next(specs []Spec) (next *Registry, refused string, err error) {
 	next = &Registry{Options: r.Options, byName: make(map[string]*Limiter, len(specs))}
+	rates := new(rateCache)
 	for _, spec := range specs {
-		l, err := r.newLimiter(spec)
+		l, err := r.newLimiter(spec, rates)
+		if err == nil {
+			next.All, next.byName[spec.Name] = append(next.All, l), l
+			err = l.setStore(l.own)
+		}
 		if err != nil {
 			return nil, spec.Name, errors.Join(err, next.closeExcept(r))
 		}
-		next.All, next.byName[spec.Name] = append(next.All, l), l
+	}
+	banLog, err := next.openBans()
+	if err != nil {
+		return nil, specs[0].Name, errors.Join(err, next.closeExcept(r))
 	}
 	if refused, err := r.setLimits(next); err != nil {
 		return nil, refused, errors.Join(err, next.closeExcept(r))
 	}
+	for _, l := range next.All {
+		if shared, ok := l.own.(Shared); ok {
+			shared.Configure(l.spec)
+		}
+	}
 	next.inherit(r)
+	for _, l := range next.All {
+		l.join(banLog)
+	}
 	return next, "", nil
 }
 
-func (r *Registry) newLimiter(spec Spec) (l *Limiter, err error) {
+func (r *Registry) newLimiter(spec Spec, rates *rateCache) (l *Limiter, err error) {
 	spec.MaxKeys = cmp.Or(spec.MaxKeys, r.MaxKeys)
-	limit := spec.Limit
-	l = &Limiter{options: r.Options, spec: spec, storeMaxKeys: spec.MaxKeys}
-	_, known := limit.UntilMore(&engine.Decision{ResetAfter: 1})
-	l.asksUntilMore = !known
-	l.labels = Labels{Rate: units.FormatRate(limit.Rate, limit.Per), Count: fmt.Sprint(limit.Rate), Capacity: fmt.Sprint(limit.Capacity())}
-	if limit.Per%time.Second == 0 {
-		l.labels.Seconds, l.restsOnSeconds = fmt.Sprint(int64(limit.Per/time.Second)), limit.Algorithm.IsAligned()
-	}
+	l = &Limiter{options: r.Options, spec: &spec, storeMaxKeys: spec.MaxKeys, rates: rates, retired: new([]Store)}
 	if earlier := r.named(spec.Name); len(earlier) > 0 {
 		l.bans, l.counts, l.pending = earlier[0].bans, earlier[0].counts, earlier[0].pending
 	} else {
-		l.bans, l.counts, l.pending = new(bans.Table), r.NewCounters(), new(pendingHolds)
+		l.bans, l.counts, l.pending = new(bans.List), r.NewCounters(), new(pendingHolds)
 	}
 	for _, old := range r.named(spec.Name) {
-		if old.store != nil && old.spec.keepsStore(&spec) {
-			l.store, l.storeMaxKeys = old.store, old.storeMaxKeys
+		if old.own != nil && old.spec.keepsStore(&spec) {
+			l.own, l.storeMaxKeys = old.own, old.storeMaxKeys
 			return l, nil
 		}
 	}
-	l.store, err = r.open(spec)
+	l.own, err = r.open(spec)
 	return l, err
 }
 
 func (s *Spec) keepsStore(next *Spec) bool {
-	return s.Shared == next.Shared && s.Redis == next.Redis && s.Nodes == next.Nodes && s.Limit.CheckCarryOver(next.Limit) == nil
+	return s.keepsUsage(next) && (!s.Shared || s.Fleet == next.Fleet)
+}
+
+// keepsUsage is also true of a shared limit that needs another store, since its usage is in Redis.
+func (s *Spec) keepsUsage(next *Spec) bool {
+	return s.Shared == next.Shared && s.Limit.CheckCarryOver(next.Limit) == nil
 }
 
 func (o *Options) open(spec Spec) (Store, error) {
@@ -115,9 +133,9 @@ func (r *Registry) setLimits(next *Registry) (refused string, err error) {
 			if l.spec.Shared != shared || old == nil {
 				continue
 			}
-			if err := l.store.SetLimit(l.Limit()); err != nil {
+			if err := l.own.SetLimit(l.spec.Limit); err != nil {
 				for _, old := range done {
-					err = errors.Join(err, old.store.SetLimit(old.Limit()))
+					err = errors.Join(err, old.own.SetLimit(old.spec.Limit))
 				}
 				return l.Name(), err
 			}
@@ -129,9 +147,9 @@ func (r *Registry) setLimits(next *Registry) (refused string, err error) {
 
 // owner returns the limit of r, in force or retired, that has l's store, or nil.
 func (r *Registry) owner(l *Limiter) *Limiter {
-	for _, own := range r.named(l.Name()) {
-		if own.store == l.store {
-			return own
+	for _, other := range r.named(l.Name()) {
+		if other.own == l.own {
+			return other
 		}
 	}
 	return nil
@@ -150,6 +168,10 @@ func (r *Registry) Retire(next *Registry) {
 	for _, l := range next.All {
 		old, owner := r.Find(l.Name()), r.owner(l)
 		switch {
+		case owner == nil && old != nil && old.spec.keepsUsage(l.spec):
+			if old.spec.Redis != l.spec.Redis {
+				r.Logger().Info("limit has another Redis URL, and goes on from the usage that is there", "limit", l.Name())
+			}
 		case owner == nil && old != nil:
 			r.Logger().Warn("limit starts afresh: its algorithm, window length or sharing changed", "limit", l.Name())
 		case owner != old:
@@ -165,11 +187,12 @@ func (r *Registry) Retire(next *Registry) {
 func (r *Registry) Close() error { return r.closeExcept(new(Registry)) }
 
 func (r *Registry) closeExcept(kept *Registry) (err error) {
+	err = r.leaveBans(kept)
 	for _, l := range slices.Concat(r.All, r.retired) {
-		if l.store == nil || kept.owner(l) != nil {
+		if l.own == nil || kept.owner(l) != nil {
 			continue
 		}
-		if failed := l.store.Close(); failed != nil {
+		if failed := l.own.Close(); failed != nil {
 			err = errors.Join(err, fmt.Errorf("closing the limit %q: %w", l.Name(), failed))
 		}
 	}

@@ -18,12 +18,18 @@ type Result struct {
 	Limiter *Limiter
 	// Banned reports that the key is under a ban, perhaps as of this call.
 	Banned bool
-	// Unreadable reports that the request was refused for its path, which could mean too many things.
+	// Blocked reports that the request was refused outright, whatever the limits say.
+	Blocked bool
+	// Unreadable reports that the request was refused since it could mean too many things.
 	Unreadable bool
+	// Shadowed reports that the call would have been refused, and was only counted.
+	Shadowed bool
 
 	counted   event // what the limit counted this as
 	newBan    bool
+	confirmed bool          // a shared limit's whole budget confirms the denial
 	untilMore time.Duration // if the store had to be asked for it
+	waived    time.Duration // the RetryAfter that shadow mode took away
 }
 
 // banFor makes r a refusal that lasts no less than the ban.
@@ -32,9 +38,21 @@ func (r *Result) banFor(left time.Duration) {
 	r.Banned = true
 }
 
+// binds reports whether r says more about the call than other does. While a place is
+// free it is a rate that a client must keep to, however few the places are.
+func (r *Result) binds(other *Result) bool {
+	if (r.Shadowed || other.Shadowed) && r.Allowed && other.Allowed {
+		return r.waived > other.waived
+	}
+	if places := r.Limiter.CountsPlaces(); places != other.Limiter.CountsPlaces() && r.Allowed && other.Allowed && !r.Limiter.Unlimited() && !other.Limiter.Unlimited() {
+		return !places
+	}
+	return r.Tighter(&other.Decision)
+}
+
 // UntilMore returns how long it is until the key has more units than it has now.
 func (r *Result) UntilMore() time.Duration {
-	if wait, known := r.Limiter.spec.Limit.UntilMore(&r.Decision); known && !r.Banned {
+	if wait, known := r.Limiter.terms.Limit.UntilMore(&r.Decision); known && !r.Banned {
 		return wait
 	}
 	return cmp.Or(r.untilMore, r.ResetAfter)
@@ -48,8 +66,8 @@ func (r *Result) complete(key keys.Key) {
 }
 
 func (r *Result) askUntilMore(key keys.Key) {
-	if r.Allowed && !r.Banned {
-		if wait := r.Limiter.store.Recall(view.String(key), r.Remaining+1).RetryAfter; wait != engine.Never {
+	if r.Allowed && !r.Banned && !r.Shadowed {
+		if wait := r.Limiter.decider.Peek(view.String(key), r.Remaining+1).RetryAfter; wait != engine.Never {
 			r.untilMore = wait
 		}
 	}

@@ -3,20 +3,38 @@ package service
 import (
 	"bytes"
 	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
 	"fmt"
-	"math"
 	"net/netip"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/weir/weir/server/admin"
-	"github.com/weir/weir/server/internal/topk"
+	"github.com/weir/weir/server/internal/limits"
 	"github.com/weir/weir/server/rules"
+	"github.com/weir/weir/server/sharedlimit"
 )
 
-// In the operator's actions an empty limit means every limit, and a key is what
-// an operator would type; see rules.Set.Resolve.
+// Operator is the service as one admin request sees it. In its actions an empty limit
+// means every limit, and a key is what an operator would type; see rules.Set.Resolve.
+type Operator struct {
+	*Service
+	// Salt, unless it is empty, gives each key an id that is the same on every daemon,
+	// as its masked form is not. "id=" and that id then stands for the key.
+	Salt string
+}
+
+func (s Operator) id(key rules.Key) string {
+	if s.Salt == "" {
+		return ""
+	}
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q%s", s.Salt, []byte(key)))
+	return hex.EncodeToString(sum[:8])
+}
 
 // target is one key under one limit.
 type target struct {
@@ -42,7 +60,7 @@ func (s *Service) Limits(name string) (rows []admin.Limit, _ error) {
 		limit, counts := lim.Limit(), lim.Counts()
 		row := admin.Limit{
 			Limit: lim.Name(), Algorithm: limit.Algorithm.String(),
-			Rate: limit.Rate, PeriodMs: limit.Per.Milliseconds(), Capacity: limit.Capacity(),
+			Terms: lim.Labels().Rate, Rate: limit.Rate, PeriodMs: limit.Per.Milliseconds(), Capacity: limit.Capacity(),
 			Shared: lim.Engine() == nil, Banned: lim.NumBans(),
 			Allowed: counts.Allowed, Denied: counts.Denied, Shadowed: counts.Shadowed,
 		}
@@ -54,28 +72,6 @@ func (s *Service) Limits(name string) (rows []admin.Limit, _ error) {
 	return rows, err
 }
 
-// Top lists the n keys most denied of late, or those that shadow rules would have denied.
-func (s *Service) Top(limit string, n int, shadow bool) (rows []admin.Denials, _ error) {
-	_, err := s.limiters(limit)
-	for _, e := range s.summary(shadow).Top(limit, n) {
-		rows = append(rows, admin.Denials{Limit: e.Group, Key: s.show(rules.Key(e.Key)), Denied: e.Count})
-	}
-	return rows, err
-}
-
-// AgeTop makes Top forget what came before the previous AgeTop.
-func (s *Service) AgeTop() {
-	s.denied.Rotate()
-	s.shadowed.Rotate()
-}
-
-func (s *Service) summary(shadow bool) *topk.Summary {
-	if shadow {
-		return s.shadowed
-	}
-	return s.denied
-}
-
 // show returns a key as operators see it, in a form that they can give back.
 func (s *Service) show(key rules.Key) string {
 	if s.cfg.ShowKeys && bytes.Equal(key, rules.PlainKey(key)) { // a caller's own text
@@ -84,13 +80,25 @@ func (s *Service) show(key rules.Key) string {
 	return key.String()
 }
 
-func (s *Service) row(t target) admin.KeyStatus {
-	res := t.lim.Peek(t.key, 1)
-	return admin.KeyStatus{
-		Limit: t.lim.Name(), Key: s.show(t.key),
-		Capacity: t.lim.Limit().Capacity(), Remaining: res.Remaining,
-		RetryAfterMs: ceilMs(res.RetryAfter), ResetAfterMs: ceilMs(res.ResetAfter), BannedForMs: ceilMs(t.lim.Banned(t.key)),
+func (s Operator) row(t target) admin.KeyStatus {
+	lim := t.lim
+	if client := t.key.Client(); client != "" {
+		if under, err := s.Set.LimiterFor(lim.Name(), client, "", rules.Rate{}); err == nil {
+			lim = under
+		}
 	}
+	res, usage := lim.Peek(t.key, 1), lim.Usage(t.key)
+	stats, _ := sharedlimit.Stats(lim)
+	row := admin.KeyStatus{
+		Limit: lim.Name(), Key: s.show(t.key), Terms: lim.Labels().Rate,
+		Used: usage.Used, Capacity: usage.Capacity, Remaining: min(res.Remaining, usage.Capacity),
+		RetryAfterMs: ceilMs(res.RetryAfter), ResetAfterMs: ceilMs(max(res.ResetAfter, usage.ResetAfter)), BannedForMs: ceilMs(lim.Banned(t.key)),
+		Degraded: stats.Degraded, ID: s.id(t.key),
+	}
+	if id, ok := limits.BanID(lim, t.key); ok && s.Salt != "" {
+		row.Ban = showBan(id)
+	}
+	return row
 }
 
 func ceilMs(d time.Duration) int64 {
@@ -98,8 +106,8 @@ func ceilMs(d time.Duration) int64 {
 }
 
 // targets returns every key that an operator's text can mean. A key copied from
-// top may be masked, so the summary, which holds it whole, is asked first.
-func (s *Service) targets(limit, text string) ([]target, error) {
+// top or tail may be masked, so they, which hold it whole, are asked first.
+func (s Operator) targets(limit, text string) ([]target, error) {
 	if text == "" || len(text) > 2*MaxKey {
 		return nil, fmt.Errorf("key must be given, in at most %d bytes", 2*MaxKey)
 	}
@@ -113,11 +121,15 @@ func (s *Service) targets(limit, text string) ([]target, error) {
 			return nil, fmt.Errorf("%v is a range, and a key is one address; key=%[1]v means that text as given to /v1/take", prefix)
 		}
 	}
+	if id, ok := strings.CutPrefix(text, "id="); ok && s.Salt != "" {
+		return s.targetsWithID(limiters, id), nil
+	}
+	if _, ok := parseBan(text); ok {
+		return nil, errors.New("this is the hash of a key that another node banned, which only unban takes")
+	}
 	var shown []rules.Key
-	for _, e := range s.denied.Top("", math.MaxInt) {
-		if key := rules.Key(e.Key); key.String() == text {
-			shown = append(shown, key)
-		}
+	if strings.Contains(text, "...") {
+		shown = s.keysSeen(func(key rules.Key) bool { return key.String() == text })
 	}
 	var (
 		found    []target
@@ -140,8 +152,24 @@ func (s *Service) targets(limit, text string) ([]target, error) {
 	return found, nil
 }
 
+// targetsWithID finds none if this daemon has neither seen the key lately nor banned it.
+func (s Operator) targetsWithID(limiters []*rules.Limiter, id string) (found []target) {
+	keys := s.keysSeen(func(key rules.Key) bool { return s.id(key) == id })
+	for i := 0; len(keys) == 0 && i < len(limiters); i++ {
+		for _, ban := range limiters[i].Bans() {
+			if s.id(ban.Key) == id {
+				keys = append(keys, ban.Key)
+			}
+		}
+	}
+	for i := 0; len(keys) > 0 && i < len(limiters); i++ {
+		found = append(found, target{limiters[i], keys[0]})
+	}
+	return found
+}
+
 // apply runs an action on each target, and logs and reports those it changed.
-func (s *Service) apply(limit, key, done string, action func(target) (changed bool, err error)) ([]admin.KeyStatus, error) {
+func (s Operator) apply(limit, key, done string, action func(target) (changed bool, err error)) ([]admin.KeyStatus, error) {
 	targets, err := s.targets(limit, key)
 	var rows []admin.KeyStatus
 	for _, t := range targets {
@@ -158,7 +186,7 @@ func (s *Service) apply(limit, key, done string, action func(target) (changed bo
 }
 
 // Inspect reports where a key stands, and spends nothing.
-func (s *Service) Inspect(limit, key string) (rows []admin.KeyStatus, _ error) {
+func (s Operator) Inspect(limit, key string) (rows []admin.KeyStatus, _ error) {
 	targets, err := s.targets(limit, key)
 	for _, t := range targets {
 		rows = append(rows, s.row(t))
@@ -167,44 +195,6 @@ func (s *Service) Inspect(limit, key string) (rows []admin.KeyStatus, _ error) {
 }
 
 // Reset forgets what a key has used.
-func (s *Service) Reset(limit, key string) ([]admin.KeyStatus, error) {
+func (s Operator) Reset(limit, key string) ([]admin.KeyStatus, error) {
 	return s.apply(limit, key, "reset a key", func(t target) (bool, error) { return true, t.lim.Reset(t.key) })
-}
-
-// Ban refuses a key for d.
-func (s *Service) Ban(limit, key string, d time.Duration) ([]admin.KeyStatus, error) {
-	return s.apply(limit, key, "banned a key", func(t target) (bool, error) { return true, t.lim.Ban(t.key, d) })
-}
-
-// Unban lifts a key's bans, and forgets usage that would have the key's next request banned again.
-func (s *Service) Unban(limit, key string) ([]admin.KeyStatus, error) {
-	return s.apply(limit, key, "lifted a ban", func(t target) (bool, error) {
-		if t.lim.Banned(t.key) > 0 && t.lim.BanFor() > 0 {
-			if err := t.lim.Reset(t.key); err != nil {
-				t.lim.Unban(t.key)
-				return true, fmt.Errorf("the ban is lifted, but the usage stays: %w", err)
-			}
-		}
-		return t.lim.Unban(t.key), nil
-	})
-}
-
-// Bans lists up to n banned keys, those with longest to go first.
-func (s *Service) Bans(limit string, n int) (rows []admin.KeyStatus, _ error) {
-	type ban struct {
-		target
-		until int64
-	}
-	var bans []ban
-	limiters, err := s.limiters(limit)
-	for _, lim := range limiters {
-		for _, b := range lim.Bans() {
-			bans = append(bans, ban{target{lim, b.Key}, b.Until})
-		}
-	}
-	slices.SortFunc(bans, func(a, b ban) int { return cmp.Compare(b.until, a.until) })
-	for _, b := range bans[:min(n, len(bans))] {
-		rows = append(rows, s.row(b.target))
-	}
-	return rows, err
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/weir/weir/internal/view"
 	"github.com/weir/weir/server/internal/keys"
 	"github.com/weir/weir/server/internal/limits"
-	"github.com/weir/weir/server/internal/reservation"
 )
 
 // Bounds that hold under every protocol.
@@ -26,28 +25,55 @@ type Call struct {
 	Cost       int64
 	TTL        time.Duration // of a reservation
 	Reserve    bool          // in a batch
+	// Client, in place of Key, means the budget that a rule keyed by client spends.
+	Client, Tier string
+	Rate         limits.Rate
 }
 
 // DefaultCall has the values of the parameters that a client leaves out.
 var DefaultCall = Call{Limit: "default", Cost: 1, TTL: 15 * time.Minute}
 
-// CheckKey returns an error unless a call may have that key.
-func CheckKey(key string) error {
+// CheckKey returns an error unless a call may have that text for the named parameter.
+func CheckKey(name, text string) error {
 	switch {
-	case key == "":
-		return errors.New("missing key")
-	case len(key) > MaxKey:
-		return fmt.Errorf("key is %d bytes long; the most is %d", len(key), MaxKey)
+	case text == "":
+		return errors.New("missing " + name)
+	case len(text) > MaxKey:
+		return fmt.Errorf("%s is %d bytes long; the most is %d", name, len(text), MaxKey)
 	}
 	return nil
 }
 
-func (c *Call) key() keys.Key { return keys.FromText(view.Bytes(c.Key)) }
+func (c *Call) key() keys.Key {
+	if c.Client != "" {
+		return keys.OfClient(c.Client)
+	}
+	return keys.FromText(view.Bytes(c.Key))
+}
+
+func (c *Call) hasRate() bool { return c.Client != "" || c.Tier != "" || c.Rate != limits.Rate{} }
+
+// limiterFor returns the call's limit, under the rate that applies.
+func (s *Service) limiterFor(c *Call) (*limits.Limiter, error) {
+	l, err := s.limiter(c.Limit)
+	if err != nil || !c.hasRate() {
+		return l, err
+	}
+	return s.Set.LimiterFor(c.Limit, c.Client, c.Tier, c.Rate)
+}
+
+// Usage returns where a call's key stands, and the limit under the call's rate.
+func (s *Service) Usage(c *Call) (l *limits.Limiter, usage engine.Usage, err error) {
+	if l, err = s.limiterFor(c); err == nil {
+		usage = l.Usage(c.key())
+	}
+	return l, usage, err
+}
 
 // Answer is the result of a call, and the id of the reservation if it made one.
 type Answer struct {
 	limits.Result
-	ID reservation.ID
+	ID ID
 }
 
 // Verb is what a call does.
@@ -63,56 +89,35 @@ const (
 
 // Decide answers one call, in a.
 func (s *Service) Decide(a *Answer, verb Verb, c *Call) error {
-	l, err := s.limiter(c.Limit)
+	l, err := s.limiterFor(c)
 	if err != nil {
 		return err
+	} else if l.CountsPlaces() && (verb == Take || verb == Charge) {
+		return needsReserve(l)
 	}
+	key := c.key()
 	switch verb {
 	case Take:
-		l.TakeInto(&a.Result, c.key(), c.Cost)
+		l.TakeInto(&a.Result, key, c.Cost)
 	case Peek:
-		a.Result = l.Peek(c.key(), c.Cost)
+		a.Result = l.Peek(key, c.Cost)
 	case Charge:
-		a.Result, err = l.Charge(c.key(), c.Cost)
+		a.Result, _ = l.Charge(key, c.Cost) // it never fails
 	case Reserve:
 		if err := s.allot(1); err != nil {
 			return err
 		}
 		var hold limits.Hold
-		hold, a.Result, err = l.Reserve(c.key(), c.Cost)
-		a.ID = s.keep(a.Allowed, hold, c.TTL)
+		hold, a.Result = limits.ReserveFor(l, key, c.Cost, c.TTL)
+		a.ID = s.keep(a.Allowed, a.Shadowed, &hold, c.TTL)
 	}
-	if err != nil {
-		return &Error{Impossible, err}
-	} else if a.RetryAfter == engine.Never {
+	if a.RetryAfter == engine.Never {
 		return neverFits(l)
 	}
+	if weight := s.spenders.Weight(1); weight > 0 || !limits.Spent(&a.Result) {
+		s.noteCall(c, &a.Result, key, weight)
+	}
 	return nil
-}
-
-// Settle gives a reservation's true cost, and reports whether this was the first time.
-func (s *Service) Settle(id string, cost int64) (settled bool, err error) {
-	outcome := s.reservations.Settle(id, cost)
-	if outcome == reservation.Unknown {
-		return false, Errorf(NotFound, "the reservation is unknown or has expired")
-	}
-	return outcome == reservation.Settled, nil
-}
-
-// allot sets aside room for n reservations. Each must then be passed to keep.
-func (s *Service) allot(n int) error {
-	if n == 0 || s.reservations.Allot(n) {
-		return nil
-	}
-	return Errorf(Busy, "the daemon is at its limit of %d outstanding reservations: settle them, or shorten their ttl", s.cfg.MaxReservations)
-}
-
-func (s *Service) keep(taken bool, hold limits.Hold, ttl time.Duration) reservation.ID {
-	if taken {
-		return s.reservations.Add(hold, ttl)
-	}
-	s.reservations.Release(1)
-	return reservation.ID{}
 }
 
 func (s *Service) limiter(name string) (*limits.Limiter, error) {
@@ -128,4 +133,8 @@ func (s *Service) limiter(name string) (*limits.Limiter, error) {
 
 func neverFits(l *limits.Limiter) error {
 	return Errorf(Impossible, "the cost can never fit: limit %q has a capacity of %d", l.Name(), l.Limit().Capacity())
+}
+
+func needsReserve(l *limits.Limiter) error {
+	return Errorf(Impossible, "limit %q counts calls in flight: reserve a place, and settle it when the call has ended", l.Name())
 }

@@ -4,16 +4,15 @@
 package service
 
 import (
-	"errors"
-	"fmt"
 	"log/slog"
 
 	"github.com/weir/weir/clock"
-	"github.com/weir/weir/engine"
 	"github.com/weir/weir/engine/fleet"
 	"github.com/weir/weir/server/internal/archive"
 	"github.com/weir/weir/server/internal/limits"
+	"github.com/weir/weir/server/internal/record"
 	"github.com/weir/weir/server/internal/reservation"
+	"github.com/weir/weir/server/internal/sampler"
 	"github.com/weir/weir/server/internal/topk"
 	"github.com/weir/weir/server/rules"
 	"github.com/weir/weir/server/sharedlimit"
@@ -26,33 +25,43 @@ type Config struct {
 	MaxKeys, MaxReservations int
 	// ShowKeys shows operators the keys of calls unmasked.
 	ShowKeys bool
+	// Shadow is rules.WithShadow.
+	Shadow bool
 }
 
 // Service is safe for concurrent use, except for Restore.
 type Service struct {
-	// Set is the rules in force. Only Restore replaces it.
+	// Set is the rules in force.
 	Set *rules.Set
+	// Record has the recent denials. Call its Collect at each record.Interval.
+	Record *record.Record
 
 	cfg              Config
 	reservations     *reservation.Registry
 	denied, shadowed *topk.Summary
+	spent            *topk.Summary
+	spenders         *sampler.Sampler // chooses the decisions that spent is told of
 }
 
 // New returns a service under the given rules, with no usage.
 func New(cfg Config, config *rules.Config) (*Service, error) {
-	s := &Service{cfg: cfg, denied: topk.New(), shadowed: topk.New()}
-	return s, s.startEmpty(config)
-}
-
-func (s *Service) startEmpty(config *rules.Config) error {
-	set, err := rules.New(config,
-		rules.WithClock(s.cfg.Clock), rules.WithLogger(s.cfg.Log), rules.WithMaxKeys(s.cfg.MaxKeys),
-		rules.WithCounting(), rules.BehindProxy(), sharedlimit.Dial(fleet.WithLogger(s.cfg.Log)),
-		rules.OnDenial(func(l *rules.Limiter, key rules.Key, shadow bool) { s.summary(shadow).Add(l.Name(), key) }))
-	if err == nil {
-		s.Set, s.reservations = set, reservation.New(s.cfg.Clock, s.cfg.MaxReservations, MaxTTL)
+	s := &Service{cfg: cfg, denied: topk.New(), shadowed: topk.New(), reservations: reservation.New(cfg.Clock, cfg.MaxReservations, MaxTTL)}
+	s.Record, s.spent, s.spenders = record.New(cfg.Clock), topk.New(), sampler.New()
+	fleetOptions := []fleet.Option{fleet.WithLogger(cfg.Log)}
+	if manual, ok := cfg.Clock.(*clock.Manual); ok {
+		fleetOptions = append(fleetOptions, fleet.WithTestClock(manual))
 	}
-	return err
+	opts := []rules.Option{
+		rules.WithClock(cfg.Clock), rules.WithLogger(cfg.Log), rules.WithMaxKeys(cfg.MaxKeys),
+		rules.WithCounting(), rules.BehindProxy(), sharedlimit.Dial(fleetOptions...),
+		rules.OnDenial(func(l *rules.Limiter, key rules.Key, shadow bool) { s.summary(shadow).Add(l.Name(), key, 1) }),
+	}
+	if cfg.Shadow {
+		opts = append(opts, rules.WithShadow())
+	}
+	var err error
+	s.Set, err = rules.New(config, opts...)
+	return s, err
 }
 
 // Reservations returns the number that await settling.
@@ -61,32 +70,22 @@ func (s *Service) Reservations() int64 { return s.reservations.Len() }
 // Sweep drops the reservations that have expired. Call it every few seconds.
 func (s *Service) Sweep() { s.reservations.Sweep() }
 
-// The reservations follow the limits' sections, since they refer to the usage.
-const reservationsSection = "reservations"
-
 // Sources returns the sections of a state file that save the service.
 func (s *Service) Sources() []archive.Source {
 	sources, saved := s.Set.Registry().Sources()
-	return append(sources, archive.Source{Name: reservationsSection, Save: s.reservations.Saver(saved)})
+	return append(sources, archive.Source{Name: limits.ReservationsSection, Save: s.reservations.Saver(saved)})
 }
 
-// Restore loads all of the sections, or none, into a service that is new and
-// has the given rules. The error is archive's ErrDamaged or ErrNewer.
-func (s *Service) Restore(sections []archive.Section, config *rules.Config) (err error) {
-	restored := map[string]*limits.Limiter{}
-	for _, section := range sections {
-		if section.Name == reservationsSection {
-			err = s.reservations.Restore(section.Data, restored)
-		} else {
-			err = s.Set.Registry().Restore(section, restored)
-		}
-		if err != nil {
-			cause := archive.ErrDamaged
-			if errors.Is(err, engine.ErrNewerFormat) {
-				cause = archive.ErrNewer
-			}
-			return errors.Join(fmt.Errorf("%w: %.80q: %w", cause, section.Name, err), s.Set.Close(), s.startEmpty(config))
-		}
+// Restore loads all of the sections, or none, into a service that is new. The error
+// is archive's ErrDamaged or ErrNewer.
+func (s *Service) Restore(sections []archive.Section) error {
+	if len(sections) == 0 {
+		return nil
 	}
-	return nil
+	restored := reservation.New(s.cfg.Clock, s.cfg.MaxReservations, MaxTTL)
+	err := s.Set.RestoreSections(sections, restored.Restore)
+	if err == nil {
+		s.reservations = restored
+	}
+	return err
 }
