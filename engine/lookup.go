@@ -19,14 +19,14 @@ type lookup struct {
 	recheckUpTo int64
 	fullTables  uint8 // how many this call has met
 
-	// The caller sets these; see prepare.
-	intent intent
-	under  *rate
-
-	// The rest is for a table with cells. If inCell is set, word is not the slot's: it
-	// is that of the key's cell, or if switching is set, of the one that it is to get.
+	// In a table with cells, inCell says that word is not the slot's: it is that of the
+	// key's cell, or if switching is set, the usage converted for the cell that a write
+	// gives it. Either is in the ticks of cellPace.
 	inCell, switching  bool
-	slotWord, cellWord uint64
+	intent             intent // the caller sets this and under; see prepare
+	under              *rate
+	slotWord, cellWord uint64 // as they were read
+	cellPace           *algorithms.Pace
 }
 
 // prepare says which call lk is for. Without it, lk is for adjusting the key as it is.
@@ -41,7 +41,14 @@ func (lk *lookup) rate() *rate { return Key{under: lk.under}.rate(lk.table.Meta.
 
 // step calls the meter's Step, and also handles the costs that Step does not
 // take: 0 is always allowed, and one that is negative or too large never is.
-func (lk *lookup) step(cost int64, mode algorithms.Mode) (next uint64, out algorithms.Outcome) {
+func (lk *lookup) step(cost int64, mode algorithms.Mode) (uint64, algorithms.Outcome) {
+	if meta := &lk.table.Meta; lk.under == nil && !lk.inCell && uint64(cost-1) < meta.capacity {
+		return meta.meter.Step(lk.word, lk.now, cost, mode)
+	}
+	return lk.stepAny(cost, mode)
+}
+
+func (lk *lookup) stepAny(cost int64, mode algorithms.Mode) (next uint64, out algorithms.Outcome) {
 	r, meta := lk.rate(), &lk.table.Meta
 	possible := cost > 0 && (cost <= r.Capacity || mode&algorithms.Charge != 0)
 	units := min(cost, r.Ceiling)
@@ -50,7 +57,7 @@ func (lk *lookup) step(cost int64, mode algorithms.Mode) (next uint64, out algor
 	}
 	switch {
 	case lk.inCell:
-		next, out = r.stepBucket(lk.word, lk.now-lk.base(), units, mode)
+		next, out = lk.stepCell(r, units, mode)
 	case lk.under != nil:
 		next, out = meta.counting.StepUnder(r.terms(), lk.word, lk.now, units, mode)
 	default:
@@ -64,13 +71,14 @@ func (lk *lookup) step(cost int64, mode algorithms.Mode) (next uint64, out algor
 	return next, out
 }
 
-// update replaces a key's word with what change makes of it at the precise time.
-func (ks *keyspace) update(fp uint64, change func(lk lookup) uint64) {
-	var lk lookup
+// update replaces a key's word with what change makes of it at the precise time. It
+// returns the table that it wrote to, and the new word.
+func (ks *keyspace) update(fp uint64, intent intent, change func(word uint64) uint64) (*table, uint64) {
+	lk := lookup{intent: intent}
 	for {
 		ks.find(&lk, fp)
-		if ks.commit(&lk, fp, change(lk)) {
-			return
+		if ks.commit(&lk, fp, change(lk.word)) {
+			return lk.table, lk.word
 		}
 	}
 }
@@ -89,8 +97,7 @@ func (ks *keyspace) find(lk *lookup, fp uint64) {
 		if lk.wordAddr != nil {
 			lk.word = atomic.LoadUint64(lk.wordAddr)
 		}
-		hasCells := t.Meta.cells.all != nil
-		if hasCells {
+		if t.Meta.cells.all != nil {
 			if lk.slotWord, lk.cellWord = lk.word, 0; lk.cell() != nil {
 				lk.cellWord = atomic.LoadUint64(&lk.cell().word)
 			}
@@ -101,7 +108,7 @@ func (ks *keyspace) find(lk *lookup, fp uint64) {
 		switch {
 		case lk.word&shard.Frozen != 0 || !t.Meta.covers(lk.now) || t.Meta.version != ks.version.Load():
 			ks.rebuild(sh, t)
-		case !hasCells || lk.resolve():
+		case t.Meta.cells.all == nil || lk.resolve():
 			return
 		default:
 			lk.recheckUpTo = 0
