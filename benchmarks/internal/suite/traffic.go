@@ -24,6 +24,9 @@ var lenientAPIRules = strings.NewReplacer(
 	"5000/s", "100000000/s",
 ).Replace(apiRules)
 
+// floodRules deny all but the first request from an address.
+const floodRules = "limits:\n  api: {rate: 1/day}\nrules:\n  - {path: /api/*, limit: api, key: ip}\n"
+
 func rawRequest(line, headers, body string) string {
 	return line + " HTTP/1.1\r\nHost: localhost\r\n" + headers + "\r\n" + body
 }

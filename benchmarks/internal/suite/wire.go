@@ -2,6 +2,7 @@ package suite
 
 import (
 	"fmt"
+	"os"
 	"strings"
 
 	"github.com/weir/weir/benchmarks/internal/measure"
@@ -16,6 +17,7 @@ const (
 	saturated = 0.9
 
 	daemon      = "Weir"
+	logging     = "Weir, decision log"
 	emptyServer = "empty fasthttp"
 	redisScript = "Redis script"
 )
@@ -38,6 +40,11 @@ func underWrk(name string, role result.Role, serve func(*wire.Lab) (*wire.Server
 
 func weirUnderWrk(rules string, requests wire.Requests) station {
 	return underWrk(daemon, result.Weir, func(lab *wire.Lab) (*wire.Server, error) { return lab.Weir(rules, false) }, requests)
+}
+
+// loggingUnderWrk formats and writes every line of a decision log, though not to a disk.
+func loggingUnderWrk(rules string, requests wire.Requests) station {
+	return underWrk(logging, result.Weir, func(lab *wire.Lab) (*wire.Server, error) { return lab.Weir(rules, false, "--decision-log", os.DevNull) }, requests)
 }
 
 func emptyUnderWrk(requests wire.Requests) station {
@@ -71,6 +78,7 @@ func overTheWire(c Config) ([]*result.Table, error) {
 		"Over loopback with %d connections and %s, each server on one core and its load generator on another: wrk, or for Redis redis-benchmark. "+
 			"Redis runs a GCRA script, pipelined 100 deep against the batch. The empty handler is sent the same requests as Weir. "+
 			"The `/v1/auth` rows use [a typical API's rules](../benchmarks/internal/suite/api.yaml), as written and with the rates raised. "+
+			"In the flood every address is over its limit, and so has an entry of its own in the record of denials. "+
 			"The programs are %s. A server that was less than 90%% busy is listed here, since it could have done more.",
 		wire.Connections, counted(n, "key"), strings.Join(wire.Versions(), ", "))}
 	socket := &result.Table{ID: "socket", Title: "A Unix socket beside TCP", Unit: thousands, Better: result.Higher,
@@ -79,6 +87,7 @@ func overTheWire(c Config) ([]*result.Table, error) {
 		Note: "User and system time of the server in the first table, which tells the servers apart even where the generator is the bound."}
 
 	take, admitting, denying := takeRequests(n), authRequests(n, false, "", "k-free-1", "", "k-paid-1"), authRequests(n, true, "k-free-1", "k-paid-1")
+	flood := authRequests(n, true, "")
 	lab, err := wire.NewLab(c.Root)
 	if err != nil {
 		return nil, err
@@ -96,6 +105,9 @@ func overTheWire(c Config) ([]*result.Table, error) {
 		{http, "/v1/batch of 100", noTarget, atLeast(10), []station{weirUnderWrk(oneLimit, batchRequests(n)), redisStation(n, batchSize)}},
 		{http, "/v1/auth/nginx, admitting", atLeast(0.8), noTarget, []station{weirUnderWrk(lenientAPIRules, admitting), emptyUnderWrk(admitting)}},
 		{http, "/v1/auth/nginx, denying", atLeast(0.8), noTarget, []station{weirUnderWrk(apiRules, denying), emptyUnderWrk(denying)}},
+		{http, "/v1/auth/nginx, a flood of denials", atLeast(0.8), noTarget, []station{
+			weirUnderWrk(floodRules, flood), loggingUnderWrk(floodRules, flood), emptyUnderWrk(flood),
+		}},
 		{socket, "/v1/take by weir bench", noTarget, noTarget, []station{underWeirBench("Weir, Unix", true, n), underWeirBench("Weir, TCP", false, n)}},
 	} {
 		if !c.wants(shape.table, shape.name) {
@@ -111,6 +123,7 @@ func overTheWire(c Config) ([]*result.Table, error) {
 		row := shape.table.Add(shape.name, names, cells(samples, func(s wire.Sample) float64 { return s.PerSecond() / 1e3 }))
 		row.Ratio("Weir / empty", daemon, emptyServer, shape.ofEmpty)
 		row.Ratio("Weir / Redis", daemon, redisScript, shape.lead)
+		row.Ratio("with the log / without", logging, daemon, atLeast(0.9))
 		row.Ratio("Unix / TCP", "Weir, Unix", "Weir, TCP", noTarget)
 		cpu := cells(samples, func(s wire.Sample) float64 { return 1e6 * s.ServerBusy / s.PerSecond() })
 		if shape.table == http {

@@ -17,8 +17,8 @@ import (
 
 const weirFolder = "cmd/weir"
 
-// Weir starts the daemon with a rules file, on TCP or on a Unix socket.
-func (l *Lab) Weir(rules string, unix bool) (*Server, error) {
+// Weir starts the daemon with a rules file and any further flags, on TCP or on a Unix socket.
+func (l *Lab) Weir(rules string, unix bool, flags ...string) (*Server, error) {
 	program, err := l.build(weirFolder)
 	if err != nil {
 		return nil, err
@@ -33,7 +33,7 @@ func (l *Lab) Weir(rules string, unix bool) (*Server, error) {
 			return nil, err
 		}
 	}
-	s, err := l.serve(addr, program, "serve", "--config", file, "--listen", addr, "--admin", counters.Addr, "--state", "off")
+	s, err := l.serve(addr, program, append([]string{"serve", "--config", file, "--listen", addr, "--admin", counters.Addr, "--state", "off"}, flags...)...)
 	if err != nil {
 		return nil, err
 	}

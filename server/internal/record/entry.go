@@ -1,6 +1,7 @@
 package record
 
 import (
+	"cmp"
 	"hash/maphash"
 	"net/netip"
 	"strings"
@@ -77,11 +78,8 @@ func (e *Event) hashes() (subject, source uint64) {
 	default:
 		source = key
 	}
-	subject = ((key*odd+sender)*odd+maphash.String(seed, e.Limit))*odd + uint64(e.Outcome)
-	if e.Rule != "" {
-		subject += maphash.String(seed, e.Rule)
-	}
-	return subject * odd, source
+	name := cmp.Or(e.Rule, e.Limit) // a rule has one limit
+	return ((key*odd+sender)*odd + maphash.String(seed, name) + uint64(e.Outcome)) * odd, source
 }
 
 // copyText moves the event's text into buf, which it returns, and drops what is not to be kept.

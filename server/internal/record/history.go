@@ -60,7 +60,7 @@ func (h *history) advance(now int64) {
 
 func (h *history) add(e *Entry) {
 	h.version++
-	if kept := h.latest[e.subject]; kept != nil && e.First-kept.Last <= foldWithin && e.Terms == kept.Terms {
+	if kept := h.latest[e.subject]; kept != nil && e.First-kept.Last <= foldWithin && e.Limit == kept.Limit && e.Terms == kept.Terms {
 		kept.Count, kept.First, kept.Last, kept.Updated = kept.Count+e.Count, min(kept.First, e.First), max(kept.Last, e.Last), h.version
 		return
 	}

@@ -34,7 +34,7 @@ type inbox struct {
 	dropped atomic.Int64
 }
 
-func (in *inbox) add(e *Event, now int64) {
+func (in *inbox) add(e *Event, now int64) (kept bool) {
 	subject, source := e.hashes()
 	tag := subject & tagMask
 	for _, set := range [...]uint64{source % sets, sets + subject>>16%sets} {
@@ -57,11 +57,12 @@ func (in *inbox) add(e *Event, now int64) {
 				} else if s != nil && now-s.last.Load() >= int64(time.Millisecond) {
 					s.last.Store(now)
 				}
-				return
+				return true
 			}
 		}
 	}
 	in.dropped.Add(1)
+	return false
 }
 
 // drain empties the inbox into f, whose argument is valid only until it returns. Its callers must take turns.

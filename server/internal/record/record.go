@@ -21,6 +21,7 @@ const Interval = time.Second
 type Record struct {
 	inbox   inbox
 	clock   clock.Clock
+	tally   func(Event, int64)
 	dropped atomic.Int64
 
 	mu      sync.Mutex // no decision takes it
@@ -28,8 +29,11 @@ type Record struct {
 	copyTo  func(*Entry)
 }
 
-// New returns an empty record.
-func New(c clock.Clock) *Record { return &Record{clock: c, history: newHistory()} }
+// New returns an empty record. tally is told of every event with its number of repeats, as it is
+// collected or dropped. It must be safe for concurrent use, and neither block nor keep the event.
+func New(c clock.Clock, tally func(e Event, n int64)) *Record {
+	return &Record{clock: c, tally: tally, history: newHistory()}
+}
 
 // CopyTo has each collection give f what has happened since the last, in order of time.
 // f must not block, and may be nil.
@@ -40,7 +44,11 @@ func (r *Record) CopyTo(f func(*Entry)) {
 }
 
 // Add notes an event. It never waits, and allocates only to grow a slot.
-func (r *Record) Add(e *Event) { r.inbox.add(e, clock.Recent(r.clock)) }
+func (r *Record) Add(e *Event) {
+	if !r.inbox.add(e, clock.Recent(r.clock)) {
+		r.tally(*e, 1)
+	}
+}
 
 // Dropped returns how many events there was no room for, up to the last collection.
 func (r *Record) Dropped() int64 { return r.dropped.Load() }
@@ -58,7 +66,10 @@ func (r *Record) Collect() {
 			copies = append(copies, e.clone())
 		}
 	}
-	r.inbox.drain(keep)
+	r.inbox.drain(func(e *Entry) {
+		r.tally(e.Event, e.Count)
+		keep(e)
+	})
 	if n := r.inbox.dropped.Swap(0); n > 0 {
 		r.dropped.Add(n)
 		keep(&Entry{Event: Event{Outcome: Dropped}, Count: n, First: now, Last: now})

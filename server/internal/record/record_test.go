@@ -15,6 +15,8 @@ import (
 
 var epoch = time.Date(2027, 1, 1, 14, 5, 0, 0, time.UTC)
 
+func noTally(Event, int64) {}
+
 func all(r *Record) []*Entry { return r.Find(math.MaxInt, func(*Entry) bool { return true }) }
 
 func count(r *Record, key string) (n int64) {
@@ -27,7 +29,7 @@ func count(r *Record, key string) (n int64) {
 func TestRepeatsFoldUntilAMinutesPause(t *testing.T) {
 	clk := clock.NewManual(epoch)
 	var copied []int64
-	r := New(clk)
+	r := New(clk, noTally)
 	r.CopyTo(func(e *Entry) { copied = append(copied, e.Count) })
 	for i, pause := range []time.Duration{0, time.Second, time.Minute, 0, time.Minute + time.Second} {
 		clk.Advance(pause)
@@ -46,9 +48,9 @@ func TestRepeatsFoldUntilAMinutesPause(t *testing.T) {
 }
 
 func TestWhatDiffersDoesNotFold(t *testing.T) {
-	r := New(clock.NewManual(epoch))
+	r := New(clock.NewManual(epoch), noTally)
 	events := []Event{
-		{}, {Outcome: Shadowed}, {Limit: "a"}, {Rule: "a"}, {Key: "a"}, {Client: "a"},
+		{}, {Outcome: Shadowed}, {Limit: "a"}, {Rule: "b", Limit: "a"}, {Key: "a"}, {Client: "a"},
 		{Addr: netip.MustParseAddr("192.0.2.1")}, {Addr: netip.MustParseAddr("192.0.2.2")},
 		{Addr: netip.MustParseAddr("2001:db8:0:1::1")}, {Addr: netip.MustParseAddr("2001:db8:0:2::1")},
 	}
@@ -64,7 +66,7 @@ func TestWhatDiffersDoesNotFold(t *testing.T) {
 func TestTextIsCopiedAndBoundedAndHasNoQuery(t *testing.T) {
 	long := "/" + strings.Repeat("x", 60_000)
 	for target, want := range map[string]string{"/a?token=s": "/a", "/a#s": "/a", "/a;jsessionid=s?b": "/a", long: long[:maxPath]} {
-		r, buf := New(clock.NewManual(epoch)), []byte(target)
+		r, buf := New(clock.NewManual(epoch), noTally), []byte(target)
 		r.Add(&Event{Path: view.String(buf), Method: long, Client: long})
 		clear(buf)
 		if e := all(r)[0]; e.Path != want || len(e.Method) != maxMethod || len(e.Client) != maxClient {
@@ -93,7 +95,7 @@ func TestAFloodDisplacesNoQuietCustomer(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			clk := clock.NewManual(epoch)
-			r := New(clk)
+			r := New(clk, noTally)
 			r.Add(&Event{Key: "before"})
 			r.Collect()
 			const minutes, perMinute = 90, 500 // more than all the rings hold
@@ -119,7 +121,8 @@ func TestAFloodDisplacesNoQuietCustomer(t *testing.T) {
 }
 
 func TestOneSourceCannotFillTheInbox(t *testing.T) {
-	r := New(clock.NewManual(epoch))
+	var tallied int64
+	r := New(clock.NewManual(epoch), func(_ Event, n int64) { tallied += n })
 	const flood, customers = 30_000, 100
 	for i := range flood {
 		r.Add(&Event{Key: fmt.Sprint(i), Client: "evil"})
@@ -134,12 +137,15 @@ func TestOneSourceCannotFillTheInbox(t *testing.T) {
 	if dropped := r.Find(1, func(e *Entry) bool { return e.Outcome == Dropped }); len(dropped) != 1 || dropped[0].Count != r.Dropped() || r.Dropped() < flood-(sets+1)*ways {
 		t.Errorf("%d were dropped, and the record says %v", r.Dropped(), dropped)
 	}
+	if tallied != flood+customers {
+		t.Errorf("%d of %d events were tallied", tallied, flood+customers)
+	}
 }
 
 func TestEveryEventIsCountedOnceWhileCollectionsRace(t *testing.T) {
 	const callers, each, keys = 4, 20_000, 50
 	counts := map[string]int64{}
-	r := New(clock.NewCoarse())
+	r := New(clock.NewCoarse(), noTally)
 	r.CopyTo(func(e *Entry) { counts[e.Key+e.Path] += e.Count })
 	var adding, collecting sync.WaitGroup
 	for range callers {

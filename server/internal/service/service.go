@@ -46,7 +46,7 @@ type Service struct {
 // New returns a service under the given rules, with no usage.
 func New(cfg Config, config *rules.Config) (*Service, error) {
 	s := &Service{cfg: cfg, denied: topk.New(), shadowed: topk.New(), reservations: reservation.New(cfg.Clock, cfg.MaxReservations, MaxTTL)}
-	s.Record, s.spent, s.spenders = record.New(cfg.Clock), topk.New(), sampler.New()
+	s.Record, s.spent, s.spenders = record.New(cfg.Clock, s.tally), topk.New(), sampler.New()
 	fleetOptions := []fleet.Option{fleet.WithLogger(cfg.Log)}
 	if manual, ok := cfg.Clock.(*clock.Manual); ok {
 		fleetOptions = append(fleetOptions, fleet.WithTestClock(manual))
@@ -54,7 +54,6 @@ func New(cfg Config, config *rules.Config) (*Service, error) {
 	opts := []rules.Option{
 		rules.WithClock(cfg.Clock), rules.WithLogger(cfg.Log), rules.WithMaxKeys(cfg.MaxKeys),
 		rules.WithCounting(), rules.BehindProxy(), sharedlimit.Dial(fleetOptions...),
-		rules.OnDenial(func(l *rules.Limiter, key rules.Key, shadow bool) { s.summary(shadow).Add(l.Name(), key, 1) }),
 	}
 	if cfg.Shadow {
 		opts = append(opts, rules.WithShadow())

@@ -4,15 +4,24 @@ import (
 	"math"
 	"slices"
 
+	"github.com/weir/weir/internal/view"
 	"github.com/weir/weir/server/admin"
 	"github.com/weir/weir/server/internal/record"
 	"github.com/weir/weir/server/internal/topk"
 	"github.com/weir/weir/server/rules"
 )
 
+// tally counts an event of the record towards Top, if a limit's decision was behind it.
+func (s *Service) tally(e record.Event, n int64) {
+	if e.Terms != "" && e.Key != "" {
+		s.summary(e.Outcome == record.Shadowed).Add(e.Limit, view.Bytes(e.Key), n)
+	}
+}
+
 // Top lists the n keys most denied of late, or those that shadow rules would have denied.
 func (s Operator) Top(limit string, n int, shadow bool) (rows []admin.Denials, _ error) {
 	_, err := s.limiters(limit)
+	s.Record.Collect()
 	for _, e := range s.summary(shadow).Top(limit, n) {
 		rows = append(rows, admin.Denials{Limit: e.Group, Key: s.show(rules.Key(e.Key)), Denied: e.Count, ID: s.id(rules.Key(e.Key))})
 	}
@@ -30,6 +39,7 @@ func (s Operator) TopByUsage(limit string, n int) (rows []admin.Spending, _ erro
 
 // AgeTop makes Top forget what came before the previous AgeTop.
 func (s *Service) AgeTop() {
+	s.Record.Collect()
 	s.denied.Rotate()
 	s.shadowed.Rotate()
 	s.spent.Rotate()
