@@ -111,7 +111,7 @@ func TestIntegrationTheManualSaysWhyACustomerWasLimited(t *testing.T) {
 	now := time.Now().UTC()
 	zone := writeZone(t, 14*time.Hour+5*time.Minute-now.Sub(now.Truncate(24*time.Hour)).Truncate(time.Minute))
 	d := serveRules(t, `
-limits: {api: {rate: 100/h, algorithm: token-bucket}, exports: {rate: 5/h, algorithm: token-bucket}}
+limits: {api: {rate: 10/h, algorithm: token-bucket, tiers: {paid: 100/h}}, exports: {rate: 5/h, algorithm: token-bucket}}
 clients: {keys: {k-1: paid acme, k-2: paid globex}}
 rules: [{name: api, path: /api/*, limit: api, key: client}, {name: exports, path: /api/export, limit: exports, key: client}]`)
 	request := func(n int, apiKey, addr, target string) {
