@@ -121,6 +121,27 @@ func TestTheRecordSaysWhoWasDeniedAndWhy(t *testing.T) {
 	d.doAdmin("GET /v1/tail?limit=typo").want(404, "unknown limit")
 }
 
+func TestBlocksAreRecordedAndInShadowModeLetThrough(t *testing.T) {
+	const rules = `
+limits: {api: {rate: 1/day}}
+rules:
+  - {name: office, ip: 192.0.2.0/24, block: true}
+  - {name: trial, path: /old, block: true, shadow: true}
+  - {name: api, limit: api, key: ip}`
+	const trial = "shadowed 1 trial 203.0.113.7 GET /old"
+	for d, outcome := range map[*daemon]string{start(t, configFor(t, rules)): "blocked", startInShadow(t, rules): "shadowed"} {
+		for range 2 {
+			d.auth("caddy", "/a?b", "192.0.2.1").want(map[string]int{"blocked": 403, "shadowed": 200}[outcome])
+		}
+		d.auth("caddy", "/old", "203.0.113.7").want(200)
+		d.wantTail(admin.TailQuery{Key: "192.0.2.1"}, outcome+" 2 office 192.0.2.1 GET /a")
+		d.wantTail(admin.TailQuery{Key: "203.0.113.7"}, trial)
+		if n := d.metric(`weir_rule_decisions_total{limit="",outcome="` + strings.Replace(outcome, "blocked", "denied", 1) + `",rule="office"}`); n != 2 {
+			t.Errorf("the rule counts %d as %s", n, outcome)
+		}
+	}
+}
+
 func TestTextFromARequestStaysTextInTheRecord(t *testing.T) {
 	d := start(t, configFor(t, "limits: {api: {rate: 1/day}}\nclients: {id_header: X-Client}\nrules: [{limit: api, key: client}]"))
 	for range 2 {

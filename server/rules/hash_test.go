@@ -18,6 +18,7 @@ clients: {keys: {a-secret: paid, "${KEY}": paid acme}}
 rules:
   - {path: [/api/*, "/hook/${KEY}"], limit: api, key: client}
   - {path: /login, limit: log_in, key: ip}
+  - {header: {X-Pass: open-sesame}, except: {path: /open, header: {X-Staff: let-me-in}}, block: true}
 `
 
 func TestTheHashShowsEveryChangeButThoseOfSecrets(t *testing.T) {
@@ -50,6 +51,10 @@ func TestTheHashShowsEveryChangeButThoseOfSecrets(t *testing.T) {
 		{"password", "another", true},
 		{"a-secret", "z-secret", true},
 		{"{path: /login, limit: log_in, key: ip}", "{key: [ip], limit: 'log_in', path: /login} # why", true},
+		{"open-sesame", "shibboleth", true},
+		{"let-me-in", "shibboleth", true},
+		{"X-Staff", "X-Other", false},
+		{"/open", "/shut", false},
 		{"10/min", "11/min", false},
 		{"${BAN}", "1h", false},
 		{"/api/*", "/v2/*", false},

@@ -65,7 +65,8 @@ func TestIntegrationEachAlertFiresOnItsTroubleAlone(t *testing.T) {
 	}
 	rules := fmt.Sprintf("redis: redis://%s\nnodes: 1\nlimits: {api: {rate: 1/day}, fleet: {rate: 1/min, shared: true}}\nrules: [{limit: api}]", redistest.Start(t).Addr)
 	d := testproc.Serve(t, "--config", write("weir.yaml", []byte(rules)), "--decision-log", filepath.Join(dir, "denials"))
-	resp := must(http.Get("http://" + d.Admin + "/metrics"))(t)
+	resp, err := http.Get("http://" + d.Admin + "/metrics")
+	must(0, err)(t)
 	defer resp.Body.Close()
 	scrape := must(io.ReadAll(resp.Body))(t)
 	promtool(t, scrape, "check", "metrics")

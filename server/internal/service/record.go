@@ -20,17 +20,22 @@ func (s *Service) Judge(req *rules.Request, v *rules.Verdict) {
 	s.Set.Decide(req, v)
 	weight := s.spenders.Weight(1)
 	m, b := v.Workings()
-	if weight == 0 && v.Allowed && !v.Shadowed && !b.Shadowed {
+	if weight == 0 && v.Allowed && !v.Shadowed && !b.Shadowed && v.ShadowBlock == "" {
 		return
 	}
 	e := record.Event{Rule: v.Rule, Client: m.Client.ID, Addr: m.Addr, Method: req.Method, Path: req.Target}
+	if v.ShadowBlock != "" {
+		wouldBlock := e
+		wouldBlock.Rule, wouldBlock.Outcome = v.ShadowBlock, record.Shadowed
+		s.Record.Add(&wouldBlock)
+	}
 	switch {
 	case len(b.Claims) > 0:
 		for i := range b.Claims {
 			e.Rule = m.Charges[i].Rule.Name
 			s.note(&e, &b.Results[i], b.Claims[i].Key, b.Claims[i].Cost, weight)
 		}
-	case v.Unreadable:
+	case v.Unreadable, v.Blocked, v.Shadowed && v.Limiter == nil: // no budget had a part in it
 		s.noteDenial(&e, &v.Result)
 	case v.Limiter != nil:
 		s.note(&e, &v.Result, m.Charges[0].Key, m.Charges[0].Rule.Cost, weight)
@@ -72,6 +77,8 @@ func (s *Service) noteDenial(e *record.Event, r *limits.Result) {
 		e.Outcome = record.NewBan
 	case r.Banned:
 		e.Outcome = record.Banned
+	case r.Blocked:
+		e.Outcome = record.Blocked
 	default:
 		e.Outcome = record.Denied
 	}
