@@ -112,13 +112,14 @@ func (r *replayer) decide(e *accesslog.Entry) {
 
 // count adds the verdict on a request that ends at end to the totals, its limits and its rules.
 func (r *replayer) count(end int64) {
-	v, m, shadowed := &r.verdict, r.verdict.Match(), false
+	v, m, t, shadowed := &r.verdict, r.verdict.Match(), &r.totals, false
+	t.Requests++
 	for i := range m.Charges {
 		c, result := &m.Charges[i], v.ResultOf(i)
 		if result == nil && i >= len(m.Charges)-m.Spared {
 			continue
 		}
-		r.tallyOf(c.Rule).add(c, result, r.now, end)
+		r.tallyOf(c.Rule).add(c, result, t.Requests, r.now, end)
 		shadowed = shadowed || c.Rule.Shadow && denies(result)
 	}
 	for i, rule := range m.Rules {
@@ -126,9 +127,6 @@ func (r *replayer) count(end int64) {
 			r.rules[rule.Index].add(denies(v.ResultOf(m.ChargeOf[i])))
 		}
 	}
-	t := &r.totals
-	t.Requests++
-	r.timeline.add(r.now, !v.Allowed)
 	switch {
 	case v.Exempt:
 		t.Exempt++
@@ -140,8 +138,10 @@ func (r *replayer) count(end int64) {
 	case len(m.Charges) == 0:
 		t.Unmatched++
 	}
-	if v.Allowed {
+	if r.timeline.add(r.now); v.Allowed {
 		t.Allowed++
+	} else {
+		r.timeline.deny()
 	}
 }
 

@@ -155,6 +155,14 @@ func TestTheWorstKeyAndWhen(t *testing.T) {
 	}
 }
 
+func TestARequestWithTwoKeysCountsOnce(t *testing.T) {
+	c := call{at: start, peer: "203.0.113.7", method: "GET", target: "/"}
+	l := run(t, "limits: {a: 2/min}\nrules: [{limit: a, key: ip}, {limit: a, key: path}]", written([]call{c, c, c}, nginx)).Limits[0]
+	if l.Requests != 3 || l.Denied != 1 || l.KeysDenied != 2 {
+		t.Errorf("%+v", l)
+	}
+}
+
 func TestSaysWhatTheLogCannotShow(t *testing.T) {
 	calls := traffic(1, 300, 8, time.Second)
 	for _, c := range []struct{ top, limit, rule, lacks, note string }{

@@ -70,10 +70,13 @@ func (r *replayer) describe(t *tally) Limit {
 			l.Count, l.Burst, l.Algorithm = t.terms.Limit.Rate, t.terms.Limit.Burst, t.terms.Limit.Algorithm.String()
 		}
 	}
+	for _, s := range t.timeline.steps {
+		l.Requests, l.Denied = l.Requests+s.requests, l.Denied+s.denied
+	}
 	counts, resized := make([]int64, 0, len(t.keys)), make([]int64, 0, len(t.keys))
 	for _, k := range t.keys {
 		counts, resized = append(counts, k.need.count), append(resized, k.need.resized)
-		if l.Requests, l.Denied = l.Requests+k.requests, l.Denied+k.denied; k.denied > 0 {
+		if k.denied > 0 {
 			l.KeysDenied++
 		}
 	}

@@ -26,6 +26,8 @@ type tally struct {
 	keys     map[string]*keyTally
 	timeline timeline
 	bans     int64
+	// A request counts once, though it may have several keys. These are the numbers of the last counted.
+	lastRequest, lastDenial int64
 }
 
 type keyTally struct {
@@ -80,7 +82,11 @@ func (r *replayer) tallyIn(s scope, who rulefile.Client) *tally {
 }
 
 // add counts a charge for a request that lasts from now until end. result is nil if it was not tried.
-func (t *tally) add(c *match.Charge, result *rules.Result, now, end int64) {
+func (t *tally) add(c *match.Charge, result *rules.Result, request, now, end int64) {
+	if t.lastRequest != request {
+		t.lastRequest = request
+		t.timeline.add(now)
+	}
 	k := t.keys[string(c.Key)]
 	if k == nil {
 		k = &keyTally{meter: t.newMeter()}
@@ -91,9 +97,12 @@ func (t *tally) add(c *match.Charge, result *rules.Result, now, end int64) {
 	if k.meter.add(&k.need, now, end, c.Rule.Cost); k.need.count > before.count {
 		k.peakAt = now
 	}
-	denied := denies(result)
-	if t.timeline.add(now, denied); !denied {
+	if !denies(result) {
 		return
+	}
+	if t.lastDenial != request {
+		t.lastDenial = request
+		t.timeline.deny()
 	}
 	if k.denied++; k.denied == 1 {
 		k.firstDenied = now

@@ -21,15 +21,15 @@ type timeline struct {
 type step struct{ requests, denied int64 }
 
 // add counts a request, which must not be before the last.
-func (t *timeline) add(now int64, denied bool) {
+func (t *timeline) add(now int64) {
 	if now >= t.end {
 		t.extend(now)
 	}
-	last := &t.steps[len(t.steps)-1]
-	if last.requests++; denied {
-		last.denied++
-	}
+	t.steps[len(t.steps)-1].requests++
 }
+
+// deny counts the last request as denied.
+func (t *timeline) deny() { t.steps[len(t.steps)-1].denied++ }
 
 func (t *timeline) extend(now int64) {
 	if t.steps == nil {
