@@ -14,6 +14,7 @@ import "math/bits"
 type bucketMeter struct {
 	per, total int64
 	hull       []point
+	room       [2]point // where hull starts out, which spares most keys a cache miss
 }
 
 // add is for a bucket whose burst is its count, which is as good as one more period of refill.
@@ -36,6 +37,9 @@ func (b *burstMeter) add(n *need, now, end, cost int64) {
 }
 
 func (b *bucketMeter) extend(now, cost int64) {
+	if b.hull == nil {
+		b.hull = b.room[:0]
+	}
 	p, n := point{now, b.total}, len(b.hull)
 	if b.total += cost; n > 0 && b.hull[n-1].at == now {
 		return

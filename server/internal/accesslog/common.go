@@ -89,20 +89,12 @@ func cutQuoted(text string) (field, rest string, ok bool) {
 
 // closingQuote returns the index of the first quote that no backslash escapes, or -1.
 func closingQuote(text string) int {
-	for at := 0; ; at++ {
-		next := strings.IndexByte(text[at:], '"')
-		if next < 0 {
-			return -1
-		}
-		at += next
-		before := at
-		for before > 0 && text[before-1] == '\\' {
-			before--
-		}
-		if (at-before)%2 == 0 {
+	for at := 0; at < len(text); at += 2 {
+		if at += plainRun(text[at:]); at < len(text) && text[at] == '"' {
 			return at
 		}
 	}
+	return -1
 }
 
 func isDigits(text string) bool {

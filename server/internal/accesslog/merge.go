@@ -3,6 +3,7 @@ package accesslog
 import (
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/weir/weir/server/internal/timeheap"
@@ -62,6 +63,7 @@ type sorter struct {
 	// An entry waits in inOrder if it can go at the end, as most can, and else in others.
 	inOrder []timeheap.Item[*Entry]
 	others  timeheap.Heap[*Entry]
+	gone    int // from the start of inOrder
 	// settled is the time before which no more lines are expected. It goes by the
 	// last line and not the latest time, so that one wrong date spoils no other line.
 	settled int64
@@ -89,14 +91,16 @@ func newSorter(l *Log, index int, done <-chan struct{}) *sorter {
 // advance sets current to the next entry, and reports whether there is one.
 func (s *sorter) advance() bool {
 	for s.err == nil {
-		fromOthers := len(s.others) > 0 && (len(s.inOrder) == 0 || s.others[0].Before(&s.inOrder[0]))
+		waiting := s.inOrder[s.gone:]
+		fromOthers := len(s.others) > 0 && (len(waiting) == 0 || s.others[0].Before(&waiting[0]))
 		switch {
 		case fromOthers && s.others[0].At <= s.settled:
 			s.current = s.others.Pop()
 			return true
-		case !fromOthers && len(s.inOrder) > 0 && s.inOrder[0].At <= s.settled:
-			s.current, s.inOrder[0].Value = s.inOrder[0].Value, nil
-			s.inOrder = s.inOrder[1:]
+		case !fromOthers && len(waiting) > 0 && waiting[0].At <= s.settled:
+			if s.current, s.gone = waiting[0].Value, s.gone+1; s.gone >= len(waiting) {
+				s.inOrder, s.gone = slices.Delete(s.inOrder, 0, s.gone), 0
+			}
 			return true
 		case s.settled == math.MaxInt64:
 			return false

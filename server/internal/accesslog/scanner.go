@@ -1,8 +1,11 @@
 package accesslog
 
 import (
+	"encoding/binary"
 	"encoding/json"
-	"strings"
+	"math/bits"
+
+	"github.com/weir/weir/internal/view"
 )
 
 // scanner walks a line of JSON. It is several times as fast as encoding/json,
@@ -34,7 +37,7 @@ func (s *scanner) accept(c byte) bool {
 	return true
 }
 
-// items yields once for each item between open and end. It skips any other kind of value.
+// items calls item once for each item between open and end. It skips any other kind of value.
 func (s *scanner) items(open, end byte, item func()) {
 	if !s.accept(open) {
 		s.skip()
@@ -64,18 +67,37 @@ func (s *scanner) object(member func(name string)) {
 
 // quoted reads a string.
 func (s *scanner) quoted() string {
-	literal := s.literal()
-	if literal == "" {
-		return ""
+	if s.peek() == '"' {
+		if end := 1 + plainRun(s.rest[1:]); end < len(s.rest) && s.rest[end] == '"' {
+			text := s.rest[1:end]
+			s.rest = s.rest[end+1:]
+			return text
+		}
 	}
-	if strings.IndexByte(literal, '\\') < 0 {
-		return literal[1 : len(literal)-1]
-	}
-	var text string
-	if json.Unmarshal([]byte(literal), &text) != nil {
+	return s.escaped()
+}
+
+func (s *scanner) escaped() (text string) {
+	if json.Unmarshal([]byte(s.literal()), &text) != nil {
 		s.fail()
 	}
 	return text
+}
+
+// plainRun returns the number of bytes before the first quote or backslash. It looks at eight at a time.
+func plainRun(text string) (n int) {
+	const ones, highs = 0x0101010101010101, 0x8080808080808080
+	for b := view.Bytes(text); n+8 <= len(b); n += 8 {
+		word := binary.LittleEndian.Uint64(b[n:])
+		quotes, slashes := word^(ones*'"'), word^(ones*'\\') // a byte that matches becomes 0
+		if found := ((quotes-ones)&^quotes | (slashes-ones)&^slashes) & highs; found != 0 {
+			return n + bits.TrailingZeros64(found)/8
+		}
+	}
+	for n < len(text) && text[n] != '"' && text[n] != '\\' {
+		n++
+	}
+	return n
 }
 
 // literal returns a string as it is written, with its quotes.
