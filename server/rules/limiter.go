@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"bytes"
 	"slices"
 	"strings"
 
@@ -43,13 +44,19 @@ func (s *Set) Resolve(l *Limiter, text string) ([]Key, error) {
 			}
 		}
 	}
-	return s.current.Load().matcher.Resolve(l.Name(), text)
+	found, err := s.current.Load().matcher.Resolve(l.Name(), text)
+	// Text that a budget is already kept under is an id, though nothing lists it.
+	if client := keys.OfClient(text); err == nil && keys.ParseTerms(text) == nil && !slices.ContainsFunc(found, func(k Key) bool { return bytes.Equal(k, client) }) &&
+		(l.Usage(client).Used > 0 || l.Banned(client) > 0) {
+		found = append(found, client)
+	}
+	return found, err
 }
 
 // RuleCounts are the totals of one rule.
 type RuleCounts struct {
 	Rule  string // unique in a Set
-	Limit string // empty for an exempt rule
+	Limit string // empty for a rule that exempts or blocks
 	Counts
 }
 
@@ -57,7 +64,7 @@ type RuleCounts struct {
 func (s *Set) RuleCounts() (all []RuleCounts) {
 	g := s.current.Load()
 	for i, r := range g.matcher.Rules {
-		if all = append(all, RuleCounts{Rule: r.Name, Counts: g.ruleCounts[i].Read()}); !r.Exempt {
+		if all = append(all, RuleCounts{Rule: r.Name, Counts: g.ruleCounts[i].Read()}); r.Limits() {
 			all[i].Limit = g.limits.All[r.Limit].Name()
 		}
 	}

@@ -44,12 +44,13 @@ func (p *Matcher) Resolve(limit, text string) ([]keys.Key, error) {
 	if p.Preflight != nil && p.Limits[p.Preflight.Limit].Name == limit && isAddr {
 		add(keys.Part{Kind: keys.IP})
 	}
-	if slices.ContainsFunc(p.Limits, func(l limits.Spec) bool { return l.Name == limit && l.Clients[text] != rulefile.Rate{} }) {
+	at := slices.IndexFunc(p.Limits, func(l limits.Spec) bool { return l.Name == limit })
+	if at >= 0 && (p.Limits[at].Clients[text] != rulefile.Rate{} || len(p.byLimit[at]) == 0 && !p.Limits[at].BuiltIn && p.Clients.Lists(text)) {
 		add(keys.Part{Kind: keys.Client})
 	}
 	for _, r := range p.Rules {
 		switch {
-		case r.Exempt || p.Limits[r.Limit].Name != limit || r.KeyedBy(keys.Global):
+		case !r.Limits() || p.Limits[r.Limit].Name != limit || r.KeyedBy(keys.Global):
 		case !r.KeyedBy(keys.Path) && isAddr: // the address stands in for what a request lacks
 			add(keys.Part{Kind: keys.IP})
 			if len(r.Parts) == 1 && r.Parts[0].Kind != keys.Client {
@@ -81,6 +82,15 @@ func (p *Matcher) keyOf(terms ...keys.Term) (keys.Key, error) {
 			}
 			key = keys.AppendAddr(key, addr, p.IPv6Bits)
 			continue
+		case keys.Network:
+			prefix, ok := address.ParseRange(t.Value)
+			if !ok || !prefix.IsSingleIP() && prefix != address.Network(prefix.Addr()) {
+				return nil, fmt.Errorf("%.60q is not an address, an IPv4 /24 or an IPv6 /48", t.Value)
+			}
+			key = keys.AppendNetwork(key, prefix.Addr())
+			continue
+		case keys.Param, keys.Query, keys.Cookie, keys.Host:
+			t.Value = string(keys.AppendCanonical(nil, t.Value, keys.Param)) // as keys are shown, and so decoded already
 		case keys.Client:
 			if listed := p.Clients.Verify(t.Value); listed.ID != "" {
 				t.Value = listed.ID

@@ -10,6 +10,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/weir/weir/engine"
+	"github.com/weir/weir/internal/units"
 	"github.com/weir/weir/server/internal/keys"
 	"github.com/weir/weir/server/internal/limits"
 )
@@ -30,6 +31,7 @@ var (
 				c.TrustedProxies = r.texts(v)
 			}
 		}},
+		{"address_header", func(r *reader, v value, c *Config) { c.AddressHeader = r.text(v) }},
 		{"ipv6_prefix", func(r *reader, v value, c *Config) { c.IPv6Prefix = r.size(v) }},
 		{"redis", func(r *reader, v value, c *Config) { c.Redis = r.text(v) }},
 		{"redis_timeout", func(r *reader, v value, c *Config) { c.RedisTimeout = r.duration(v) }},
@@ -45,7 +47,7 @@ var (
 			}
 		}},
 		{"zone", func(r *reader, v value, l *Limit) { l.Zone = r.text(v) }},
-		{"anchor", func(r *reader, v value, l *Limit) { l.Anchor = r.size(v) }},
+		{"anchor", func(r *reader, v value, l *Limit) { l.Anchor = r.anchor(v) }},
 		{"tiers", func(r *reader, v value, l *Limit) { l.Tiers = r.rates(v, "paid") }},
 		{"clients", func(r *reader, v value, l *Limit) { l.Clients = r.rates(v, "acme") }},
 		{"ban", func(r *reader, v value, l *Limit) { l.Ban = r.duration(v) }},
@@ -58,7 +60,7 @@ var (
 		{"burst", func(r *reader, v value, rate *Rate) { rate.Burst = r.count(v) }},
 		{"concurrent", func(r *reader, v value, rate *Rate) { rate.Concurrent = r.places(v, &rate.Rate) }},
 		{"zone", func(r *reader, v value, rate *Rate) { rate.Zone = r.text(v) }},
-		{"anchor", func(r *reader, v value, rate *Rate) { rate.Anchor = r.size(v) }},
+		{"anchor", func(r *reader, v value, rate *Rate) { rate.Anchor = r.anchor(v) }},
 	}
 	clientFields = []field[Clients]{
 		{"header", func(r *reader, v value, c *Clients) { c.Header = r.text(v) }},
@@ -68,6 +70,15 @@ var (
 		{"tier_header", func(r *reader, v value, c *Clients) { c.TierHeader = r.text(v) }},
 		{"tiers", func(r *reader, v value, c *Clients) { c.Tiers = r.texts(v) }},
 	}
+	matcherFields = []field[Matchers]{
+		{"path", func(r *reader, v value, m *Matchers) { m.Path = r.texts(v) }},
+		{"method", func(r *reader, v value, m *Matchers) { m.Method = r.texts(v) }},
+		{"host", func(r *reader, v value, m *Matchers) { m.Host = r.texts(v) }},
+		{"tier", func(r *reader, v value, m *Matchers) { m.Tier = r.texts(v) }},
+		{"ip", func(r *reader, v value, m *Matchers) { m.IP = r.texts(v) }},
+		{"client", func(r *reader, v value, m *Matchers) { m.Client = r.texts(v) }},
+		{"header", func(r *reader, v value, m *Matchers) { m.Header = r.headers(v) }},
+	}
 	ruleFields = []field[Rule]{
 		{"name", func(r *reader, v value, rule *Rule) { rule.Name = r.text(v) }},
 		{"path", func(r *reader, v value, rule *Rule) { rule.Path = r.texts(v) }},
@@ -75,6 +86,10 @@ var (
 		{"host", func(r *reader, v value, rule *Rule) { rule.Host = r.texts(v) }},
 		{"tier", func(r *reader, v value, rule *Rule) { rule.Tier = r.texts(v) }},
 		{"ip", func(r *reader, v value, rule *Rule) { rule.IP = r.texts(v) }},
+		{"client", func(r *reader, v value, rule *Rule) { rule.Client = r.texts(v) }},
+		{"header", func(r *reader, v value, rule *Rule) { rule.Header = r.headers(v) }},
+		{"except", func(r *reader, v value, rule *Rule) { rule.Except = r.exceptions(v) }},
+		{"block", func(r *reader, v value, rule *Rule) { rule.Block = r.flag(v) }},
 		{"exempt", func(r *reader, v value, rule *Rule) { rule.Exempt = r.flag(v) }},
 		{"limit", func(r *reader, v value, rule *Rule) { rule.Limit = r.text(v) }},
 		{"key", func(r *reader, v value, rule *Rule) { rule.Key = r.texts(v) }},
@@ -152,7 +167,7 @@ func (r *reader) rates(section value, example string) map[string]Rate {
 	for key, v := range r.entries(section, "write a name and a rate for each, as in {"+example+": 1000/min}") {
 		var rate Rate
 		name := trimCurlyQuotes(trim(key.Value))
-		if v = r.note(v, section.field+"."+name, key.Line); v.Kind == yaml.ScalarNode && !v.empty() {
+		if v = r.note(v, rateField(section.field, name), key.Line); v.Kind == yaml.ScalarNode && !v.empty() {
 			rate.Rate = r.text(r.note(v, v.field+".rate", key.Line))
 		} else {
 			readFields(r, v, rateFields, &rate)
@@ -160,6 +175,25 @@ func (r *reader) rates(section value, example string) map[string]Rate {
 		all[name] = rate
 	}
 	return all
+}
+
+// rateField returns the field of one of a limit's rates. A tier's letter case does not matter.
+func rateField(section, name string) string {
+	if strings.HasSuffix(section, ".tiers") {
+		name = strings.ToLower(name)
+	}
+	return section + "." + name
+}
+
+// anchor reads a day of the month.
+func (r *reader) anchor(v value) int {
+	return int(quantity(r, v, func(text string) (int64, *units.Error) {
+		day, err := units.Count(text)
+		if err != nil || day > 31 {
+			return 0, &units.Error{Cause: fmt.Sprintf("%.40q is not a day of the month", text), Fix: "write 1 to 31; 31 is the last day of every month"}
+		}
+		return day, nil
+	}))
 }
 
 // places reads a number of places. If that is unlimited, it sets rate instead.
@@ -175,6 +209,31 @@ func (r *reader) rules(list value) (all []Rule) {
 	for i, v := range r.items(list, "start each rule with a dash, as in - {path: /login, limit: login, key: ip}") {
 		all = append(all, Rule{})
 		readFields(r, v, ruleFields, &all[i])
+	}
+	return all
+}
+
+func (r *reader) headers(section value) map[string][]string {
+	all := map[string][]string{}
+	const fix = `write a name and a pattern, as in {User-Agent: "*bot*"}`
+	for key, v := range r.entries(section, fix) {
+		name := trim(key.Value)
+		all[name] = r.texts(r.note(v, section.field+"."+name, key.Line))
+	}
+	if section.empty() {
+		r.fail(section.Line, section.field, "no header is named", fix)
+	}
+	return all
+}
+
+// exceptions reads one set of matchers, or a list of them.
+func (r *reader) exceptions(v value) (all []Matchers) {
+	if v.Kind != yaml.SequenceNode || v.empty() {
+		v.Node = &yaml.Node{Kind: yaml.SequenceNode, Content: []*yaml.Node{v.Node}}
+	}
+	for i, v := range r.items(v, "") {
+		all = append(all, Matchers{})
+		readFields(r, v, matcherFields, &all[i])
 	}
 	return all
 }
