@@ -77,13 +77,15 @@ func TestReplayKeepsTextAsText(t *testing.T) {
 func TestReplayArguments(t *testing.T) {
 	inFolderWith(t, map[string]string{
 		"rules.yaml": "limits: {a: 1/min, unused: 1/h}\nrules: [{limit: a}]", "a.log": oneRequest + oneRequest, "empty.log": "",
-		"years.log": oneRequest + strings.Replace(oneRequest, "2027", "2199", 1),
+		"block.yaml": "limits: {a: 1/min}\nrules: [{ip: 203.0.113.0/24, block: true, name: pests}]",
+		"years.log":  oneRequest + strings.Replace(oneRequest, "2027", "2199", 1),
 	})
 	for _, c := range []struct {
 		args, want string
 		fails      bool
 	}{
 		{args: "rules.yaml a.log empty.log --html a.html", want: "1 would have been denied (50.0%)"},
+		{args: "block.yaml a.log --html a.html", want: "BLOCKED  RULE\n2        pests"},
 		{args: "rules.yaml -", want: "2 requests, 2027-01-04 14:05:00 UTC"},
 		{args: "rules.yaml --html a.html", want: "2 requests"},
 		{args: "rules.yaml years.log --html a.html", want: "to 2199-01-04"},

@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"net/netip"
@@ -56,16 +57,14 @@ func (g *gaps) inputs(r *rulefile.PlanRule) (inputs []string) {
 			inputs = append(inputs, input)
 		}
 	}
-	for _, part := range r.Parts {
-		add(part.Name, part.Kind == keys.Header)
-	}
-	clients, choosesClients := &g.plan.Clients, len(r.Tiers) > 0 || r.Rated
+	inputs = r.Headers()
+	clients, choosesClients := &g.plan.Clients, r.ChoosesClients() || r.Rated
 	for _, header := range []string{clients.Header, clients.IDHeader, clients.TierHeader} {
 		add(header, choosesClients || r.KeyedBy(keys.Client))
 	}
 	add(callback, r.KeyedBy(keys.Value) || choosesClients && clients.Header == "" && clients.IDHeader == "")
-	add(theHost, len(r.Hosts) > 0)
-	add(durations, !r.Exempt && g.plan.Limits[r.Limit].Limit.Algorithm == engine.Concurrent)
+	add(theHost, len(r.Hosts) > 0 || r.KeyedBy(keys.Host) || slices.ContainsFunc(r.Except, func(m rulefile.PlanMatchers) bool { return len(m.Hosts) > 0 }))
+	add(durations, r.Limits() && g.plan.Limits[r.Limit].Limit.Algorithm == engine.Concurrent)
 	return inputs
 }
 
@@ -115,7 +114,7 @@ func (g *gaps) explain(out *Report, config *rules.Config) {
 			from = g.proxy.String()
 		}
 		note("%s counted as a proxy's own, such as those from %s. To tell its clients apart, "+
-			"the log needs X-Forwarded-For, and the proxy must be in trusted_proxies.", requests(g.proxied), from)
+			"the log needs %s, and the proxy must be in trusted_proxies.", requests(g.proxied), from, cmp.Or(g.plan.AddressHeader, accesslog.ForwardedFor))
 	}
 	var brief, shared []string
 	for _, spec := range g.plan.Limits {

@@ -127,10 +127,17 @@ func (r *replayer) count(end int64) {
 			r.rules[rule.Index].add(denies(v.ResultOf(m.ChargeOf[i])))
 		}
 	}
+	if m.ShadowBlock != nil {
+		r.rules[m.ShadowBlock.Index].add(v.Allowed)
+		shadowed = true
+	}
 	switch {
 	case v.Exempt:
 		t.Exempt++
 		r.rules[m.Exempt.Index].add(false)
+	case v.Blocked:
+		t.Blocked++
+		r.rules[m.Block.Index].add(true)
 	case !v.Allowed:
 		t.Denied++
 	case shadowed:

@@ -29,6 +29,8 @@ limits:
   all:    {rate: 1/s, burst: 4}
 rules:
   - {path: /healthz, exempt: true}
+  - {path: /.env, except: {ip: 198.18.0.0/30}, block: true}
+  - {path: /, header: {User-Agent: "*bot*"}, block: true, shadow: true}
   - {path: /login, method: POST, limit: login, key: ip}
   - {path: /api/*, limit: month, key: ip}
   - {path: /api/export, limit: month, key: ip, cost: 5}
@@ -40,11 +42,14 @@ rules:
 
 var allRules = strings.Replace(plainRules, "rules:\n", `  api: {rate: 6/min, tiers: {free: 8/min, paid: {rate: 9/min, burst: 2}}, clients: {acme: 2/min, monitor: unlimited}}
   streams: {concurrent: 1}
+  items: {rate: 6/min, algorithm: fixed-window}
 clients:
   keys: {key-of-the-free: free, key-of-the-paid: paid, key-of-acme: paid acme, key-of-the-monitor: free monitor}
 rules:
   - {host: a.example, limit: api}
-  - {path: /api/chat, limit: streams, key: global}
+  - {path: /api/chat, limit: streams, key: host}
+  - {path: "/api/items/{id}", limit: items, key: [param:id, network]}
+  - {path: /api/items, limit: items, key: query:q}
 `, 1)
 
 // serve sends the calls through the middleware on a manual clock, and counts the statuses.
@@ -79,6 +84,9 @@ func TestCountsAreTheMiddlewares(t *testing.T) {
 		got := run(t, allRules, written(calls, caddy))
 		if got.Allowed != statuses[200] || got.Denied != statuses[429] || got.Blocked != statuses[403] || got.Requests != int64(len(calls)) {
 			t.Errorf("seed %d: replay has %+v, and the middleware %v", seed, got.Totals, statuses)
+		}
+		if got.Blocked == 0 || got.Shadowed == 0 || got.Exempt == 0 {
+			t.Errorf("seed %d: some outcome is not tried: %+v", seed, got.Totals)
 		}
 		for _, l := range set.Limiters() {
 			sum, want := rules.Counts{}, l.Counts()
@@ -168,6 +176,10 @@ func TestSaysWhatTheLogCannotShow(t *testing.T) {
 	for _, c := range []struct{ top, limit, rule, lacks, note string }{
 		{"", "1/min", "key: 'header:X-Org'", "X-Org", "no line of log0 has the header X-Org"},
 		{"", "1/min", "key: 'header:User-Agent'", "", ""},
+		{"", "1/min", "header: {Referer: '*x*'}", "Referer", "has the header Referer"},
+		{"", "1/min", "key: cookie:id", "Cookie", "has the header Cookie"},
+		{"", "1/min", "except: {host: a.example}", "the host", "replayed without one"},
+		{"address_header: CF-Connecting-IP\ntrusted_proxies: [192.0.2.1]", "1/min", "key: ip", "", "the log needs Cf-Connecting-Ip"},
 		{"", "1/min", "host: a.example", "the host", "replayed without one"},
 		{"", "1/min", "key: 'value:account'", "what the program's callback supplies", "by address"},
 		{"clients: {keys: {k: paid}}", "1/min", "tier: paid", "X-Api-Key", "counted as anonymous"},

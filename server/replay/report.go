@@ -29,6 +29,8 @@ func (r *replayer) report(config *rules.Config) *Report {
 		row.Rule, row.Line, row.Shadow, row.Effect = rule.Name, rule.Line, rule.Shadow, "limit"
 		if rule.Exempt {
 			row.Effect = "exempt"
+		} else if rule.Block {
+			row.Effect = "block"
 		}
 	}
 	// A limit that nothing met is listed too.

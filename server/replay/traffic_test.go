@@ -40,7 +40,7 @@ func traffic(seed uint64, n, senders int, grain time.Duration) (calls []call) {
 			c := call{
 				at: at.Truncate(grain), took: time.Duration(r.Int64N(int64(3 * time.Second))).Truncate(grain),
 				peer: fmt.Sprintf("198.18.%d.%d", who/256, who%256), method: "GET", host: pick(r, "a.example", "b.example"),
-				target: pick(r, "/api/items?q=1", "/api/items/7", "/API//export", "/api/chat", "/healthz", "/healthz/../api/x", "/", "/login", "/.env", `/a"\é`),
+				target: pick(r, "/api/items?q=1", "/api/items?q=2&q=2", "/api/items/7", "/API//export", "/api/chat", "/healthz", "/healthz/../api/x", "/", "/login", "/.env", `/a"\é`),
 				header: http.Header{"User-Agent": {pick(r, "curl/8", `Some "Bot" \1`, "Mozilla/5.0 (X11; Linux)")}},
 			}
 			if c.target == "/login" {

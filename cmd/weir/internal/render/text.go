@@ -40,7 +40,11 @@ func Text(w io.Writer, r *replay.Report) error {
 	}
 	for _, rule := range r.Rules {
 		if rule.Effect == "block" {
-			blocks = append(blocks, humanize.Comma(rule.Denied)+"\t"+rule.Rule)
+			count := humanize.Comma(rule.Denied)
+			if rule.Shadow {
+				count += " in shadow"
+			}
+			blocks = append(blocks, count+"\t"+rule.Rule)
 		}
 	}
 	section("LIMIT\tRATE\tREQUESTS\tDENIED\tKEYS\tKEYS DENIED\tBANS", limits)
