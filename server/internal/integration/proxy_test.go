@@ -119,7 +119,7 @@ func (r *rig) testUnlimitedPaths(t *testing.T) {
 	r.editRules(t, "\nrules:", "\naddress_header: CF-Connecting-IP\nrules:"+added)
 	defer r.editRules(t, "\naddress_header: CF-Connecting-IP\nrules:"+added, "\nrules:")
 	c = r.newClient(t, r.addr)
-	if resp := c.expect(http.StatusForbidden, "GET /about", "User-Agent: a-Bot/1"); !strings.Contains(resp.body, "blocked") {
+	if resp := c.expect(http.StatusForbidden, "GET /about", "User-Agent: a-Bot/1"); !strings.Contains(string(resp.body), "blocked") {
 		t.Errorf("a blocked request got %q", resp.body)
 	}
 	c.expect(http.StatusOK, "GET /session", "Cookie: sid=1")
