@@ -18,7 +18,9 @@ func (r *rig) testForgery(t *testing.T) {
 
 	for _, to := range []string{r.addr, r.balancer} {
 		c := r.newClient(t, to)
-		must(r.admin().Ban(t.Context(), "", "ip="+c.ip, time.Hour))(t)
+		for _, limit := range []string{"login", "api"} {
+			must(r.admin().Ban(t.Context(), limit, "ip="+c.ip, time.Hour))(t)
+		}
 		c.expect(http.StatusOK, "POST /login", "Host: open.example")
 
 		for _, headers := range [][]string{

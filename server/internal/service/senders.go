@@ -10,6 +10,7 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/weir/weir/internal/units"
 	"github.com/weir/weir/server/admin"
 	"github.com/weir/weir/server/internal/bans"
 	"github.com/weir/weir/server/internal/keys"
@@ -71,7 +72,11 @@ func (s Operator) banSender(text string, d time.Duration, reason string) ([]admi
 		return nil, Errorf(Conflict, "%d addresses, ranges and clients are banned already, which is the most", bans.MaxSenders)
 	}
 	row := s.senderRow(who, d)
-	s.cfg.Log.Info("banned a sender", "key", row.Key, "for", d, "reason", reason)
+	length := units.FormatDuration(d)
+	if row.Forever {
+		length = "forever"
+	}
+	s.cfg.Log.Info("banned a sender", "key", row.Key, "for", length, "reason", reason)
 	s.Record.Add(&record.Event{Outcome: record.NewBan, Rule: row.Key, Addr: who.Range().Addr(), Client: client, RetryAfter: d})
 	return []admin.KeyStatus{row}, nil
 }
