@@ -12,9 +12,9 @@ import (
 )
 
 // outcome returns the rules that a request meets, each with its key if it has one.
-func outcome(t *testing.T, config *rules.Config, req *rules.Request, opts ...rules.Option) string {
+func outcome(t *testing.T, config *rules.Config, req *rules.Request) string {
 	t.Helper()
-	e := explain(t, config, req, opts...)
+	e := explain(t, config, req)
 	if e.Unreadable {
 		return "refused"
 	}
