@@ -62,26 +62,26 @@ func writeLog(file string, format logFormat, lines int) error {
 		}
 		switch kind := r.IntN(100); {
 		case kind < 2:
-			method, path = "POST", "/login"
+			who, method, path = who%1000, "POST", "/login" // so that the shortest log has all of this limit's keys too
 		case kind < 30:
 			path = fmt.Sprintf("/static/%d.js", r.IntN(50))
 		}
 		fmt.Fprintln(w, format.line(start.Add(time.Duration(i)*10*time.Millisecond), fmt.Sprintf("198.18.%d.%d", who/256, who%256), method, path))
 	}
-	return errors.Join(w.Flush(), f.Close())
+	return errors.Join(w.Flush(), f.Sync(), f.Close())
 }
 
-// logReaders runs the contestants on the one log in a lab.
+// logReaders runs the contestants in a lab.
 type logReaders struct {
 	*wire.Lab
-	weir, rules, log string
+	weir, rules string
 }
 
 // read runs a contestant, and checks that it read every line.
-func (l *logReaders) read(name string, format logFormat, lines int, oneCore bool) (wire.Job, error) {
-	program, args := l.weir, []string{"replay", l.rules, l.log, "--json"}
+func (l *logReaders) read(name, log string, format logFormat, lines int, oneCore bool) (wire.Job, error) {
+	program, args := l.weir, []string{"replay", l.rules, log, "--json"}
 	if name != "Weir" {
-		program, args = "goaccess", []string{l.log, "--no-global-config", "--no-progress", "--log-format", format.flag, "--output", "json"}
+		program, args = "goaccess", []string{log, "--no-global-config", "--no-progress", "--log-format", format.flag, "--output", "json"}
 	}
 	job, err := l.Finish(oneCore, program, args...)
 	if err != nil {
@@ -106,7 +106,7 @@ func replayLogs(c Config) ([]*result.Table, error) {
 		return nil, err
 	}
 	defer lab.Close()
-	l := &logReaders{Lab: lab, rules: lab.Path("rules.yaml"), log: lab.Path("access.log")}
+	l := &logReaders{Lab: lab, rules: lab.Path("rules.yaml")}
 	if l.weir, err = lab.WeirProgram(); err != nil {
 		return nil, err
 	}
@@ -126,7 +126,7 @@ func (l *logReaders) speed(c Config) (*result.Table, error) {
 		Note: "`weir replay --json` and GoAccess, from start to exit, on one file from 10,000 addresses. Seven requests in ten meet two limits. " +
 			"GoAccess is a log analyser, and makes another report: it stands for how fast operators expect a log to be read."}
 	readers := []result.Column{{Name: "Weir", Role: result.Weir}, {Name: "GoAccess", Role: result.Peer}}
-	lines := c.size(500_000)
+	log, lines := l.Path("access.log"), c.size(500_000)
 	for _, shape := range []struct {
 		format  logFormat
 		oneCore bool
@@ -139,7 +139,7 @@ func (l *logReaders) speed(c Config) (*result.Table, error) {
 		if !c.wants(table, name) {
 			continue
 		}
-		if err := writeLog(l.log, shape.format, lines); err != nil {
+		if err := writeLog(log, shape.format, lines); err != nil {
 			return nil, err
 		}
 		speeds := map[string]result.Cell{}
@@ -148,7 +148,7 @@ func (l *logReaders) speed(c Config) (*result.Table, error) {
 				if !c.runs(reader.Name) {
 					continue
 				}
-				job, err := l.read(reader.Name, shape.format, lines, shape.oneCore)
+				job, err := l.read(reader.Name, log, shape.format, lines, shape.oneCore)
 				if err != nil {
 					return nil, err
 				}
@@ -165,31 +165,34 @@ func (l *logReaders) speed(c Config) (*result.Table, error) {
 func (l *logReaders) growth(c Config) (*result.Table, error) {
 	table := &result.Table{ID: "replay-growth", Title: "Ten times the lines", Unit: "milliseconds",
 		Note: "The same addresses for ten times as long. Memory is the process's resident peak, and each growth is over the first row."}
-	var first float64 // bytes
-	for _, lines := range []int{c.size(500_000), 10 * c.size(500_000)} {
-		name := counted(lines, "line")
-		if !c.wants(table, name) || !c.runs("Weir") {
-			continue
-		}
-		if err := writeLog(l.log, combinedLog, lines); err != nil {
-			return nil, err
-		}
-		var times, memory result.Cell
-		for range c.longRounds() {
-			job, err := l.read("Weir", combinedLog, lines, false)
+	type size struct {
+		lines         int
+		times, memory result.Cell
+	}
+	short, long := &size{lines: c.size(500_000)}, &size{lines: 10 * c.size(500_000)}
+	if !c.wants(table, counted(long.lines, "line")) || !c.runs("Weir") {
+		return table, nil
+	}
+	log := func(s *size) string { return l.Path(fmt.Sprint(s.lines, ".log")) }
+	if err := errors.Join(writeLog(log(short), combinedLog, short.lines), writeLog(log(long), combinedLog, long.lines)); err != nil {
+		return nil, err
+	}
+	for range c.Rounds {
+		for _, s := range []*size{short, long} {
+			job, err := l.read("Weir", log(s), combinedLog, s.lines, false)
 			if err != nil {
 				return nil, err
 			}
-			times, memory = append(times, job.Seconds*1e3), append(memory, float64(max(job.Memory, 1)))
+			s.times, s.memory = append(s.times, job.Seconds*1e3), append(s.memory, float64(max(job.Memory, 1))/1e6)
 		}
-		row := table.Add(name, []result.Column{{Name: "Weir", Role: result.Weir}}, map[string]result.Cell{"Weir": times})
-		if row.Checks = []result.Check{{Name: "memory, MB", Value: memory.Median() / 1e6}}; first == 0 {
-			first = memory.Median()
-			continue
-		}
-		row.Checks = append(row.Checks,
-			result.Check{Name: "growth of time", Value: times.Median() / table.Rows[0].Cells["Weir"].Median(), Unit: "x", Target: atMost(11)},
-			result.Check{Name: "growth of memory", Value: memory.Median() / first, Unit: "x", Target: atMost(1.1)})
 	}
+	add := func(s *size, growth ...result.Check) {
+		row := table.Add(counted(s.lines, "line"), []result.Column{{Name: "Weir", Role: result.Weir}}, map[string]result.Cell{"Weir": s.times})
+		row.Checks = append([]result.Check{{Name: "memory, MB", Value: s.memory.Median()}}, growth...)
+	}
+	add(short)
+	add(long,
+		result.Check{Name: "growth of time", Value: long.times.Median() / short.times.Median(), Unit: "x", Target: atMost(11)},
+		result.Check{Name: "growth of memory", Value: long.memory.Median() / short.memory.Median(), Unit: "x", Target: atMost(1.1)})
 	return table, nil
 }
