@@ -27,6 +27,18 @@ func (p Pace) Faster(other Pace) Pace {
 	return p
 }
 
+// OriginStep divides every [Pace.Origin].
+const OriginStep = maxCapacity / maxScale
+
+// Origin returns the instant from which a word that is written at now counts, if it
+// has no Meter. It is the same for a stretch of time that the word can span.
+func (p Pace) Origin(now int64) int64 { return now &^ (maxCapacity>>bits.Len64(p.scale-1) - 1) }
+
+// Word returns the word for ticks that are used at now, counted from the Origin.
+func (p Pace) Word(ticks uint64, now int64) uint64 {
+	return 1 + ticks + uint64(now-p.Origin(now))*p.scale
+}
+
 // Drain returns how many of the used ticks are left after elapsed nanoseconds.
 // It does not overflow, however long that is.
 func (p Pace) Drain(used uint64, elapsed int64) uint64 {
@@ -65,14 +77,6 @@ func (p Pace) Left(e Entry, now int64) uint64 { return p.ticksLeft(e, now, false
 
 // Owed is Left with a part of a tick rounded up, which is how a key's usage is converted.
 func (p Pace) Owed(e Entry, now int64) uint64 { return p.ticksLeft(e, now, true) }
-
-// Convert returns what ticks of another pace come to in this one's, rounded up.
-func (p Pace) Convert(ticks uint64, from Pace) uint64 {
-	if ticks == 0 || from.token == p.token {
-		return ticks
-	}
-	return p.Owed(from.Entry(ticks, 0), 0)
-}
 
 // AgeReceipt returns what is left of a receipt at the instant to, when another pace replaces this one.
 func (p Pace) AgeReceipt(receipt Entry, to int64) Entry {

@@ -27,7 +27,9 @@ func (k Key) Wait(ctx context.Context, cost int64) error {
 
 // Acquire is [Limiter.Acquire] for this key.
 func (k Key) Acquire(ctx context.Context, cost int64) (h Hold, err error) {
-	err = k.wait(ctx, cost, &h)
+	if err = k.wait(ctx, cost, &h); err == nil && cost == 0 {
+		h, _ = k.Reserve(0) // by which a cost can still be charged
+	}
 	return h, err
 }
 
@@ -125,7 +127,11 @@ func (k Key) serve(lk *lookup, w *waiter, h *Hold) (wait int64) {
 // countedAt returns the instant, up to lk.now, at which a bucket would count its
 // first waiter.
 func (w *waiter) countedAt(lk *lookup) int64 {
-	return min(lk.now, max(w.due, w.queue.servedAt, lk.table.Meta.base, lk.base()))
+	earliest := max(w.due, w.queue.servedAt, lk.table.Meta.base, lk.origin())
+	if c := lk.cell(); c != nil {
+		earliest = max(earliest, c.base)
+	}
+	return min(lk.now, earliest)
 }
 
 // takeTurn takes the first waiter's cost and returns 0, or returns its wait from

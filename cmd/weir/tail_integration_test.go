@@ -92,17 +92,33 @@ func TestIntegrationTailFollowsSeveralDaemons(t *testing.T) {
 	}
 }
 
-func TestIntegrationTheManualSaysWhyACustomerWasLimited(t *testing.T) {
-	page, err := os.ReadFile("../../docs/operations.md")
-	if err != nil {
-		t.Fatal(err)
-	}
-	_, section, _ := strings.Cut(string(page), "\n## Why was a customer limited?\n")
+// manualSteps returns the commands in a section of operations.md, each at [1] with its output at [2].
+func manualSteps(t *testing.T, heading string) [][]string {
+	_, section, _ := strings.Cut(readText(t, "../../docs/operations.md"), "\n## "+heading+"\n")
 	section, _, _ = strings.Cut(section, "\n## ")
 	steps := regexp.MustCompile("(?m)^\\$ (.*)\n((?:[^$`].*\n)*)").FindAllStringSubmatch(section, -1)
 	if len(steps) < 3 {
 		t.Fatalf("the section has %d commands", len(steps))
 	}
+	return steps
+}
+
+func TestIntegrationTheManualShutsOutAnAbuser(t *testing.T) {
+	d := serveRules(t, readText(t, "../../docs/deploy/weir.yaml"))
+	for _, step := range manualSteps(t, "Shut out an abuser") {
+		cmd := exec.CommandContext(t.Context(), "sh", "-c", step[1])
+		cmd.Env = []string{"PATH=" + filepath.Dir(testproc.Binary(t)), "WEIR_ADMIN=" + d.Admin}
+		if out, err := cmd.CombinedOutput(); err != nil || string(out) != step[2] {
+			t.Errorf("%s: %v, and printed\n%swhere the manual has\n%s", step[1], err, out, step[2])
+		}
+	}
+	if banned := d.Metric("weir_banned_senders"); banned != 2 {
+		t.Errorf("%v senders are banned", banned)
+	}
+}
+
+func TestIntegrationTheManualSaysWhyACustomerWasLimited(t *testing.T) {
+	steps := manualSteps(t, "Why was a customer limited?")
 
 	// The commands run in a zone where it is now 14:05, on a daemon that has just denied the customer.
 	if second := time.Now().Second(); second > 50 {
