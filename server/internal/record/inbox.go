@@ -7,7 +7,7 @@ import (
 
 const (
 	sets = 1024
-	ways = 8 // the words of a set fill a cache line
+	ways = 8
 
 	// A slot's word is 0 while it is free. Otherwise it has, from the top, 31 bits of the
 	// subject's hash, the ready bit, and the count. Any caller may claim a free word or raise
@@ -18,8 +18,13 @@ const (
 	tagMask   = ^uint64(ready | countMask)
 )
 
+// A head is all of a slot that a repeat touches, so that it costs one cache miss.
+type head struct {
+	word atomic.Uint64
+	last atomic.Int64 // the instant of the latest repeat
+}
+
 type slot struct {
-	last  atomic.Int64 // the instant of the latest repeat
 	entry Entry
 	text  []byte
 }
@@ -29,8 +34,8 @@ type slot struct {
 // An event goes to the set of its source, or if that is full to one of as many spare sets.
 // So one source, however many keys it invents, can fill only its own set and the spare ones.
 type inbox struct {
-	words   [2 * sets][ways]atomic.Uint64
-	slots   [2 * sets][ways]atomic.Pointer[slot] // made when first needed
+	heads   [2 * sets][ways]head
+	slots   [2 * sets][ways]*slot // made when first needed
 	dropped atomic.Int64
 }
 
@@ -40,22 +45,22 @@ func (in *inbox) add(e *Event, now int64) (kept bool) {
 	for _, set := range [...]uint64{source % sets, sets + subject>>16%sets} {
 		for i := range uint64(ways) {
 			way := (subject>>29 + i) % ways
-			word := &in.words[set][way]
+			h := &in.heads[set][way]
+			word := &h.word
 			for w := word.Load(); w == 0 || w&tagMask == tag && w&countMask < countMask; w = word.Load() {
 				if !word.CompareAndSwap(w, (w|tag)+1) {
 					continue
 				}
-				s := in.slots[set][way].Load()
 				if w == 0 {
-					if s == nil {
-						s = new(slot)
-						in.slots[set][way].Store(s)
+					if in.slots[set][way] == nil {
+						in.slots[set][way] = new(slot)
 					}
+					s := in.slots[set][way]
 					s.entry.Event, s.entry.First, s.entry.subject, s.entry.source = *e, now, subject, source
 					s.text = s.entry.copyText(s.text)
 					word.Or(ready)
-				} else if s != nil && now-s.last.Load() >= int64(time.Millisecond) {
-					s.last.Store(now)
+				} else if now-h.last.Load() >= int64(time.Millisecond) {
+					h.last.Store(now)
 				}
 				return true
 			}
@@ -71,14 +76,13 @@ func (in *inbox) drain(f func(*Entry)) {
 		e    Entry
 		text []byte
 	)
-	for set := range in.words {
+	for set := range in.heads {
 		for way := range ways {
-			if word := &in.words[set][way]; word.Load()&ready != 0 {
-				s := in.slots[set][way].Load()
-				e = s.entry
+			if h := &in.heads[set][way]; h.word.Load()&ready != 0 {
+				e = in.slots[set][way].entry
 				text = e.copyText(text)
-				e.Last = max(e.First, s.last.Load())
-				e.Count = int64(word.Swap(0) & countMask)
+				e.Last = max(e.First, h.last.Load())
+				e.Count = int64(h.word.Swap(0) & countMask)
 				f(&e)
 			}
 		}
