@@ -40,12 +40,12 @@ func Load(r io.Reader, opts ...Option) (*Limiter, error) {
 
 func (l *Limiter) restore(r *snapshotReader) error {
 	// The lock is not held while reading, which may take any time.
-	ver := l.keyspace.Load().version.Load()
+	ver := l.current().version.Load()
 	limit := ver.limit
 	if err := cmp.Or(r.err, r.header.limit.CheckCarryOver(limit)); err != nil {
 		return cmp.Or(r.finish(), err)
 	}
-	ks, err := newKeyspace(limit, ver.perKey || r.header.perKey, l.keyspace.Load().options, shard.HasherOf(r.header.secret), l.closed)
+	ks, err := newKeyspace(limit, ver.perKey || r.header.perKey, l.current().options, shard.HasherOf(r.header.secret), l.closed)
 	if err != nil {
 		return err
 	}
@@ -55,7 +55,7 @@ func (l *Limiter) restore(r *snapshotReader) error {
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	old := l.keyspace.Load()
+	old := l.current()
 	ver = old.version.Load()
 	if err := ks.setVersion(ver.limit, ver.perKey); err != nil {
 		return err
@@ -70,7 +70,7 @@ func (l *Limiter) restore(r *snapshotReader) error {
 		old.stopSweeping()
 		ks.startSweeping(ks.clock.NowNano())
 	}
-	l.keyspace.Store(ks)
+	l.root.keyspace.Store(ks)
 	return nil
 }
 
@@ -107,13 +107,13 @@ type importBatch struct {
 type importedKey struct {
 	shard.Slot
 	batch *importBatch
-	cell  *cell // in place of Word, for a key with a pace of its own
+	cell  *draft // in place of Word, for a key with a pace of its own
 }
 
 // weight is that of [tableMeta], under the saved limit.
 func (ld *loader) weight(key importedKey, now int64) uint64 {
 	if key.cell != nil {
-		return key.cell.weight(ld.ks.origin.saved, now)
+		return key.cell.weight(key.cell.first, ld.ks.origin.saved, now)
 	}
 	return key.batch.meter.Usage(key.Word, now)
 }
@@ -138,7 +138,7 @@ func (ks *keyspace) load(r *snapshotReader) error {
 		}
 		key := importedKey{shard.Slot{Fingerprint: fp, Word: batch.meter.Import(entries)}, batch, nil}
 		if pace != (algorithms.Pace{}) && len(entries) > 0 {
-			key.cell = &cell{word: 1 + pace.Owed(entries[0], batch.base), base: batch.base, pace: pace}
+			key.cell = new(newCell(pace.Repay(entries[0], batch.base, 0), pace, nil))
 		}
 		if ld.weight(key, batch.base) > 0 {
 			ld.add(key)
@@ -150,6 +150,7 @@ func (ks *keyspace) load(r *snapshotReader) error {
 	for i := range ks.shards {
 		ld.build(i, r)
 	}
+	o.loadedAt = ks.clock.NowNano()
 	return r.finish()
 }
 
@@ -202,7 +203,11 @@ func (ld *loader) build(i int, r *snapshotReader) {
 	old, added := ks.shards[i].Table(), len(keys)
 	built := &importBatch{old.Meta.meter, old.Meta.base}
 	for fp, word := range old.All() {
-		keys = append(keys, importedKey{shard.Slot{Fingerprint: fp, Word: word}, built, old.Meta.cells.find(word)})
+		key := importedKey{shard.Slot{Fingerprint: fp, Word: word}, built, nil}
+		if c := old.Meta.cells.find(word); c != nil {
+			key.cell = new(c.copy())
+		}
+		keys = append(keys, key)
 	}
 	var cells int
 	for _, key := range keys {
@@ -217,7 +222,7 @@ func (ld *loader) build(i int, r *snapshotReader) {
 	ld.slots = ld.slots[:0]
 	for j, key := range keys {
 		if key.cell != nil {
-			key.Word = t.Meta.cells.add(*key.cell)
+			key.Word = t.Meta.cells.fill(key.Fingerprint, *key.cell)
 		} else {
 			key.Word = t.Meta.meter.CarryOver(key.batch.meter, key.Word, key.batch.base)
 		}
