@@ -123,7 +123,7 @@ func TestTheRecordSaysWhoWasDeniedAndWhy(t *testing.T) {
 
 func TestBlocksAreRecordedAndInShadowModeLetThrough(t *testing.T) {
 	const rules = `
-limits: {api: {rate: 1/day}}
+limits: {api: {rate: 10/day}}
 rules:
   - {name: office, ip: 192.0.2.0/24, block: true}
   - {name: trial, path: /old, block: true, shadow: true}

@@ -108,9 +108,6 @@ func (s *Set) Decide(req *Request, v *Verdict) {
 	case v.Exempt:
 		v.Rule = m.Exempt.Name
 		g.ruleCounts[m.Exempt.Index].Add(&limits.Exempted)
-	case m.Block != nil && s.options.Shadow: // like one that is blocked, it spends nothing
-		v.Rule, v.Shadowed = m.Block.Name, true
-		g.ruleCounts[m.Block.Index].Add(&limits.WouldBlock)
 	case m.Block != nil:
 		v.Rule, v.Result = m.Block.Name, limits.Blocked
 		g.ruleCounts[m.Block.Index].Add(&v.Result)

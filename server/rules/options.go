@@ -42,8 +42,8 @@ func WithLogger(log *slog.Logger) Option { return func(o *options) { o.Log = log
 func WithCounting() Option { return func(o *options) { o.Counting = true } }
 
 // WithShadow tries a whole configuration out. The limits spend and count as if they enforced, but
-// what would be denied or blocked is Allowed and Shadowed, spends nothing and holds no place. Nobody
-// is delayed, sees a rate-limit header or earns a ban. The bans that there are still refuse.
+// what would be denied is Allowed and Shadowed, spends nothing and holds no place. Rules that block become
+// shadow rules. Nobody is delayed, sees a rate-limit header or earns a ban. The bans that there are still refuse.
 func WithShadow() Option { return func(o *options) { o.Shadow = true } }
 
 // WithMaxKeys caps the keys of each limit that has no MaxKeys of its own.

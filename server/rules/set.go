@@ -58,6 +58,9 @@ func (s *Set) Reload(config *Config) error {
 	if err != nil {
 		return err
 	}
+	for _, r := range plan.Rules {
+		r.Shadow = r.Shadow || r.Block && s.options.Shadow
+	}
 	if s.options.Counting {
 		plan.Hash = rulefile.Hash((*rulefile.Config)(config), plan)
 	}

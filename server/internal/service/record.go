@@ -39,7 +39,7 @@ func (s *Service) Judge(req *rules.Request, v *rules.Verdict) {
 			e.Rule = m.Charges[i].Rule.Name
 			s.note(&e, &b.Results[i], b.Claims[i].Key, b.Claims[i].Cost, weight)
 		}
-	case v.Unreadable, v.Blocked, v.Shadowed && v.Limiter == nil: // no budget had a part in it
+	case v.Unreadable, v.Blocked: // no budget had a part in it
 		s.noteDenial(&e, &v.Result)
 	case v.Limiter != nil:
 		s.note(&e, &v.Result, m.Charges[0].Key, m.Charges[0].Rule.Cost, weight)
