@@ -42,11 +42,14 @@ func (l Limit) IsCalendar() bool {
 }
 
 // Capacity returns the most that a rested key may take at once.
-func (l Limit) Capacity() int64 {
-	if l.Burst > 0 {
-		return l.Burst
+func (l Limit) Capacity() int64 { return capacity(l.Rate, l.Burst) }
+
+// capacity takes two numbers, since inlining a method of Limit copies all of it.
+func capacity(rate, burst int64) int64 {
+	if burst > 0 {
+		return burst
 	}
-	return l.Rate
+	return rate
 }
 
 // Peak returns the most that one key can be admitted in any one period, wherever
@@ -72,7 +75,7 @@ func (l Limit) UntilMore(d *Decision) (time.Duration, bool) {
 		return d.ResetAfter, l.Algorithm == FixedWindow || l.Algorithm == Concurrent || d.ResetAfter == 0
 	}
 	// The units after the next one take this long, rounded up.
-	hi, lo := bits.Mul64(uint64(max(l.Capacity()-d.Remaining-1, 0)), uint64(l.Per))
+	hi, lo := bits.Mul64(uint64(max(capacity(l.Rate, l.Burst)-d.Remaining-1, 0)), uint64(l.Per))
 	rest, part := bits.Div64(hi, lo, uint64(l.Rate))
 	return max(d.ResetAfter-time.Duration(rest+min(part, 1)), 1), true
 }

@@ -2,10 +2,9 @@ package server
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 
 	"github.com/weir/weir/server/internal/decisionlog"
+	"github.com/weir/weir/server/internal/statefile"
 )
 
 func (s *Server) openDecisionLog() error {
@@ -14,7 +13,7 @@ func (s *Server) openDecisionLog() error {
 		return nil
 	}
 	for _, other := range append([]string{s.cfg.StateFile}, s.files...) {
-		if other != Off && sameFile(name, other) {
+		if other != Off && statefile.Same(name, other) {
 			return fmt.Errorf("%s holds the rules or the state, and cannot also be the decision log", name)
 		}
 	}
@@ -24,15 +23,6 @@ func (s *Server) openDecisionLog() error {
 		s.svc.Record.CopyTo(log.Add)
 	}
 	return err
-}
-
-// sameFile also knows a file that is yet to be made.
-func sameFile(a, b string) bool {
-	pathA, _ := filepath.Abs(a)
-	pathB, _ := filepath.Abs(b)
-	infoA, _ := os.Stat(a)
-	infoB, _ := os.Stat(b)
-	return pathA == pathB || os.SameFile(infoA, infoB)
 }
 
 func (s *Server) closeDecisionLog() {

@@ -29,7 +29,7 @@ func (s *Server) openState(rc *rules.Config) error {
 		return nil
 	}
 	for _, name := range rc.Files() {
-		if sameFile(name, s.cfg.StateFile) {
+		if statefile.Same(name, s.cfg.StateFile) {
 			return fmt.Errorf("%s holds the rules, and cannot also be the state file", name)
 		}
 	}

@@ -34,6 +34,7 @@ type Labels struct {
 	Rate     string // such as "100/min"
 	Count    string // "100"
 	Capacity string
+	Most     int64  // Count as a number
 	Seconds  string // "60"; empty unless the period is whole seconds
 }
 

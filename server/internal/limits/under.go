@@ -21,7 +21,7 @@ func (l *Limiter) setTerms(t Terms, store Store) {
 	l.terms, l.store, l.local, l.decider = t, store, store.Engine(), store.Engine()
 	l.shared, _ = store.(Shared)
 	l.asksUntilMore = !known && !t.Unlimited && l.shared == nil
-	l.labels = Labels{Rate: t.String(), Count: strconv.FormatInt(limit.Rate, 10), Capacity: strconv.FormatInt(limit.Capacity(), 10)}
+	l.labels = Labels{Rate: t.String(), Most: limit.Rate, Count: strconv.FormatInt(limit.Rate, 10), Capacity: strconv.FormatInt(limit.Capacity(), 10)}
 	if limit.Per > 0 && limit.Per%time.Second == 0 {
 		l.labels.Seconds = strconv.FormatInt(int64(limit.Per/time.Second), 10)
 	}

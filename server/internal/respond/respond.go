@@ -70,11 +70,11 @@ func AppendHeader(dst []byte, r *limits.Result, h Header) []byte {
 	case HeaderLimit:
 		return append(dst, l.Labels().Count...)
 	case HeaderRemaining:
-		return appendInt(dst, min(r.Remaining, l.Limit().Rate))
+		return appendInt(dst, min(r.Remaining, l.Labels().Most))
 	case HeaderReset:
 		return appendInt(dst, r.ResetUnix())
 	case HeaderRateLimit:
-		dst = appendInt(append(append(append(dst, '"'), l.Name()...), `";r=`...), min(r.Remaining, l.Limit().Rate))
+		dst = appendInt(append(append(append(dst, '"'), l.Name()...), `";r=`...), min(r.Remaining, l.Labels().Most))
 		if Headers(r) > HeaderRetryAfter { // t must not be later than Retry-After
 			return appendInt(append(dst, ";t="...), retrySeconds(r))
 		}

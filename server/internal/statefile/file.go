@@ -167,3 +167,12 @@ func syncDir(path string) error {
 	}
 	return errors.Join(dir.Sync(), dir.Close())
 }
+
+// Same reports whether two paths name one file, even one that is yet to be made.
+func Same(a, b string) bool {
+	pathA, _ := filepath.Abs(a)
+	pathB, _ := filepath.Abs(b)
+	infoA, _ := os.Stat(a)
+	infoB, _ := os.Stat(b)
+	return pathA == pathB || os.SameFile(infoA, infoB)
+}
