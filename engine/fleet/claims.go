@@ -100,7 +100,7 @@ func DecideEach(claims []Claim, results []Result) {
 func (c *Claim) answerAtOnce(result *Result) (ok bool) {
 	switch l := c.Limiter; c.Verb {
 	case Take:
-		result.Decision, ok = l.takeFromLease(c.Key, c.Cost)
+		ok = l.takeFromLease(&result.Decision, c.Key, c.Cost)
 	case Glance:
 		result.Decision, ok = l.recallGlance(c.Key, c.Cost)
 	case Recall:

@@ -17,21 +17,21 @@ func (l *Limiter) Allow(key string) bool { return l.take(key, 1, ledger.TakeNow)
 // done in the last second, and one made during an outage describes the node's share.
 func (l *Limiter) Take(key string, cost int64) engine.Decision { return l.take(key, cost, ledger.Take) }
 
-func (l *Limiter) take(key string, cost int64, verb ledger.Verb) engine.Decision {
-	if d, ok := l.takeFromLease(key, cost); ok {
-		return d
+func (l *Limiter) take(key string, cost int64, verb ledger.Verb) (d engine.Decision) {
+	if !l.takeFromLease(&d, key, cost) {
+		d = l.decide(&request{verb: verb, cost: cost}, key).Decision
 	}
-	return l.decide(&request{verb: verb, cost: cost}, key).Decision
+	return d
 }
 
 // takeFromLease is the one path that must be quick: it takes no lock, and allocates nothing.
-func (l *Limiter) takeFromLease(key string, cost int64) (d engine.Decision, ok bool) {
+func (l *Limiter) takeFromLease(d *engine.Decision, key string, cost int64) (ok bool) {
 	if e, p := l.find(key), l.policy.Load(); e != nil && cost > 0 && cost <= p.capacity {
 		if ls, now := e.lease.Load(), l.node.now(); ls.valid(p, now) {
-			return ls.decide(cost, now)
+			*d, ok = ls.decide(cost, now)
 		}
 	}
-	return d, false
+	return ok
 }
 
 // decide answers one request on its own.

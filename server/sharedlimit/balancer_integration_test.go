@@ -64,8 +64,8 @@ func (r reply) banned() bool { return r.RetryAfter > 20*60 }
 
 // call fails the test on any answer but a verdict.
 func (b *balancer) call(format string, args ...any) (r reply) {
-	for range 6 {
-		resp, err := b.client.Post(fmt.Sprintf("http://%s/v1/", b.daemons[b.next.Add(1)%3].Addr)+fmt.Sprintf(format, args...), "", nil)
+	for try, first := int64(0), b.next.Add(1); try < 3; try++ {
+		resp, err := b.client.Post(fmt.Sprintf("http://%s/v1/", b.daemons[(first+try)%3].Addr)+fmt.Sprintf(format, args...), "", nil)
 		if err == nil {
 			r.status, err = resp.StatusCode, json.NewDecoder(resp.Body).Decode(&r)
 			_ = resp.Body.Close()
@@ -96,16 +96,16 @@ func TestIntegrationPlansBehindABalancer(t *testing.T) {
 	abandoned, renewed := b.call("reserve?limit=streams&key=idle&cost=3&ttl=2s"), b.call("reserve?limit=streams&key=idle&ttl=2s")
 	b.call("renew?id=%s&ttl=1h", renewed.ID)
 
-	// Each job has eight workers, who do the first half of it before a daemon is killed.
-	var halfway, done sync.WaitGroup
+	// Each job has eight workers, who do a quarter of it before a daemon is killed.
+	var begun, done sync.WaitGroup
 	job := func(rounds int, work func(*rand.Rand)) {
 		for seed := range uint64(8) {
-			halfway.Add(1)
+			begun.Add(1)
 			done.Go(func() {
 				rng := rand.New(rand.NewPCG(seed, 1))
 				for i := range rounds {
 					if work(rng); i == rounds/4 {
-						halfway.Done()
+						begun.Done()
 					}
 				}
 			})
@@ -146,7 +146,7 @@ func TestIntegrationPlansBehindABalancer(t *testing.T) {
 			logins.Add(1)
 		}
 	})
-	halfway.Wait()
+	begun.Wait()
 	b.daemons[0].Kill()
 	done.Wait()
 
