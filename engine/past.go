@@ -20,8 +20,9 @@ type past struct {
 	// plain is the usage that the key had before it had a cell. Until that would have
 	// drained under the Limiter's own limit the key is not dropped, since a hold from
 	// then could not tell that it had ever been under another.
-	plain   algorithms.Entry
-	follows bool
+	plain    algorithms.Entry
+	follows  bool
+	overflow *algorithms.Entry // the cell's usage at its base, if a word cannot hold it
 }
 
 // then returns the past of the cell that replaces c.
@@ -31,6 +32,14 @@ func (c *cell) then(follows bool) *past {
 		p.born, p.plain, p.fastest = old.born, old.plain, old.fastest.Faster(old.previous)
 	}
 	return p
+}
+
+// born returns when the key's first cell was made.
+func (c *cell) born() int64 {
+	if c.past == nil {
+		return c.base
+	}
+	return c.past.born
 }
 
 // fastest returns a pace that the key has not exceeded since its first cell.
@@ -105,9 +114,12 @@ func (ks *keyspace) age(lk *lookup, r receipt) algorithms.Entry {
 
 // follow converts the ledger to the key's present pace.
 func (l *ledger) follow(ks *keyspace, lk *lookup) {
-	if l.version == lk.table.Meta.version && !lk.inCell {
-		return
+	if l.version != lk.table.Meta.version || lk.inCell {
+		l.convert(ks, lk)
 	}
+}
+
+func (l *ledger) convert(ks *keyspace, lk *lookup) {
 	if !ks.eachChange(lk, l.version, l.SeenAt(), func(to algorithms.Pace, since int64) {
 		if to != l.pace {
 			l.CarryOver(l.pace, to, since)
