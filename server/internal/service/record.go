@@ -92,7 +92,7 @@ func (s *Service) noteDenial(e *record.Event, r *limits.Result) {
 	s.Record.Add(e)
 }
 
-// noteBan notes an operator's ban. limit is empty for one that holds under all.
+// noteBan notes an operator's ban of a key under one limit.
 func (s *Service) noteBan(limit string, key keys.Key, d time.Duration) {
 	s.Record.Add(&record.Event{Outcome: record.NewBan, Limit: limit, Key: view.String(key), RetryAfter: d})
 }
