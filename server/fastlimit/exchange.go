@@ -51,7 +51,11 @@ func (x exchange) Proceed(v *rules.Verdict, trail *limits.Trail) (done bool) {
 	}
 	if trail != nil {
 		x.ctx.SetUserValue(trailKey{}, trail.Outer)
-		if x.ctx.Hijacked() && trail.IsKept() {
+		switch {
+		case !x.ctx.Hijacked() || !trail.IsKept():
+		case x.ctx.Request.ConnectionClose() || x.ctx.Response.ConnectionClose():
+			trail.Keep().Release() // fasthttp will neither call the hijacker nor close the user values
+		default:
 			x.ctx.SetUserValue(hijackKey{trail}, releaser{trail.Keep()})
 		}
 	}
@@ -86,7 +90,7 @@ func (m *middleware) described(header *fasthttp.ResponseHeader) bool {
 }
 
 // releaser frees the places of a hijacked request once fasthttp has done with it, which
-// closes its user values. fasthttp never calls the hijacker of a connection that it is closing.
+// closes its user values.
 type releaser struct{ *rules.Kept }
 
 func (r releaser) Close() error {
