@@ -136,7 +136,8 @@ func (c *Coarse) At(nano int64, f func()) (stop func()) {
 	a := &coarseAlarm{clock: c, at: nano, f: f}
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.timer = time.AfterFunc(a.sleep(), a.wake)
+	// A timer that is due already can crash Go 1.26 in a synctest bubble, under the race detector.
+	a.timer = time.AfterFunc(max(a.sleep(), 1), a.wake)
 	return a.stop
 }
 

@@ -47,10 +47,10 @@ func TestABannedSenderIsRefusedWhateverItAsks(t *testing.T) {
 
 func TestABanThatWouldRefuseNobodyIsAnError(t *testing.T) {
 	d := start(t, configFor(t, planRules))
-	for query, cause := range map[string]string{"key=acmee": "key=TEXT", "key=client%3Dacmee": "no client", "key=203.0.113.0/33": "no address"} {
+	for query, cause := range map[string]string{"key=acmee": "key=TEXT", "key=client%3Dacmee": "no client", "key=203.0.113.0/33": "203.0.113.0/33 is no address"} {
 		d.doAdmin("POST /v1/ban?"+query).want(404, cause)
 	}
-	for query, cause := range map[string]string{"key=0.0.0.0/0": "every address", "key=acme&reason=a%0Ab": "one line", "key=acme&for=9999d": "forever"} {
+	for query, cause := range map[string]string{"key=0.0.0.0/0": "every address", "key=2001:db8::1/128": "narrowest", "key=acme&reason=a%0Ab": "one line", "key=acme&for=9999d": "forever"} {
 		d.doAdmin("POST /v1/ban?"+query).want(400, cause)
 	}
 	d.doAdmin("GET /v1/bans").want(200, `"results":[]`)

@@ -66,27 +66,20 @@ func keyTable(ifEmpty string) table[admin.KeyStatus] {
 			k.Terms += " (Redis is away: this is one node's view)"
 		}
 		return fmt.Sprintf("%s\t%s\t%s\t%s\t%s\t%s\t%d\t%s",
-			k.Limit, k.Key, remaining, shortTime(k.RetryAfterMs), shortTime(k.ResetAfterMs), bannedFor(k), k.Used, k.Terms)
+			k.Limit, k.Key, remaining, shortTime(k.RetryAfterMs), shortTime(k.ResetAfterMs), shortTime(k.BannedForMs), k.Used, k.Terms)
 	}}
 }
 
 func banTable(ifEmpty string) table[admin.KeyStatus] {
 	return table[admin.KeyStatus]{"LIMIT\tKEY\tBANNED FOR\tREASON", ifEmpty, func(k admin.KeyStatus) string {
-		return strings.Join([]string{k.Limit, k.Key, bannedFor(k), cmp.Or(k.Reason, "-")}, "\t")
+		return strings.Join([]string{k.Limit, k.Key, shortTime(k.BannedForMs), cmp.Or(k.Reason, "-")}, "\t")
 	}}
-}
-
-func bannedFor(k admin.KeyStatus) string {
-	if k.Forever {
-		return "forever"
-	}
-	return shortTime(k.BannedForMs)
 }
 
 var resetTable = table[admin.KeyStatus]{
 	"LIMIT\tKEY\tCLEARED\tREMAINING\tBANNED FOR", "That key had used nothing.",
 	func(k admin.KeyStatus) string {
-		return fmt.Sprintf("%s\t%s\t%d\t%d of %d\t%s", k.Limit, k.Key, k.Cleared, k.Remaining, k.Capacity, bannedFor(k))
+		return fmt.Sprintf("%s\t%s\t%d\t%d of %d\t%s", k.Limit, k.Key, k.Cleared, k.Remaining, k.Capacity, shortTime(k.BannedForMs))
 	},
 }
 
@@ -99,6 +92,8 @@ func shortTime(ms int64) string {
 	switch {
 	case d == 0:
 		return "-"
+	case d > 20*365*24*time.Hour:
+		return "forever"
 	case d == 24*time.Hour:
 		return "1day"
 	case d%time.Hour == 0:

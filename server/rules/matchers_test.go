@@ -106,8 +106,9 @@ rules:
   - {name: net, path: /net, limit: a, key: network}`)
 	for line, want := range map[string]string{
 		"/orgs/acme": "org param:org=acme", "/ORGS//%41cme/x?y": "org param:org=acme", "/v2/x/acme/": "org param:org=acme", "/v2/x/acme/y": "", "/orgs": "",
-		"/orgs/a/../b/x":     "org param:org=b org param:org=a",
-		"/orgs/acme;1/x":     "org param:org=acme org param:org=acme;1",
+		"/orgs/a/../b/x":       "org param:org=b org param:org=a",
+		"/orgs/acme;1/x":       "org param:org=acme org param:org=acme;1",
+		"POST /v2/x/acme.json": "org param:org=acme.json org param:org=acme", "POST /orgs/a.b/x": "org param:org=a.b", "/v2/x/a.b": "org param:org=a.b",
 		"gopher://x/orgs/a":  "refused",
 		"/net 203.0.113.200": "net network=203.0.113.0/24", "/net 2001:db8:1:2::1": "net network=2001:db8:1::/48", "/net 64:ff9b::cb00:7101": "net network=203.0.113.0/24",
 	} {
@@ -195,6 +196,21 @@ func TestMistakesInMatchersNameTheirCause(t *testing.T) {
 		report, err := parse(t, "limits: {a: 1/h}\nrules:\n  - "+rule).Check()
 		equal(t, rule, err == nil && len(report.Warnings) == 1 && strings.Contains(report.Warnings[0].Cause, "own headers"), warned)
 	}
+}
+
+func TestRulesThatMissWhatWasMeantDrawAWarning(t *testing.T) {
+	for rule, cause := range map[string]string{
+		`{header: {User-Agent: ".*bot.*"}, block: true}`: "regular expression", `{header: {User-Agent: "bot|crawler"}, block: true}`: "regular expression",
+		"{client: Acme, block: true}": "no listed key", "{path: /*, block: true}": "every request", `{header: {User-Agent: "curl/7.*"}, client: acme, block: true}`: "",
+	} {
+		report, err := parse(t, "limits: {a: 1/h}\nclients: {keys: {k: paid acme}}\nrules:\n  - {tier: [paid, anonymous], limit: a}\n  - "+rule).Check(rules.BehindProxy())
+		if got := fmt.Sprint(report.Warnings); err != nil || !strings.Contains(got, cause) || cause == "" && got != "[]" {
+			t.Errorf("%s: got %s, %v; want %q", rule, got, err, cause)
+		}
+	}
+	f := start(t, "trusted_proxies: [192.0.2.0/24]\naddress_header: X-Client-IP\nlimits: {a: 1/h}")
+	f.expect("AA", "/ 192.0.2.1")
+	equal(t, "lines about the missing header", strings.Count(f.log.String(), "no address_header"), 1)
 }
 
 // randomRanges returns ranges of many lengths, in a few clusters, and addresses in and around them.

@@ -46,7 +46,10 @@ func (s *Set) warn(m *match.Match) {
 	if m.Addr.IsValid() {
 		peer = m.Addr.String()
 	}
-	if m.UnreadHeader == cmp.Or(s.current.Load().matcher.AddressHeader, "X-Forwarded-For") {
+	if m.UnreadHeader == match.Missing {
+		log.Warn("a trusted proxy sent no address_header, so such requests share its budget; "+
+			"if that was no health check, have every proxy on the way pass the header on", "peer", peer)
+	} else if m.UnreadHeader == cmp.Or(s.current.Load().matcher.AddressHeader, "X-Forwarded-For") {
 		log.Warn(m.UnreadHeader+" came from a peer that is not trusted, so all its clients share one budget; "+
 			"if it is your proxy, add it to trusted_proxies", "peer", peer)
 	} else {

@@ -20,18 +20,18 @@ const (
 	ipv6     = 64
 	client   = 192
 	digested = 255 // a client whose id is too long, and stands as the start of its SHA-256
-	// longestIPv6 is the narrowest range that fits.
-	longestIPv6 = 120
+	// LongestIPv6 is the narrowest range that fits.
+	LongestIPv6 = 120
 )
 
-// OfRange returns the Sender for a valid range.
+// OfRange returns the Sender for a valid range, which it widens to LongestIPv6.
 func OfRange(p netip.Prefix) (s Sender) {
-	addr := netip.PrefixFrom(p.Addr(), min(p.Bits(), longestIPv6)).Masked().Addr()
+	addr := netip.PrefixFrom(p.Addr(), min(p.Bits(), LongestIPv6)).Masked().Addr()
 	if b := addr.As16(); addr.Is4() {
 		s[0] = byte(p.Bits())
 		copy(s[1:], b[12:])
 	} else {
-		s[0] = byte(ipv6 + min(p.Bits(), longestIPv6))
+		s[0] = byte(ipv6 + min(p.Bits(), LongestIPv6))
 		copy(s[1:], b[:])
 	}
 	return s
@@ -75,27 +75,29 @@ func (s Sender) String() string {
 
 const hashed = "client-hash="
 
-// ParseSender reads a range, or an address as what counts as one visitor under the given
-// IPv6 prefix, with or without "ip="; or the String of a client whose id is too long.
-func ParseSender(text string, ipv6Bits int) (Sender, bool) {
-	if digits, found := strings.CutPrefix(text, hashed); found {
-		raw, err := hex.DecodeString(digits)
-		return Sender(append(raw, make([]byte, len(Sender{}))...)), err == nil && len(raw) == len(Sender{}) && raw[0] == digested
+// ParseHashed reads the String of a client whose id is too long.
+func ParseHashed(text string) (Sender, bool) {
+	digits, found := strings.CutPrefix(text, hashed)
+	raw, err := hex.DecodeString(digits)
+	if !found || err != nil || len(raw) != len(Sender{}) || raw[0] != digested {
+		return Sender{}, false
 	}
+	return Sender(raw), true
+}
+
+// ParseRange reads a range, or an address as what counts as one visitor under the given
+// IPv6 prefix, with or without "ip=". The result is not masked, so it still has that address.
+func ParseRange(text string, ipv6Bits int) (netip.Prefix, bool) {
 	text = strings.TrimPrefix(text, "ip=")
 	addr, single := address.Parse(text)
 	if !single {
-		p, ok := address.ParseRange(text)
-		if !ok {
-			return Sender{}, false
-		}
-		return OfRange(p), true
+		return address.ParseRange(text)
 	}
 	if inner, ok := address.Embedded(addr); ok {
 		addr = inner
 	}
 	if addr.Is4() {
-		return OfRange(netip.PrefixFrom(addr, 32)), true
+		return netip.PrefixFrom(addr, 32), true
 	}
-	return OfRange(netip.PrefixFrom(addr, ipv6Bits)), true
+	return netip.PrefixFrom(addr, ipv6Bits), true
 }

@@ -10,6 +10,9 @@ import (
 
 const forwardedFor = "X-Forwarded-For"
 
+// Missing is the UnreadHeader of a request whose trusted hop has not sent the plan's AddressHeader.
+const Missing = "-"
+
 // Trusts reports whether peer is a trusted proxy.
 func (p *Matcher) Trusts(peer netip.Addr) bool {
 	return (p.trustLocal && peer.IsLoopback()) || p.Trusted.Contains(peer)
@@ -62,7 +65,9 @@ func (m *Match) readAddressHeader(p *Matcher, req *Request, trustedPeer bool) {
 			m.Addr = hop
 		}
 	}
-	if lines := m.lines(req, p.AddressHeader); listed {
+	if lines := m.lines(req, p.AddressHeader); listed && len(lines) == 0 {
+		m.UnreadHeader = Missing
+	} else if listed {
 		m.Addr, _ = address.Forwarded(m.Addr, lines, p.Trusted, p.AddressHeader == "Forwarded")
 	} else if len(lines) > 0 && address.IsInternal(m.Addr) {
 		m.UnreadHeader = p.AddressHeader

@@ -53,7 +53,7 @@ func (p *Matcher) Resolve(limit, text string) ([]keys.Key, error) {
 		case !r.Limits() || p.Limits[r.Limit].Name != limit || r.KeyedBy(keys.Global):
 		case !r.KeyedBy(keys.Path) && isAddr: // the address stands in for what a request lacks
 			add(keys.Part{Kind: keys.IP})
-			if len(r.Parts) == 1 && r.Parts[0].Kind != keys.Client {
+			if len(r.Parts) == 1 && slices.Contains([]keys.Kind{keys.Header, keys.Value, keys.Network}, r.Parts[0].Kind) {
 				add(r.Parts[0])
 			}
 		case len(r.Parts) == 1 && (!r.KeyedBy(keys.Client) || p.Clients.Lists(text)):

@@ -9,12 +9,17 @@ import (
 func (p *Pattern) Has(name string) bool { return slices.Contains(p.names, name) }
 
 // Params calls yield with the segment {name} in each spelling of path that meets one of
-// the patterns, decoded and in lower case. It is valid only during that call.
+// the patterns, decoded and in lower case; and if Suffixed, with a last one less its suffix
+// too. It is valid only during that call.
 func (p *Path) Params(patterns []Pattern, name string, yield func(value string)) {
 	each := func(form string) {
 		for i := range patterns {
-			if value := patterns[i].param(p.cut(form), name); value != "" {
+			value, last := patterns[i].param(p.cut(form), name)
+			if value != "" {
 				yield(value)
+			}
+			if stem, _, dotted := strings.Cut(value, "."); dotted && last && p.Suffixed && stem != "" {
+				yield(stem)
 			}
 		}
 	}
@@ -27,26 +32,26 @@ func (p *Path) Params(patterns []Pattern, name string, yield func(value string))
 	}
 }
 
-// param returns the segment {name} if the spelling meets the pattern, and else "".
-func (p *Pattern) param(s *segments, name string) (value string) {
+// param returns the segment {name} if the spelling meets the pattern, and else ""; and whether it is the last.
+func (p *Pattern) param(s *segments, name string) (value string, last bool) {
 	names := p.names
 	for i, want := range p.segments {
 		got := s.at(i)
 		switch suffix, prefixed := strings.CutPrefix(got, want); {
 		case got == "":
-			return ""
+			return "", false
 		case want == wildcard && len(names) > 0:
 			if names[0] == name {
-				value = got
+				value, last = got, s.at(i+1) == ""
 			}
 			names = names[1:]
 		case want == wildcard, got == want:
 		case !s.suffixed || !prefixed || suffix[0] != '.' || s.at(i+1) != "":
-			return ""
+			return "", false
 		}
 	}
 	if !p.below && s.at(len(p.segments)) != "" {
-		return ""
+		return "", false
 	}
-	return value
+	return value, last
 }

@@ -27,6 +27,9 @@ func (p *Plan) Warnings() []*Error {
 		}
 	}
 	for _, r := range p.Rules {
+		if r.Block && !r.Shadow && !r.Narrow && len(r.Tiers)+len(r.Except) == 0 && slices.ContainsFunc(r.Paths, func(p route.Pattern) bool { return p.Covers(&route.Everything[0]) }) {
+			l.warn(item("rules", r.Index), "this blocks every request that is not exempt", "narrow the path, or add another matcher")
+		}
 		if r.Block {
 			l.checkOverruled(r)
 		} else if !r.Exempt {

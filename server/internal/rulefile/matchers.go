@@ -134,6 +134,8 @@ func (c *compiler) compileMatchers(field string, in *Matchers, r *PlanMatchers, 
 	for i, id := range in.Client {
 		if at := item(field+".client", i); id == "" || c.plan.Clients.Verify(id).ID != "" && !c.plan.Clients.HasID(id) {
 			c.report(c.source.errorAt(at, "this is not a client's id: it is empty, or an API key", "give the key an id, as in KEY: paid acme, and write that here"))
+		} else if d := &c.plan.Clients; c.program.BehindProxy && d.NumKeys() > 0 && d.IDHeader == "" && !d.HasID(id) && len(c.plan.warnings) < maxMistakes {
+			c.warn(at, "no listed key belongs to this client, so no request is from it", "check its spelling and letter case")
 		}
 	}
 	r.Clients, r.Header = slices.Sorted(slices.Values(in.Client)), c.compileHeaders(field+".header", in.Header, frees)
@@ -173,6 +175,9 @@ func (c *compiler) compileHeaders(field string, in map[string][]string, frees bo
 		for _, pattern := range in[name] {
 			if c.patterns++; c.patterns == maxHeaderPatterns+1 {
 				c.fail(at, fmt.Sprintf("the rules have more than %d patterns for headers", maxHeaderPatterns), "use fewer, with * in them")
+			}
+			if strings.Contains(pattern, ".*") && !strings.HasSuffix(pattern, ".*") || strings.HasPrefix(pattern, ".*") || strings.HasPrefix(pattern, "^") || strings.Contains(pattern, "|") {
+				c.warn(at, "a pattern looks like a regular expression, but all in it except * is taken literally", `write * for any text, and several as a list, as in ["*bot*", "curl/*"]`)
 			}
 			h.Globs = append(h.Globs, strings.Split(string(keys.AppendLower(nil, pattern)), "*"))
 		}

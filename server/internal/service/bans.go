@@ -53,7 +53,7 @@ func (s Operator) Unban(limit, key string) ([]admin.KeyStatus, error) {
 		lifted, still = s.unbanSender(key)
 	}
 	rows, err := s.unbanKey(limit, key)
-	if _, isSender := bans.ParseSender(key, 0); limit == "" && isSender && KindOf(err) == Invalid {
+	if _, isRange := bans.ParseRange(key, 0); limit == "" && (isRange || lifted != nil) && KindOf(err) == Invalid {
 		err = nil // a range is no key
 	}
 	if who, client, _, _ := s.sender(key); limit != "" && len(rows) == 0 {

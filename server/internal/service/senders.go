@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -32,7 +33,10 @@ func checkReason(reason string) error {
 // id. known is false for a client that nothing vouches for, and ok for any other kind of key.
 func (s Operator) sender(text string) (who bans.Sender, client string, known, ok bool) {
 	plan := s.Set.Matcher().Plan
-	if who, ok = bans.ParseSender(text, plan.IPv6Bits); ok {
+	if p, ok := bans.ParseRange(text, plan.IPv6Bits); ok {
+		return bans.OfRange(p), "", true, true
+	}
+	if who, ok = bans.ParseHashed(text); ok {
 		return who, "", true, true
 	}
 	terms := keys.ParseTerms(text)
@@ -56,7 +60,9 @@ func (s *Service) inUse(key rules.Key) bool {
 // banSender bans what text names from everything. It returns no row if that is another kind of key.
 func (s Operator) banSender(text string, d time.Duration, reason string) ([]admin.KeyStatus, error) {
 	who, client, known, ok := s.sender(text)
-	switch {
+	switch p, _ := bans.ParseRange(text, s.Set.Matcher().IPv6Bits); {
+	case p.Bits() > bans.LongestIPv6:
+		return nil, fmt.Errorf("the narrowest IPv6 range that can be banned is a /%d, and one visitor usually has a /64", bans.LongestIPv6)
 	case ok && !known:
 		return nil, Errorf(NotFound, "no client %s is listed, or has been seen lately", keys.Mask(client))
 	case !ok:
@@ -65,6 +71,9 @@ func (s Operator) banSender(text string, d time.Duration, reason string) ([]admi
 		return nil, errors.New("this range has every address: to refuse everything, stop the proxy or add a rule with block")
 	}
 	note := bans.Note{Reason: reason}
+	if _, left := s.Set.Registry().Senders.Find(who.Range().Addr(), client); left > 0 && reason == "" {
+		note = s.Set.Registry().Senders.Note(who)
+	}
 	if client != "" && strings.HasPrefix(who.String(), "client-") {
 		note.Client = client
 	}
@@ -81,6 +90,8 @@ func (s Operator) banSender(text string, d time.Duration, reason string) ([]admi
 	return []admin.KeyStatus{row}, nil
 }
 
+var addressLike = regexp.MustCompile(`^(\d{1,4}\.|[[:xdigit:]]{0,5}:){2,8}[[:xdigit:]]{0,5}(/\d{1,4})?$`)
+
 // checkBareText refuses what was probably meant as a client, since a ban of it as a key of /v1/take would ban nobody.
 func (s Operator) checkBareText(text string) error {
 	clients := &s.Set.Matcher().Clients
@@ -95,8 +106,11 @@ func (s Operator) checkBareText(text string) error {
 		}
 		seen[string(t.key)] = true
 	}
+	if !addressLike.MatchString(text) {
+		text = keys.Mask(text)
+	}
 	return cmp.Or(err, Errorf(NotFound, "%s is no address, range or known client, and no key that has been seen lately: "+
-		"write client=ID for a client that a proxy names, or key=TEXT for a key of /v1/take", keys.Mask(text)))
+		"write client=ID for a client that a proxy names, or key=TEXT for a key of /v1/take", text))
 }
 
 // unbanSender lifts the ban of what text names. The error says which other ban still refuses it.
@@ -110,8 +124,9 @@ func (s Operator) unbanSender(text string) (rows []admin.KeyStatus, still error)
 		s.cfg.Log.Info("lifted a ban", "key", row.Key)
 		rows = append(rows, row)
 	}
-	if other, left := senders.Find(who.Range().Addr(), client); left > 0 && other.Range().Bits() < who.Range().Bits() {
-		still = Errorf(Conflict, "%v is still refused by the ban of %v", who, other)
+	p, _ := bans.ParseRange(text, s.Set.Matcher().IPv6Bits)
+	if other, left := senders.Find(p.Addr(), client); left > 0 && (len(rows) == 0 || other.Range().Bits() < p.Bits()) {
+		still = Errorf(Conflict, "%v is still refused by the ban of %v", p.Addr(), other)
 	}
 	return rows, still
 }
