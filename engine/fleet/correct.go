@@ -39,7 +39,7 @@ func (n *Node) Settle(ticket string, actual int64) error {
 // Renew makes a reservation that any node made expire after ttl from now, with its places. Its
 // errors, and what it does while Redis is away, are those of [Node.Settle].
 func (n *Node) Renew(ticket string, ttl time.Duration) error {
-	return n.redeem(ticket, ledger.Renew, ledger.Microseconds(min(max(ttl, 0), century)))
+	return n.redeem(ticket, ledger.Renew, ledger.Microseconds(min(max(ttl, 1), century))) // to a script, 0 means no renewal
 }
 
 func (n *Node) redeem(text string, verb ledger.Verb, cost int64) error {

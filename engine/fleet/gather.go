@@ -116,9 +116,10 @@ func (n *Node) send(start time.Duration, exchanges []*exchange) {
 	for i := 0; n.timesBudgets && i < len(calls); i++ {
 		calls[i].At = n.date() / 1e3
 	}
-	n.run(start, calls...)
+	n.ledger.Run(n.deadline(start), calls...)
 
 	for _, c := range calls {
+		n.observe(c.FirstKey(), c.Err)
 		for i := 0; c.Err != nil && i < len(c.Ops); i++ {
 			c.Ops[i].Err = c.Err
 		}

@@ -7,7 +7,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/weir/weir/engine/fleet/internal/ledger"
 	"github.com/weir/weir/engine/fleet/internal/link"
 )
 
@@ -60,18 +59,6 @@ func (n *Node) degraded() bool { return n.downs.Load() != nil }
 func (n *Node) down(key string) bool {
 	downs := n.downs.Load()
 	return downs != nil && (*downs)[n.ledger.Server(key)]
-}
-
-// run makes the calls, for callers who have waited since start. It sets each one's Err, and
-// reports whether all succeeded.
-func (n *Node) run(start time.Duration, calls ...*ledger.Call) bool {
-	n.ledger.Run(n.deadline(start), calls...)
-	ok := true
-	for _, c := range calls {
-		n.observe(c.FirstKey(), c.Err)
-		ok = ok && c.Err == nil
-	}
-	return ok
 }
 
 // greet probes at the start, so that a wrong address or password is logged before the first call.

@@ -112,8 +112,12 @@ func (ls *lease) close() (left int64, unspent []ledger.Grant) {
 	return left, unspent
 }
 
-// putBack returns units to the lease that they were spent from, unless it is closed or has no room.
+// putBack returns units to the lease that they were spent from, unless it is over or has no room.
+// One that was empty at its end is never closed, and nobody would give the units back.
 func (ls *lease) putBack(units int64) bool {
+	if ls.entry.node.now() >= ls.expires || ls.entry.isClosed() {
+		return false
+	}
 	for left := ls.left.Load(); left != closed && units <= ls.size-left; left = ls.left.Load() {
 		if ls.left.CompareAndSwap(left, left+units) {
 			return true

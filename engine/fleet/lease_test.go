@@ -342,6 +342,27 @@ func TestRefundGoesToTheLedgerOnceTheLeaseHasLapsed(t *testing.T) {
 	})
 }
 
+// A lease with nothing left is never given back, so nothing may be put back in it once it is over.
+func TestRefundOutlivesASpentLease(t *testing.T) {
+	for name, end := range map[string]func(*simulation){
+		"lapsed": func(s *simulation) { s.advance(2 * time.Second) },
+		"closed": func(s *simulation) { _ = s.limiter.Close() },
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulateLeased(t, 1000, func(s *simulation) {
+				s.admit(4)
+				s.admit(1) // and a lease of 3, which is too small to be renewed
+				hold := s.reserve(3)
+				s.wantCalls(2)
+				end(s)
+				hold.Settle(0)
+				s.advance(2 * time.Second)
+				s.wantUsed(5)
+			})
+		})
+	}
+}
+
 func TestRefundEndsARememberedDenial(t *testing.T) {
 	simulate(t, engine.Limit{Rate: 5, Per: 5 * time.Hour}, func(s *simulation) {
 		hold := s.reserve(5)

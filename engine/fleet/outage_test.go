@@ -7,7 +7,7 @@ import (
 
 	"github.com/weir/weir/engine"
 	"github.com/weir/weir/engine/fleet"
-	"github.com/weir/weir/engine/fleet/internal/ledger"
+	"github.com/weir/weir/engine/fleet/internal/link"
 )
 
 func TestOutageLimitsAtTheShareByTheNodesClock(t *testing.T) {
@@ -201,7 +201,7 @@ func TestChargeAndOverageInAnOutageAreReported(t *testing.T) {
 // Redis may yet run a call that it has not answered, so reporting it would count it twice.
 func TestUnansweredCallIsNotReported(t *testing.T) {
 	simulateLeased(t, 20, func(s *simulation) {
-		s.ledger.setError(ledger.ErrUnanswered)
+		s.ledger.setError(link.ErrUnanswered)
 		s.admit(3)
 		s.endOutage()
 		s.wantUsed(0)

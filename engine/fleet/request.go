@@ -1,7 +1,6 @@
 package fleet
 
 import (
-	"errors"
 	"slices"
 	"time"
 
@@ -215,4 +214,4 @@ func (r *request) tryLeaseOnItsWay(start time.Duration) bool {
 }
 
 // mayHaveRun reports whether Redis may count the exchange, though it gave no answer.
-func (x *exchange) mayHaveRun() bool { return errors.Is(x.Err, ledger.ErrUnanswered) }
+func (x *exchange) mayHaveRun() bool { return ledger.MayHaveRun(x.Err) }

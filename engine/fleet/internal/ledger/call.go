@@ -123,11 +123,11 @@ func (op *Op) encode(dst []byte, keys []string) ([]byte, []string) {
 	for _, o := range m.Opens {
 		ttl := Microseconds(o.TicketTTL)
 		if dst = append(pack(append(dst, o.ID[:]...), o.Units, Microseconds(o.Lasts), ttl), byte(o.Kind)); ttl > 0 {
-			keys = append(keys, o.ID.key(op.Key))
+			keys = append(keys, o.ID.key(op))
 		}
 	}
 	if t := m.Ticket; t != nil {
-		dst, keys = pack(append(dst, t.ID[:]...), t.due), append(keys, t.ID.key(op.Key))
+		dst, keys = pack(append(dst, t.ID[:]...), t.due), append(keys, t.ID.key(op))
 	}
 	return dst, keys
 }

@@ -3,14 +3,18 @@
 package ledger
 
 import (
+	"errors"
 	"time"
 
 	"github.com/weir/weir/engine/fleet/internal/link"
 )
 
-// ErrUnanswered marks the error of a call that was sent and got no reply: it may have run, or may
-// yet. After any other error the call has not run, unless Redis refused it part of the way through.
-var ErrUnanswered = link.ErrUnanswered
+// MayHaveRun reports whether Redis may count some of a call that ended with err: it got no reply, or
+// its script failed part of the way through, which undoes nothing.
+func MayHaveRun(err error) bool {
+	var refusal link.Refusal
+	return errors.Is(err, link.ErrUnanswered) || errors.As(err, &refusal) && refusal.Midway()
+}
 
 // A Ledger holds the budgets that nodes share, and times them by its own clock. Its methods are
 // safe for concurrent use, and return by the deadline, which is in real time.

@@ -20,13 +20,14 @@ func NewID() (id ID) {
 	return id
 }
 
-// key returns the Redis key of the ticket with this ID, in the slot of its budget's key.
-func (id ID) key(budget string) string {
-	return budget + ":" + base64.RawURLEncoding.EncodeToString(id[:])
+// key returns the Redis key of the ticket with this ID, in the slot of its budget's key. The algorithm
+// is part of it, so that an altered ticket cannot have another algorithm's script write the budget.
+func (id ID) key(op *Op) string {
+	return op.Key + ":" + base64.RawURLEncoding.EncodeToString(append(id[:], byte(op.algorithm())))
 }
 
-// A Ticket leads to the record of a reservation in Redis; see ticket.lua. It holds no figure that
-// a script believes, so its holder can change nothing by forging one.
+// A Ticket leads to the record of a reservation in Redis; see ticket.lua. Anyone can mend its
+// checksum, so a script takes every figure of the budget from the record.
 type Ticket struct {
 	Algorithm engine.Algorithm
 	Tag       Tag // of the limit

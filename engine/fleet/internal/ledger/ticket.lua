@@ -41,7 +41,12 @@ local function redeem(ticket, id, due)
   cost = 0
   if settled == 1 and expires == due then
     call('DEL', ticket)
+    return
+  end
+  record = pack('<dB', expires, settled) .. record:sub(10)
+  if expires < due then -- the record lasts until then already, unless `due` is forged
+    call('SET', ticket, record, 'KEEPTTL')
   else
-    call('SET', ticket, pack('<dB', expires, settled) .. record:sub(10), 'PXAT', expiry(max(expires, due)))
+    call('SET', ticket, record, 'PXAT', expiry(expires))
   end
 end

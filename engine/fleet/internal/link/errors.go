@@ -47,6 +47,12 @@ const ACL = "~weir:* +eval +evalsha +time +get +set +del +pexpireat +@sortedset 
 // puts the code of an error inside a script in the middle of its own.
 func (r Refusal) OfEveryWrite() bool { return everyWrite.MatchString(string(r)) }
 
+// Midway reports whether the script may have written before it failed. A server that refuses every
+// write stops it at the first.
+func (r Refusal) Midway() bool {
+	return strings.Contains(string(r), "user_script") && !r.OfEveryWrite()
+}
+
 var everyWrite = regexp.MustCompile(`(^|: -)(OOM|READONLY|MISCONF|NOREPLICAS|LOADING|BUSY|MASTERDOWN|CLUSTERDOWN) `)
 
 func (r Refusal) code() string {
