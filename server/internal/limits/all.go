@@ -102,7 +102,7 @@ func (b *Batch) takeMixed(reserving bool) (fits bool) {
 		switch c, r := &b.Claims[i], &b.Results[i]; {
 		case c.Shadow:
 		case c.Limiter.shared != nil:
-			fits = fits && c.Limiter.Banned(c.Key) == 0
+			fits = b.boardUnlessBanned(i, c.verb()) && fits
 		case c.Limiter.refuse(r, c.Key, c.Cost):
 			fits = false
 		default:
@@ -111,20 +111,17 @@ func (b *Batch) takeMixed(reserving bool) (fits bool) {
 			fits = fits && r.Allowed
 		}
 	}
-	for i := range b.Claims {
-		switch c := &b.Claims[i]; {
-		case c.Shadow || c.Limiter.shared == nil:
-		case fits:
-			b.board(i, c.verb(), c.Key)
-		default:
-			b.boardUnlessBanned(i, Recall)
+	if fits {
+		return b.sendAll(func() bool { return b.takeLocal(reserving) })
+	}
+	// The bans are not read again: had one just ended, no result would deny the request.
+	for n := range b.trip.claims {
+		if c := &b.trip.claims[n]; c.Verb != Glance {
+			c.Verb = Recall
 		}
 	}
-	if !fits {
-		b.sendEach()
-		return false
-	}
-	return b.sendAll(func() bool { return b.takeLocal(reserving) })
+	b.sendEach()
+	return false
 }
 
 func (b *Batch) takeLocal(reserving bool) (fits bool) {

@@ -161,12 +161,13 @@ func (b *Batch) unload() {
 }
 
 // boardUnlessBanned has claim i do the verb, or if its key is banned only find out its wait.
-func (b *Batch) boardUnlessBanned(i int, verb Verb) {
+func (b *Batch) boardUnlessBanned(i int, verb Verb) (unbanned bool) {
 	c := &b.Claims[i]
 	if c.Limiter.Banned(c.Key) > 0 {
 		verb = Glance
 	}
 	b.board(i, verb, c.Key)
+	return verb != Glance
 }
 
 // takeEachShared is TakeEach for the claims on shared stores. They make one trip, unless one could
@@ -187,9 +188,11 @@ func (b *Batch) takeEachShared() {
 			continue
 		}
 		if c.Limiter.spec.Ban > 0 {
-			if largest == nil || c.Cost < largest[c.budget()] {
-				sendUpTo(i)
+			if largest == nil {
 				largest = map[budget]int64{}
+			} else if c.Cost < largest[c.budget()] {
+				sendUpTo(i)
+				clear(largest)
 			}
 			largest[c.budget()] = c.Cost
 		}
