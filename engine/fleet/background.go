@@ -14,6 +14,8 @@ const (
 	renewalQueue = 4096
 	// maxPipelined bounds the exchanges of a background round trip, and so how long it takes.
 	maxPipelined = 1024
+	// timePerExchange is the part of the timeout that each of them gets, several times what it needs.
+	timePerExchange = 125 * time.Microsecond
 	// maxPipelineScan bounds the keys that a sweep visits while a pipeline waits to fill. The
 	// exchanges in it are their keys' stewards already, so those keys get no lease meanwhile.
 	maxPipelineScan = 2048
@@ -147,6 +149,10 @@ func (e *entry) start(x *exchange, now time.Duration) *exchange {
 	return x
 }
 
+// pipelined returns the most exchanges of a background round trip. One that outlasted the timeout would
+// begin an outage, so that a node with much to report could never rejoin.
+func (n *Node) pipelined() int { return int(min(1+n.timeout/timePerExchange, maxPipelined)) }
+
 // A pipeline sends the background exchanges of many keys to Redis together.
 type pipeline struct {
 	node    *Node
@@ -162,7 +168,7 @@ func (p *pipeline) add(x *exchange) {
 	if len(p.pending) == 0 {
 		return
 	}
-	if p.scanned++; len(p.pending) == maxPipelined || p.scanned == maxPipelineScan {
+	if p.scanned++; len(p.pending) == p.node.pipelined() || p.scanned == maxPipelineScan {
 		p.flush()
 	}
 }

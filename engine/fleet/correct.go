@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -170,7 +171,7 @@ func (n *Node) sendBacklog() {
 	b.waiting = waiting
 	b.mu.Unlock()
 
-	for ; len(due) > 0; due = due[min(len(due), maxPipelined):] {
-		n.correct(due[:min(len(due), maxPipelined)]...)
+	for some := range slices.Chunk(due, n.pipelined()) {
+		n.correct(some...)
 	}
 }

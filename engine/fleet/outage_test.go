@@ -1,12 +1,15 @@
 package fleet_test
 
 import (
+	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/weir/weir/engine"
 	"github.com/weir/weir/engine/fleet"
+	"github.com/weir/weir/engine/fleet/internal/ledger"
 	"github.com/weir/weir/engine/fleet/internal/link"
 )
 
@@ -205,5 +208,42 @@ func TestUnansweredCallIsNotReported(t *testing.T) {
 		s.admit(3)
 		s.endOutage()
 		s.wantUsed(0)
+	})
+}
+
+// A slowLedger needs 30 µs for each Op, and counts the round trips that are therefore late.
+type slowLedger struct {
+	*memoryLedger
+	late atomic.Int64
+}
+
+func (l *slowLedger) Run(deadline time.Time, calls ...*ledger.Call) {
+	done := time.Now()
+	for _, c := range calls {
+		done = done.Add(time.Duration(len(c.Ops)) * 30 * time.Microsecond)
+	}
+	if l.memoryLedger.Run(deadline, calls...); done.After(deadline) {
+		l.late.Add(1)
+	}
+}
+
+func TestReportAfterAnOutageFitsAShortTimeout(t *testing.T) {
+	simulate(t, engine.Limit{Rate: 10, Per: year}, func(s *simulation) {
+		slow := &slowLedger{memoryLedger: s.ledger}
+		node, err := fleet.NewNodeWithLedger(slow, 2, fleet.WithClock(s.clock), fleet.WithTimeout(5*time.Millisecond), logTo(&s.log))
+		if err != nil {
+			s.Fatal(err)
+		}
+		defer node.Close()
+		s.limiter = newLimiter(s.T, node, s.ledger.limit)
+		s.beginOutage()
+		for i := range 500 {
+			s.limiter.Allow(strconv.Itoa(i))
+		}
+		s.advance(sweepPeriod)
+		s.endOutage()
+		if s.wantUsed(500); slow.late.Load() > 0 {
+			s.Errorf("%d round trips were late", slow.late.Load())
+		}
 	})
 }
