@@ -2,6 +2,7 @@
 package units
 
 import (
+	"cmp"
 	"fmt"
 	"math/big"
 	"regexp"
@@ -120,6 +121,13 @@ func Duration(text string) (time.Duration, *Error) {
 // Rate reads a count and a period, such as "100/min", "5/15m" or "100 per minute". One
 // month or year is the calendar's.
 func Rate(text string) (int64, time.Duration, *Error) {
+	// The usual form needs no pattern, which matters for rates that come with calls.
+	count, unit, _ := strings.Cut(text, "/")
+	if per := cmp.Or(lengths[unit], uneven[unit]); per != 0 {
+		if n, err := strconv.ParseUint(count, 10, 63); err == nil && n > 0 {
+			return int64(n), per, nil
+		}
+	}
 	clean := tidy(text)
 	m := rate.FindStringSubmatch(clean)
 	if m == nil {

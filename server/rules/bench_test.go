@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"net/netip"
+	"runtime"
 	"testing"
 	"time"
 
@@ -103,6 +104,41 @@ func BenchmarkRangesAndBans(b *testing.B) {
 					req.Peer = peers[i%len(peers)]
 					set.Decide(req, v)
 				}
+			})
+		}
+	}
+}
+
+// BenchmarkPlans decides for customers in turn, by where their rates come from. It reports the heap that the Set then takes.
+func BenchmarkPlans(b *testing.B) {
+	for _, from := range []string{"limit", "tier", "callback"} {
+		for _, n := range []int{5000, 100_000} {
+			b.Run(fmt.Sprint(from, "/", n), func(b *testing.B) {
+				limit, customers := rules.Limit{Rate: "1000000/h", Burst: 1e9}, make([]rules.Identity, n)
+				for i := range customers {
+					if customers[i] = (rules.Identity{Client: fmt.Sprint("c", i), Tier: "paid"}); from == "callback" {
+						customers[i].Rates = map[string]rules.Rate{"a": {Rate: fmt.Sprint(1+i, "/day"), Burst: 20_000}}
+					}
+				}
+				if from == "tier" {
+					limit.Tiers = map[string]rules.Rate{"paid": {Rate: "2000000/h", Burst: 1e9}}
+				}
+				before := heap()
+				set, err := rules.New(&rules.Config{Limits: map[string]rules.Limit{"a": limit}, Rules: []rules.Rule{{Limit: "a"}}})
+				if err != nil {
+					b.Fatal(err)
+				}
+				req, v := request("/"), new(rules.Verdict)
+				for i := -n; i < b.N; i++ {
+					if req.Identity = customers[(i+n)%n]; i == 0 {
+						b.ResetTimer()
+					}
+					set.Decide(req, v)
+				}
+				b.StopTimer()
+				b.ReportMetric(float64(heap()-before)/1e6, "MB")
+				runtime.KeepAlive(customers)
+				set.Close()
 			})
 		}
 	}

@@ -243,13 +243,14 @@ func TestASetIsRestoredWholeOrNotAtAll(t *testing.T) {
 	g.expect("AAAD", "/quota", "X-API-Key: k-free")
 }
 
+func heap() int64 {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&stats)
+	return int64(stats.HeapAlloc)
+}
+
 func TestANewRateWithEveryCallTakesBoundedMemoryThatReturns(t *testing.T) {
-	heap := func() int64 {
-		var stats runtime.MemStats
-		runtime.GC()
-		runtime.ReadMemStats(&stats)
-		return int64(stats.HeapAlloc)
-	}
 	f := start(t, plans)
 	before, goroutines := heap(), runtime.NumGoroutine()
 	for burst := range int64(70_000) {
