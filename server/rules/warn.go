@@ -46,13 +46,14 @@ func (s *Set) warn(m *match.Match) {
 	if m.Addr.IsValid() {
 		peer = m.Addr.String()
 	}
-	if m.UnreadHeader == match.Missing {
+	switch m.UnreadHeader {
+	case match.Missing:
 		log.Warn("a trusted proxy sent no address_header, so such requests share its budget; "+
 			"if that was no health check, have every proxy on the way pass the header on", "peer", peer)
-	} else if m.UnreadHeader == cmp.Or(s.current.Load().matcher.AddressHeader, "X-Forwarded-For") {
+	case cmp.Or(s.current.Load().matcher.AddressHeader, "X-Forwarded-For"):
 		log.Warn(m.UnreadHeader+" came from a peer that is not trusted, so all its clients share one budget; "+
 			"if it is your proxy, add it to trusted_proxies", "peer", peer)
-	} else {
+	default:
 		log.Warn(m.UnreadHeader+" is not read, so all the clients of this peer share one budget; "+
 			"if it is your proxy, have it send X-Forwarded-For or name this in address_header, and list it in trusted_proxies", "peer", peer)
 	}
