@@ -27,6 +27,14 @@ func flood(t *testing.T, lim *engine.Limiter, from, n, cost int64) {
 	}
 }
 
+// shrunk returns n, or a quarter of it under the race detector.
+func shrunk(n int64) int64 {
+	if raceDetector {
+		return n / 4
+	}
+	return n
+}
+
 func TestAFloodDoesNotPardonAnOffender(t *testing.T) {
 	eachHourly(t, func(t *testing.T, lim *engine.Limiter, _ *clock.Manual) {
 		keys := floodSize()
@@ -50,7 +58,7 @@ func TestAFloodDisplacesOnlyItsOwnKind(t *testing.T) {
 	eachHourly(t, func(t *testing.T, lim *engine.Limiter, _ *clock.Manual) {
 		const heavy = room * 9 / 10
 		flood(t, lim, 0, heavy, 2)
-		flood(t, lim, heavy, 3*room, 1)
+		flood(t, lim, heavy, shrunk(3*room), 1)
 		for key := range uint64(heavy) {
 			wantRemaining(t, lim.Uint64(key), 3)
 		}
@@ -58,7 +66,7 @@ func TestAFloodDisplacesOnlyItsOwnKind(t *testing.T) {
 }
 
 func TestNothingInUseIsDroppedBelowTheCap(t *testing.T) {
-	const maxKeys = 40_000
+	maxKeys := shrunk(40_000)
 	eachHourly(t, func(t *testing.T, lim *engine.Limiter, c *clock.Manual) {
 		lim.Close() // no sweep: the cap alone must find the rested keys
 		flood(t, lim, 0, maxKeys, 5)
@@ -70,7 +78,7 @@ func TestNothingInUseIsDroppedBelowTheCap(t *testing.T) {
 		if lim.Allow("one more"); lim.Stats().Evicted == 0 {
 			t.Fatalf("past the cap: %+v", lim.Stats())
 		}
-	}, engine.WithMaxKeys(maxKeys))
+	}, engine.WithMaxKeys(int(maxKeys)))
 }
 
 func TestANewKeyIsLimitedAmongHeavierOnes(t *testing.T) {

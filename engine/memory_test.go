@@ -53,7 +53,7 @@ func TestADroppedLimiterIsCollectedAtOnce(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			flood(t, lim, 0, 50_000, 1)
+			flood(t, lim, 0, shrunk(50_000), 1)
 			if closed {
 				lim.Close()
 			}

@@ -179,12 +179,7 @@ func TestDecideAllocatesNothing(t *testing.T) {
 			for range 300 {
 				run()
 			}
-			// The race detector makes the counters' pool drop some tokens, so take the best run.
-			least := 1e9
-			for range 100 {
-				least = min(least, testing.AllocsPerRun(1, run))
-			}
-			equal(t, req.Target+": allocations", least, 0)
+			equal(t, req.Target+": allocations", allocations(run), 0)
 			equal(t, req.Target+": allowed", v.Allowed, allowed)
 		}
 		name := []byte("free")

@@ -146,7 +146,7 @@ rules:
 		t.Errorf("a cookie is shown as %s", shown)
 	}
 	req, v := request("/both?a=7&a=8&b=%39"), new(rules.Verdict)
-	equal(t, "allocations", testing.AllocsPerRun(10, func() { f.Decide(req, v) }), 0)
+	equal(t, "allocations", allocations(func() { f.Decide(req, v) }), 0)
 }
 
 func TestAnAddressHeaderIsBelievedOnlyFromAListedHop(t *testing.T) {

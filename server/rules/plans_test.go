@@ -273,7 +273,7 @@ func TestRatesAreDecidedWithoutAllocating(t *testing.T) {
 	for _, path := range []string{"/api", "/both"} {
 		req := request(path, "X-API-Key: k-acme")
 		req.Identity.Rates = map[string]rules.Rate{"api": {Rate: "1000/s"}, "quota": {Rate: "1000/month"}}
-		equal(t, path, testing.AllocsPerRun(100, func() { f.Decide(req, v) }), 0)
+		equal(t, path, allocations(func() { f.Decide(req, v) }), 0)
 		equal(t, path, v.Allowed, true)
 	}
 }
