@@ -84,7 +84,7 @@ func (e *entry) startRenewal() *exchange {
 	if left == closed || left > ls.renewAt {
 		return nil
 	}
-	if e.updateDemand(left, now); ls.policy.leaseRequest(e.demand, left, false).Units == 0 {
+	if e.updateDemand(left, now); e.leaseRequest(ls.policy, left).Units == 0 {
 		return nil
 	}
 	return e.start(&exchange{renewal: true, wantsLease: true}, now)
@@ -99,7 +99,7 @@ func (e *entry) sweep(now time.Duration) *exchange {
 	e.unreported = e.debt()
 	switch g := e.glance.Load(); {
 	case e.steward != nil || e.unreported == 0 && ls != nil && now < ls.expires:
-	case e.unreported > 0 || ls.hasUnspent(now):
+	case e.unreported > 0 || e.hasLeaseToReturn(now):
 		// During an outage the lease stays open, so that it can be given back afterwards.
 		if !e.node.down(e.redisKey) {
 			return e.start(new(exchange), e.node.now())
@@ -115,6 +115,12 @@ func (e *entry) sweep(now time.Duration) *exchange {
 		e.remember(now)
 	}
 	return nil
+}
+
+// hasLeaseToReturn reports whether Redis must hear of the lease's end. One that is in the key's open
+// set would otherwise stay there, as a crashed node's does. e.mu is held.
+func (e *entry) hasLeaseToReturn(now time.Duration) bool {
+	return e.openLease.Units > 0 || e.lease.Load().hasUnspent(now)
 }
 
 // dropAndWait drops the entry, so that later exchanges take no lease, and waits for the one in
@@ -135,7 +141,7 @@ func (e *entry) startFinalReturn() *exchange {
 	defer e.mu.Unlock()
 	now := e.node.now()
 	// A steward that is still in flight asked for no lease, and does both.
-	if e.steward != nil || e.node.down(e.redisKey) || e.debt() == 0 && !e.lease.Load().hasUnspent(now) {
+	if e.steward != nil || e.node.down(e.redisKey) || e.debt() == 0 && !e.hasLeaseToReturn(now) {
 		return nil
 	}
 	return e.start(new(exchange), now)

@@ -167,15 +167,13 @@ func holdIsUnderWayUntilItEnds(p *pair) {
 }
 
 func leasesConfirmNoDenial(p *pair) {
-	a, b := p.confirming(engine.Limit{Rate: 1000, Per: year})
-	a.Take("key", 100)
-	a.Take("key", 1)
-	free := b.Peek("key", 1).Remaining
-	if free >= 899 || !b.Take("key", free).Allowed {
-		p.Fatalf("%d units were free beside a lease", free)
+	a, b := p.confirming(engine.Limit{Rate: 10_000, Per: year})
+	spent, held := p.lease(a, b)
+	if !b.Take("key", 10_000-spent-held).Allowed {
+		p.Fatal("the units beside the lease were not free")
 	}
 	p.wantDenial(b, 1, false)
-	spend(p.T, a, "key", int(899-free))
+	spend(p.T, a, "key", int(held))
 	p.wantDenial(a, 1, true)
 	p.wantDenial(b, 1, true)
 }

@@ -27,6 +27,7 @@ type entry struct {
 	openLease   ledger.Member // the lease, as the key's open set has it
 
 	demand   float64       // units admitted lately: a sum that decays exponentially over demandSpan
+	calls    float64       // the same sum, of the calls
 	demandAt time.Duration // when demand was last updated
 	lastLeft int64         // the lease's unspent units at demandAt
 
@@ -42,9 +43,25 @@ func (e *entry) updateDemand(left int64, now time.Duration) {
 		age := float64(max(now-e.demandAt, 1)) / float64(demandSpan)
 		decay := -math.Expm1(-age)
 		// The new spending is taken as even over the interval, so decay/age of it remains.
-		e.demand = e.demand*(1-decay) + float64(max(0, e.lastLeft-left))*decay/age
+		spent := float64(max(0, e.lastLeft-left)) * decay / age
+		e.demand, e.calls = e.demand*(1-decay)+spent, e.calls*(1-decay)+spent/e.meanCost()
 	}
 	e.lastLeft, e.demandAt = left, max(now, e.demandAt)
+}
+
+func (e *entry) meanCost() float64 {
+	if e.calls == 0 {
+		return 1
+	}
+	return max(1, e.demand/e.calls)
+}
+
+// leaseRequest asks for the lease that the key has earned, less the units held. e.mu is held.
+func (e *entry) leaseRequest(p *policy, held int64) ledger.LeaseRequest {
+	if rule := &e.node.leasing; e.calls < rule.minCalls || float64(p.maxLease) < rule.minServed*e.meanCost() {
+		return ledger.LeaseRequest{}
+	}
+	return p.leaseRequest(e.demand, held, e.confirming.Load())
 }
 
 // leaseOnItsWay returns a channel that is closed once the steward has its answer, or nil unless

@@ -70,7 +70,7 @@ func (x *exchange) beginLocked(now time.Duration) {
 		x.more().Closes, x.Tracks = append(x.more().Closes, e.openLease), true
 		e.openLease = ledger.Member{}
 	}
-	if lease := p.leaseRequest(e.demand, held, e.confirming.Load()); x.wantsLease && lease.Units > 0 && e.tracked && !e.isClosed() {
+	if lease := e.leaseRequest(p, held); x.wantsLease && lease.Units > 0 && e.tracked && !e.isClosed() {
 		x.more().Lease = lease
 	}
 	if x.More != nil && x.Tracks && x.Lease.Units+held > 0 {
@@ -147,7 +147,7 @@ func (e *entry) applyReply(x *exchange, now time.Duration) {
 			left = min(left, max(0, old.left.Load()))
 		}
 		e.updateDemand(left, now)
-		e.demand += float64(x.Cost)
+		e.demand, e.calls = e.demand+float64(x.Cost), e.calls+1
 	}
 	// Only a steward may replace a lease that has units, or one that a renewal is about to top up.
 	switch {

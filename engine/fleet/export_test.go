@@ -10,3 +10,8 @@ import (
 func NewNodeWithLedger(l ledger.Ledger, nodes int, opts ...Option) (*Node, error) {
 	return newNode(func(time.Duration) ledger.Ledger { return l }, nodes, opts)
 }
+
+// WithEagerLeases has any demand earn a lease, so that a test of what becomes of one needs few calls.
+func WithEagerLeases() Option {
+	return func(o *nodeOptions) { o.leasing = leasing{quotaDivisor: 1} }
+}

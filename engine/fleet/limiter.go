@@ -79,7 +79,7 @@ func (n *Node) NewLimiter(name string, limit engine.Limit, opts ...LimiterOption
 		closed:         make(chan struct{}),
 		localDecisions: xsync.NewCounter(),
 	}}
-	p, err := newPolicy(limit, n.nodes)
+	p, err := newPolicy(limit, n.nodes, n.leasing)
 	if err != nil {
 		return nil, l.wrap(err)
 	} else if o.maxKeys < 0 {
@@ -112,7 +112,7 @@ func (l *Limiter) Limit() engine.Limit { return l.policy.Load().limit }
 
 // nextPolicy returns the policy for another limit on the same usage.
 func (l *Limiter) nextPolicy(limit engine.Limit) (*policy, error) {
-	p, err := newPolicy(limit, l.node.nodes)
+	p, err := newPolicy(limit, l.node.nodes, l.node.leasing)
 	if err == nil {
 		err = l.Limit().CheckCarryOver(limit)
 	}

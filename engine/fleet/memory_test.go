@@ -200,7 +200,7 @@ func simulate(t *testing.T, limit engine.Limit, test func(*simulation), opts ...
 }
 
 func (s *simulation) addNode(opts ...fleet.LimiterOption) *fleet.Limiter {
-	node, err := fleet.NewNodeWithLedger(s.ledger, 2, fleet.WithClock(s.clock), logTo(&s.log))
+	node, err := fleet.NewNodeWithLedger(s.ledger, 2, fleet.WithClock(s.clock), fleet.WithEagerLeases(), logTo(&s.log))
 	if err != nil {
 		s.Fatal(err)
 	}

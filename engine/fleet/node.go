@@ -49,6 +49,7 @@ type nodeOptions struct {
 	logger  *slog.Logger
 	secret  string
 	clock   clock.Clock
+	leasing leasing
 
 	timesBudgets bool // see WithTestClock
 }
@@ -94,7 +95,7 @@ func NewNode(client redis.UniversalClient, nodes int, opts ...Option) (*Node, er
 
 // newNode is NewNode for any ledger. It calls openLedger once the options have been checked.
 func newNode(openLedger func(timeout time.Duration) ledger.Ledger, nodes int, opts []Option) (*Node, error) {
-	o := nodeOptions{timeout: 150 * time.Millisecond, logger: slog.Default(), clock: clock.NewCoarse()}
+	o := nodeOptions{timeout: 150 * time.Millisecond, logger: slog.Default(), clock: clock.NewCoarse(), leasing: defaultLeasing}
 	for _, opt := range opts {
 		opt(&o)
 	}

@@ -16,12 +16,26 @@ const (
 	demandSpan = leaseTTL / 2
 	// minLeasedCapacity is the least capacity that is leased. Below it, limits are exact.
 	minLeasedCapacity = 100
+	// strandedFor is how soon a crashed node's lease should have refilled, or its window have ended.
+	strandedFor = 10 * time.Second
 	// maxBackoff is the longest that a busy key leaves an empty bucket to refill before it asks
 	// again. Without it, a key over its limit would fetch its units one by one.
 	maxBackoff = 100 * time.Millisecond
 	// retryLater is the RetryAfter of a denial whose end nobody knows.
 	retryLater = time.Second
 )
+
+// leasing says which keys earn a lease, and how large a one. A lease is out of other nodes' reach and
+// is lost in a crash, so it has to be worth many round trips.
+type leasing struct {
+	minCalls  float64 // a key must have had so many calls within about demandSpan
+	minServed float64 // the largest lease must cover so many calls of the key's mean cost
+	// quotaDivisor bounds the leases of all nodes to the capacity divided by this, unless they would
+	// refill within strandedFor.
+	quotaDivisor int64
+}
+
+var defaultLeasing = leasing{minCalls: 8, minServed: 2, quotaDivisor: 100}
 
 // A policy is a limit and all that follows from it on this node. It is never modified.
 type policy struct {
@@ -38,7 +52,7 @@ type policy struct {
 	backoff      time.Duration // buckets: maxBackoff, or less if the bucket could fill up in that time
 }
 
-func newPolicy(limit engine.Limit, nodes int64) (*policy, error) {
+func newPolicy(limit engine.Limit, nodes int64, leasing leasing) (*policy, error) {
 	params, err := ledger.NewParams(limit)
 	if err != nil {
 		return nil, err
@@ -55,7 +69,8 @@ func newPolicy(limit engine.Limit, nodes int64) (*policy, error) {
 	// A log records when each unit is spent, and a queue gives each its turn, so their units cannot
 	// be taken ahead of time.
 	if p.capacity >= minLeasedCapacity && (limit.Algorithm == engine.TokenBucket || limit.Algorithm.IsAligned()) {
-		p.maxLease = p.capacity / p.leaseDivisor
+		refills := float64(limit.Rate) * float64(strandedFor) / float64(limit.Per)
+		p.maxLease = int64(min(float64(p.capacity/p.leaseDivisor), max(refills, float64(p.capacity/leasing.quotaDivisor/nodes))))
 	}
 	if limit.Algorithm.IsBucket() {
 		p.interval = params.Interval()

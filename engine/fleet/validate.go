@@ -11,7 +11,7 @@ func Validate(limit engine.Limit, nodes int) error {
 	if err := checkNodes(nodes); err != nil {
 		return err
 	}
-	_, err := newPolicy(limit, int64(nodes))
+	_, err := newPolicy(limit, int64(nodes), defaultLeasing)
 	return err
 }
 

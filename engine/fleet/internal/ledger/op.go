@@ -85,7 +85,7 @@ type OpenKind uint8
 // The kinds of Open.
 const (
 	OpenHold  OpenKind = 1 + iota // if the Op is admitted
-	OpenLease                     // with the units that the Op leases added
+	OpenLease                     // with the units that the Op leases added, and at least for as long as OpenDoubt
 	OpenDoubt                     // for as long as the key then needs to rest
 	OpenFiled                     // as OpenHold, for units that were granted without Redis: its ticket refunds nothing
 )

@@ -47,10 +47,15 @@ local function runInFull()
     open = more.set and closeUnits(more.set, more.closes) or 0
     local used, lease, wait, reset, other, generation, at, ticks, returned, serial = run(open)
     if used then
+      if lease > 0 or verb == TELL and more.wanted > 0 then
+        noteLease(lease)
+      elseif not admitted and not (more.set and used + cost - capacity > open) then
+        wait = waitForLeases(used, wait)
+      end
       local sum = open
       for _, o in ipairs(more.opens) do
         if o.kind == 'lease' then
-          sum = openUnits(more.set, sum, o.id, o.units + lease, now + o.lasts)
+          sum = openUnits(more.set, sum, o.id, o.units + lease, now + max(o.lasts, reset))
         elseif o.kind == 'doubt' then
           sum = openUnits(more.set, sum, o.id, o.units, now + reset)
         elseif o.kind and admitted then
@@ -87,6 +92,9 @@ while position < size do
     if full == 0 then
       more, written = plain, nil
       local used, lease, wait, reset, other = run()
+      if not admitted then
+        wait = waitForLeases(used, wait)
+      end
       replies[count] = pack('<Bddddd', admitted and ADMITTED or DENIED, used, lease, wait, reset, other)
       maker = absent and written and op
     else

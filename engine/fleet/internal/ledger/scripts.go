@@ -23,7 +23,7 @@ var scripts = map[engine.Algorithm]link.Script{
 // assemble puts an algorithm's own files between those that all scripts have.
 func assemble(a engine.Algorithm, files ...string) link.Script {
 	source := fmt.Sprintf("local queues, places = %t, %t\n", a.Delays(), a == engine.Concurrent)
-	for _, name := range append(append([]string{"call", "open"}, files...), "ticket", "ops") {
+	for _, name := range append(append([]string{"call", "open"}, files...), "leased", "ticket", "ops") {
 		text, err := sources.ReadFile(name + ".lua")
 		if err != nil {
 			panic(err)
