@@ -91,6 +91,15 @@ func (b *balancer) login(user string, failures int) reply {
 	return r
 }
 
+func TestIntegrationUnlimitedReservationSettlesAnywhere(t *testing.T) {
+	b := newBalancer(t, "redis://"+redistest.Start(t).Addr, "redis_timeout: 10s")
+	id := b.call("reserve?limit=monthly&key=k&cost=5000&rate=unlimited").ID
+	b.call("renew?id=%s&ttl=1h", id)
+	if r := b.call("settle?id=%s&cost=9000", id); !r.Settled {
+		t.Errorf("another daemon answered %+v", r)
+	}
+}
+
 func TestIntegrationPlansBehindABalancer(t *testing.T) {
 	b := newBalancer(t, "redis://"+redistest.Start(t).Addr, "redis_timeout: 10s")
 	abandoned, renewed := b.call("reserve?limit=streams&key=idle&cost=3&ttl=2s"), b.call("reserve?limit=streams&key=idle&ttl=2s")

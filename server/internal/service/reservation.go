@@ -29,6 +29,11 @@ func (id ID) Append(dst []byte) []byte {
 // so any daemon can settle or renew them.
 const shadowedID = "shadowed"
 
+// unlimitedID is the same for reservations on a shared limit under an unlimited rate.
+const unlimitedID = "unlimited"
+
+func holdsNothing(id string) bool { return id == shadowedID || id == unlimitedID }
+
 // NoCost is Settle's cost for a reservation of places, which needs none.
 const NoCost = reservation.NoCost
 
@@ -40,7 +45,7 @@ var (
 
 // Settle gives a reservation's true cost, and reports whether this was the first time.
 func (s *Service) Settle(id string, cost int64) (settled bool, err error) {
-	if id == shadowedID {
+	if holdsNothing(id) {
 		return true, nil
 	}
 	if node, algorithm := s.nodeFor(id); node != nil {
@@ -74,7 +79,7 @@ func (s *Service) Renew(id string, ttl time.Duration) error {
 		} else if errors.Is(err, fleet.ErrBacklogFull) {
 			return &Error{Busy, err}
 		}
-	} else if id == shadowedID || s.reservations.Renew(id, ttl) {
+	} else if holdsNothing(id) || s.reservations.Renew(id, ttl) {
 		return nil
 	}
 	return errNotOpen
@@ -103,6 +108,8 @@ func (s *Service) allot(n int) error {
 func (s *Service) keep(allowed, shadowed bool, hold *limits.Hold, ttl time.Duration) (id ID) {
 	if allowed && shadowed {
 		id.ticket = shadowedID
+	} else if allowed && hold.Limiter.Unlimited() && hold.Limiter.Engine() == nil {
+		id.ticket = unlimitedID
 	} else if allowed {
 		if id.ticket = limits.Ticket(hold); id.ticket == "" {
 			return ID{own: s.reservations.Add(*hold, ttl)}
