@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/weir/weir/internal/endpoint"
@@ -124,6 +125,8 @@ func call[Row any](ctx context.Context, c Client, method, route string, query ur
 		return nil, ErrToken
 	case answer.Listener == "decision":
 		return nil, fmt.Errorf("%s is the daemon's decision listener: give the address of its admin listener", c.Addr)
+	case strings.HasPrefix(answer.Message, `unknown or repeated parameter "salt"`):
+		return nil, fmt.Errorf("the daemon at %s is an older release, which cannot be asked together with others: upgrade it, or give its address alone", c.Addr)
 	case err == nil && answer.Message != "":
 		return nil, errors.New(answer.Message)
 	}
