@@ -51,7 +51,7 @@ func (n *Node) redeem(text string, verb ledger.Verb, cost int64) error {
 	if n.provisional.redeem(t.ID, verb, cost, n.now()) {
 		return nil
 	}
-	x := &exchange{Op: t.Op(verb, cost)}
+	x := &exchange{Op: t.Op(verb, cost), accepted: n.now()}
 	kept := n.correct(x)
 	for l := range n.limiters.Range {
 		if l.namespace.Tag() == t.Tag {
@@ -117,7 +117,7 @@ func (x *exchange) redisKey() string {
 // clone returns an exchange with x's purpose that is yet to begin.
 func (x *exchange) clone() *exchange {
 	more := *x.More
-	return &exchange{Op: ledger.Op{Key: x.Key, Verb: x.Verb, Cost: x.Cost, More: &more}, entry: x.entry, policy: x.policy, tries: x.tries}
+	return &exchange{Op: ledger.Op{Key: x.Key, Verb: x.Verb, Cost: x.Cost, More: &more}, entry: x.entry, policy: x.policy, tries: x.tries, accepted: x.accepted}
 }
 
 // keepForLater puts what can be repeated of a failed exchange in the backlog. Tickets and open sets
@@ -152,6 +152,12 @@ func (b *backlog) add(x *exchange) bool {
 	return true
 }
 
+func (b *backlog) size() int {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return len(b.waiting)
+}
+
 // sendBacklog sends, in order, the settlements whose servers are back.
 func (n *Node) sendBacklog() {
 	b := &n.backlog
@@ -162,6 +168,10 @@ func (n *Node) sendBacklog() {
 		if n.down(x.redisKey()) {
 			waiting = append(waiting, x)
 			continue
+		}
+		if x.Late = x.Ticket != nil; x.Verb == ledger.Renew {
+			now := n.now()
+			x.Cost, x.accepted = max(1, x.Cost-(now-x.accepted).Microseconds()), now
 		}
 		if due, x.tries = append(due, x), x.tries+1; x.entry != nil {
 			x.entry = x.entry.current()

@@ -32,8 +32,9 @@ type entry struct {
 	lastLeft int64         // the lease's unspent units at demandAt
 
 	known      knowledge
-	unreported int64 // units admitted without Redis that it has not been told of
-	places     int64 // held by this node's Holds
+	unreported int64   // units admitted without Redis that it has not been told of
+	report     *report // of those units, if there are holds among them
+	places     int64   // held by this node's Holds
 }
 
 // updateDemand decays demand, and adds what has been spent from the lease since the last update.

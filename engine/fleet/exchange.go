@@ -20,9 +20,12 @@ type exchange struct {
 	tries      int   // times that the backlog has sent it
 	overage    int64 // what it charges beyond a reservation
 
+	accepted time.Duration // when a ticket's renewal was asked for, from which its Cost counts
+
 	begun    bool
 	steward  bool
-	reported int64 // the debt that it carries
+	reported int64   // the debt that it carries
+	report   *report // of that debt, if there are holds in it
 	sent     time.Duration
 	backoff  time.Duration // how long its denial is repeated, though the cost may fit sooner
 }
@@ -84,6 +87,7 @@ func (x *exchange) beginLocked(now time.Duration) {
 		x.reported = debt
 	}
 	e.unreported = 0
+	x.carryReport()
 }
 
 // address sets the Op's key, and what the limit adds to every Op.
@@ -117,6 +121,9 @@ func (x *exchange) finish(now time.Duration) {
 		e.applyReply(x, now)
 	} else if !x.mayHaveRun() {
 		e.unreported += x.reported
+	}
+	if x.report != nil {
+		x.report.finish(x)
 	}
 	if x.steward {
 		if e.steward = nil; e.stewardDone != nil {

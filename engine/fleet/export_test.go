@@ -15,3 +15,6 @@ func NewNodeWithLedger(l ledger.Ledger, nodes int, opts ...Option) (*Node, error
 func WithEagerLeases() Option {
 	return func(o *nodeOptions) { o.leasing = leasing{quotaDivisor: 1} }
 }
+
+// NodeOf returns the limiter's node.
+func NodeOf(l *Limiter) *Node { return l.node }

@@ -42,6 +42,7 @@ type hold struct {
 
 	renewAt time.Duration // the background goroutine's, once the hold is in Node.held
 	expires time.Duration // of a provisional ticket
+	lapsed  bool          // that has expired, and its places are free
 	mu      sync.Mutex    // orders settling and ending, which take the ticket
 }
 
@@ -169,13 +170,12 @@ func (h *hold) startSettling(actual int64) *exchange {
 	case h.policy.places:
 		return h.closing()
 	case h.local != nil && unused >= 0:
-		h.local.settle(h.entry.current(), unused)
-		return nil
+		return h.local.settle(unused, h.policy)
 	case unused == 0 || unused > 0 && h.lease != nil && h.lease.putBack(unused):
 		return nil
 	case unused < 0:
 		if h.local != nil {
-			h.local.settle(h.entry.current(), 0)
+			h.local.settle(0, h.policy)
 		}
 		x := h.telling(&ledger.More{Charge: -unused})
 		x.overage = -unused

@@ -193,10 +193,26 @@ func (l *Limiter) Close() error {
 		pipe.add(e.startFinalReturn())
 	}
 	pipe.flush()
+	l.logUnreported(dropped)
 	if l.fallback == nil {
 		return nil
 	}
 	return l.fallback.Close()
+}
+
+// logUnreported says what the entries were admitted or charged that Redis will now never hear of.
+func (l *Limiter) logUnreported(entries []*entry) {
+	var keys, units int64
+	for _, e := range entries {
+		e.mu.Lock()
+		debt := e.debt()
+		if e.mu.Unlock(); debt > 0 {
+			keys, units = keys+1, min(units+debt, ledger.MaxCharge)
+		}
+	}
+	if keys > 0 {
+		l.node.logger.Warn("closing without Redis; usage from the outage is lost", "limit", l.name, "keys", keys, "units", units)
+	}
 }
 
 // Stats describes a [Limiter] on this node.

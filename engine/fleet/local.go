@@ -58,7 +58,7 @@ func (r *request) decideLocally() {
 		d = r.takePlaces(e, mode, now)
 	} else {
 		e.remember(now)
-		if d = r.takeShare(e.share(p), mode, report); d.Allowed && report && r.verb != ledger.Peek {
+		if d = r.takeShare(e, mode, report); d.Allowed && report && r.verb != ledger.Peek {
 			e.owe(p, r.cost)
 		}
 	}
@@ -105,8 +105,9 @@ func (r *request) takePlaces(e *entry, mode OnOutage, now time.Duration) engine.
 }
 
 // takeShare decides in the fallback limiter. A cost above the share needs all of it, and the
-// rest becomes debt.
-func (r *request) takeShare(share *engine.Limiter, mode OnOutage, reported bool) (d engine.Decision) {
+// rest becomes debt. e.mu is held.
+func (r *request) takeShare(e *entry, mode OnOutage, reported bool) (d engine.Decision) {
+	share := e.share(r.policy)
 	key, fitting := r.entry.redisKey, min(r.cost, r.policy.share.Capacity())
 	d = share.Peek(key, fitting)
 	switch {
@@ -128,7 +129,9 @@ func (r *request) takeShare(share *engine.Limiter, mode OnOutage, reported bool)
 
 	rest := r.cost
 	for _, h := range r.holds {
-		h.local = &localHold{reported: reported}
+		if h.local = new(localHold); reported {
+			h.local.report = e.nextReport()
+		}
 		part := min(h.units, fitting)
 		if hold, taken := share.Reserve(key, part); taken.Allowed {
 			h.local.Hold, h.local.units, fitting, rest = hold, part, fitting-part, rest-part
@@ -137,19 +140,4 @@ func (r *request) takeShare(share *engine.Limiter, mode OnOutage, reported bool)
 	after := share.Charge(key, rest)
 	d.Remaining, d.ResetAfter = after.Remaining, after.ResetAfter
 	return d
-}
-
-// A localHold is the part of a hold that fitted the node's share. Only that can be refunded.
-type localHold struct {
-	engine.Hold
-	units    int64
-	reported bool // its units went into the entry's unreported ones
-}
-
-func (h *localHold) settle(e *entry, unused int64) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if h.Settle(h.units - unused); h.reported {
-		e.unreported = max(0, e.unreported-unused)
-	}
 }

@@ -139,6 +139,9 @@ func (n *Node) Close() error {
 	<-n.stopped
 	n.file()
 	n.sendBacklog()
+	if settlements, reservations := n.backlog.size(), n.provisional.size(); settlements+reservations > 0 {
+		n.logger.Warn("closing without Redis; settlements and reservations are lost", "settlements", settlements, "reservations", reservations)
+	}
 	var errs []error
 	for l := range n.limiters.Range {
 		errs = append(errs, l.Close())

@@ -247,3 +247,38 @@ func TestReportAfterAnOutageFitsAShortTimeout(t *testing.T) {
 		}
 	})
 }
+
+func TestHoldFromAnOutageIsRefundedAfterIt(t *testing.T) {
+	simulateLeased(t, 20, func(s *simulation) {
+		s.beginOutage()
+		during, after := s.reserve(4), s.reserve(5)
+		s.ledger.setError(nil)
+		resume := s.ledger.stall()
+		defer resume()
+		s.advance(2 * sweepPeriod)
+		during.Settle(1) // while the report is in flight
+		resume()
+		s.advance(time.Minute)
+		s.wantUsed(1 + 5)
+		after.Settle(2)
+		s.wantUsed(1 + 2)
+	})
+}
+
+func TestCloseInAnOutageLogsWhatIsLost(t *testing.T) {
+	simulate(t, engine.Limit{Rate: 20, Per: year}, func(s *simulation) {
+		hold := s.reserve(5)
+		s.beginOutage()
+		hold.Settle(1)
+		s.limiter.Charge("key", 7)
+		fleet.Decide(fleet.Claim{Limiter: s.limiter, Key: "other", Cost: 2, Verb: fleet.Reserve, TTL: time.Hour})
+		if err := fleet.NodeOf(s.limiter).Close(); err != nil {
+			s.Fatal(err)
+		}
+		for _, want := range []string{"settlements=1 reservations=1", "keys=2 units=9"} {
+			if !strings.Contains(s.log.String(), want) {
+				s.Errorf("the log lacks %q: %s", want, s.log.String())
+			}
+		}
+	})
+}

@@ -12,7 +12,7 @@ import (
 // other nodes have accepted meanwhile can go through.
 type provisional struct {
 	mu    sync.Mutex
-	holds map[ledger.ID]*hold // whose expires the lock guards
+	holds map[ledger.ID]*hold // whose expires and lapsed the lock guards
 }
 
 // add gives a hold that was granted locally its ticket, unless there are too many.
@@ -30,11 +30,17 @@ func (p *provisional) add(h *hold, now time.Duration) (ticket string) {
 	return ledger.NewProvisionalTicket(e.redisKey, h.policy.params, e.namespace.Tag(), h.id, due).String()
 }
 
+func (p *provisional) size() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return len(p.holds)
+}
+
 // redeem settles or renews a hold, and reports whether it was here.
 func (p *provisional) redeem(id ledger.ID, verb ledger.Verb, cost int64, now time.Duration) bool {
 	p.mu.Lock()
 	h := p.holds[id]
-	found := h != nil && now < h.expires
+	found := h != nil && now < h.expires && !h.lapsed
 	if found && verb == ledger.Renew {
 		h.expires = now + time.Duration(cost)*time.Microsecond
 	} else if found {
@@ -47,19 +53,22 @@ func (p *provisional) redeem(id ledger.ID, verb ledger.Verb, cost int64, now tim
 	return found
 }
 
-// file drops the holds that have expired, and records in Redis those whose servers are back.
+// file records in Redis the holds whose servers are back. It does so for those that have expired too,
+// since another node may have accepted a settlement or renewal in time.
 func (n *Node) file() {
 	p, now := &n.provisional, n.now()
 	var expired, due []*hold
 	p.mu.Lock()
 	for id, h := range p.holds {
+		if now >= h.expires && !h.lapsed {
+			h.lapsed, expired = true, append(expired, h)
+		}
 		switch {
-		case now >= h.expires:
-			expired = append(expired, h)
-		case n.down(h.entry.redisKey):
-			continue
-		default:
+		case now-h.expires >= ledger.TicketGrace:
+		case !n.down(h.entry.redisKey):
 			due = append(due, h)
+		case !h.lapsed || len(p.holds) < maxBacklog/2: // else its room is needed for open ones
+			continue
 		}
 		delete(p.holds, id)
 	}
@@ -70,8 +79,8 @@ func (n *Node) file() {
 	}
 	pipe, filings := pipeline{node: n}, make([]*exchange, len(due))
 	for i, h := range due {
-		o := ledger.Open{Member: h.member(), Kind: ledger.OpenFiled, TicketTTL: h.expires - now}
-		if h.policy.places {
+		o := ledger.Open{Member: h.member(), Kind: ledger.OpenFiled, TicketTTL: max(h.expires-now, 1)}
+		if h.policy.places && !h.lapsed {
 			o.Lasts = o.TicketTTL
 		}
 		filings[i] = h.telling(&ledger.More{Opens: []ledger.Open{o}})
@@ -82,7 +91,9 @@ func (n *Node) file() {
 	for i, h := range due {
 		// Filing twice could reopen a ticket that has been settled in between.
 		if x := filings[i]; x.Err == nil || x.mayHaveRun() {
-			h.countPlaces(-h.units)
+			if !h.lapsed {
+				h.countPlaces(-h.units)
+			}
 			continue
 		}
 		p.mu.Lock()

@@ -48,6 +48,9 @@ type More struct {
 	Opens  []Open
 
 	Ticket *Ticket
+	// Late says that a node accepted the Settle or Renew earlier, without Redis. It then counts up to
+	// [TicketGrace] after the ticket has expired.
+	Late bool
 }
 
 // A LeaseRequest asks for units beyond the cost. Of the units then free beyond Keep, it is granted

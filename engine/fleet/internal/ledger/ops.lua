@@ -15,7 +15,8 @@ local function readMore()
   m.ahead, m.patience, m.charge, m.wanted, m.divisor, m.floor, m.keep, refunds, closes, opens, flag, position =
     unpack('<dddddddI4I4I4B', input, position)
   m.reserves, m.set = flag % 2 == 1, places and key or flag % 4 >= 2 and nextKey()
-  if flag >= 4 then
+  m.late = flag >= 8
+  if flag % 8 >= 4 then
     m.periods = {unpack('<dddd', input, position)}
     position = table.remove(m.periods)
   end

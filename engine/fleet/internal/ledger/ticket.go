@@ -36,6 +36,9 @@ type Ticket struct {
 	due       int64 // when it was first due to expire, in Unix microseconds; negated if it is provisional
 }
 
+// TicketGrace is how long Redis keeps the record of a ticket that expired unsettled. ticket.lua knows the value.
+const TicketGrace = time.Hour
+
 // A Tag is enough of a Namespace to tell a node's limits apart, as a rule.
 type Tag [3]byte
 

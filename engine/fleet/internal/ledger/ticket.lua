@@ -4,12 +4,14 @@
 -- up to then a ticket that is missing has been settled. Only one that was renewed leaves a trace.
 -- So does a provisional one, whose `due` is negated: if that is missing, its node has yet to file it.
 local ticketLayout = '<dBdddd ddddd dddd'
+-- An open ticket's record outlasts it by `grace`, for the calls that nodes accepted during an outage.
+local grace = 3600e6
 local DENIED, ADMITTED, UNKNOWN, REPEATED, MISTIMED, UNFILED = 0, 1, 2, 3, 4, 5
 
 local function issue(ticket, expires, units, generation, at, used, returned, serial)
   local bounds = more.periods or {0, 0, 0, 0}
   call('SET', ticket, pack(ticketLayout, expires, 0, capacity, tickRate, unit, units,
-    generation, at, used, returned, serial, bounds[1], bounds[2], bounds[3], bounds[4]), 'PXAT', expiry(expires))
+    generation, at, used, returned, serial, bounds[1], bounds[2], bounds[3], bounds[4]), 'PXAT', expiry(expires + grace))
 end
 
 -- redeem settles or renews a ticket. It turns the Op into the refund or charge that follows from
@@ -17,12 +19,12 @@ end
 local function redeem(ticket, id, due)
   local record = call('GET', ticket)
   if not record then
-    return now < due and REPEATED or now < -due and UNFILED or UNKNOWN
+    return now < due and REPEATED or (now < -due or due < 0 and more.late) and UNFILED or UNKNOWN
   end
   local expires, settled, units, generation, at, used, returned, serial, b1, b2, b3, b4
   expires, settled, capacity, tickRate, unit, units, generation, at, used, returned, serial, b1, b2, b3, b4 =
     unpack(ticketLayout, record)
-  if now >= expires then
+  if now >= expires and not more.late then
     return UNKNOWN
   elseif settled == 1 then
     return REPEATED
@@ -30,8 +32,9 @@ local function redeem(ticket, id, due)
   more.periods = b4 > 0 and {b1, b2, b3, b4} or nil
 
   if verb == RENEW then
-    expires = now + cost
-    more.opens = {{kind = places and 'hold', id = id, units = units, lasts = cost, ticket = 0}}
+    -- Late renewals come from several nodes in any order, so none may undo a longer one.
+    expires = max(now + cost, more.late and expires or 0)
+    more.opens = {{kind = places and 'hold', id = id, units = units, lasts = expires - now, ticket = 0}}
   else
     settled, more.charge, more.closes = 1, max(0, cost - units), {id .. pack('<d', units)}
     if cost < units then
@@ -47,6 +50,6 @@ local function redeem(ticket, id, due)
   if expires < due then -- the record lasts until then already, unless `due` is forged
     call('SET', ticket, record, 'KEEPTTL')
   else
-    call('SET', ticket, record, 'PXAT', expiry(expires))
+    call('SET', ticket, record, 'PXAT', expiry(settled == 1 and expires or expires + grace))
   end
 end
