@@ -70,11 +70,12 @@ func TestIntegrationHoldFromAnOutageIsRefundedAfterIt(t *testing.T) {
 			p := newPair(t, redistest.Start(t))
 			a, b := p.confirming(engine.Limit{Algorithm: algorithm, Rate: 9000, Per: year})
 			p.cut(a)
-			first, second := p.reserve(a, 1000, 0).Hold, p.reserve(a, 1000, 0).Hold
+			hold, here, there := p.reserve(a, 1000, 0).Hold, p.reserve(a, 500, time.Hour).Ticket, p.reserve(a, 500, time.Hour).Ticket
 			p.setFull(false)
 			p.advanceUntil("the holds are reported", func() bool { return !b.Stats().Degraded && b.Usage("key").Used == 2000 })
-			first.Settle(10)
-			second.Settle(0)
+			hold.Settle(7)
+			p.wantError(p.nodes[0].Settle(here, 3), nil)
+			p.wantError(p.nodes[1].Settle(there, 0), nil)
 			p.advanceUntil("they are refunded", func() bool { return b.Usage("key").Used == 10 })
 		})
 	}

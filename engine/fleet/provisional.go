@@ -78,14 +78,21 @@ func (n *Node) file() {
 		h.countPlaces(-h.units)
 	}
 	pipe, filings := pipeline{node: n}, make([]*exchange, len(due))
+	carried := map[*report]bool{}
 	for i, h := range due {
 		o := ledger.Open{Member: h.member(), Kind: ledger.OpenFiled, TicketTTL: max(h.expires-now, 1)}
 		if h.policy.places && !h.lapsed {
 			o.Lasts = o.TicketTTL
 		}
 		filings[i] = h.telling(&ledger.More{Opens: []ledger.Open{o}})
-		filings[i].address(now)
-		pipe.add(filings[i])
+		x := filings[i]
+		if x.begin(now); x.report != nil {
+			carried[x.report] = true
+		}
+		if h.local != nil && h.local.cededTo(carried, h.units) {
+			x.Opens[0].Kind = ledger.OpenHold
+		}
+		pipe.add(x)
 	}
 	pipe.flush()
 	for i, h := range due {

@@ -69,12 +69,17 @@ func (r *report) finish(x *exchange) {
 	}
 }
 
-// refund takes units out of the report, and returns what Redis must be told of that, if anything.
-// The entry's mu is held.
-func (r *report) refund(units int64, p *policy) *exchange {
+func (r *report) last() *report {
 	for r.next != nil {
 		r = r.next
 	}
+	return r
+}
+
+// refund takes units out of the report, and returns what Redis must be told of that, if anything.
+// The entry's mu is held.
+func (r *report) refund(units int64, p *policy) *exchange {
+	r = r.last()
 	switch e := r.entry; r.state {
 	case unsent:
 		e.unreported = max(0, e.unreported-units)
@@ -105,4 +110,20 @@ func (h *localHold) settle(unused int64, p *policy) *exchange {
 		x.entry = e.current()
 	}
 	return x
+}
+
+// cededTo reports whether one of the reports is about to charge all of the hold's units, and if so
+// leaves refunding them to a ticket that is filed in the same round trip, with that trip's receipt.
+func (h *localHold) cededTo(reports map[*report]bool, units int64) bool {
+	if h.report == nil {
+		return false
+	}
+	h.report.entry.mu.Lock()
+	defer h.report.entry.mu.Unlock()
+	r := h.report.last()
+	if !reports[r] || r.state != inFlight || r.grant.Units < units {
+		return false
+	}
+	r.grant.Units -= units
+	return true
 }

@@ -106,11 +106,13 @@ func (s *Service) allot(n int) error {
 }
 
 func (s *Service) keep(allowed, shadowed bool, hold *limits.Hold, ttl time.Duration) (id ID) {
-	if allowed && shadowed {
+	switch {
+	case !allowed:
+	case shadowed:
 		id.ticket = shadowedID
-	} else if allowed && hold.Limiter.Unlimited() && hold.Limiter.Engine() == nil {
+	case hold.Limiter.Unlimited() && hold.Limiter.Engine() == nil:
 		id.ticket = unlimitedID
-	} else if allowed {
+	default:
 		if id.ticket = limits.Ticket(hold); id.ticket == "" {
 			return ID{own: s.reservations.Add(*hold, ttl)}
 		}
