@@ -66,7 +66,7 @@ func ticketCannotChooseItsExpiry(p *pair) {
 	if len(keys) != 1 {
 		p.Fatalf("Redis has %q, want the ticket's record", keys)
 	}
-	if ttl := client.TTL(p.Context(), keys[0]).Val(); ttl < 0 || ttl > 2*time.Hour {
+	if ttl := client.TTL(p.Context(), keys[0]).Val(); ttl < 0 || ttl > 3*time.Hour { // the grace and a test clock add an hour each
 		p.Errorf("Redis keeps the record for %v", ttl)
 	}
 }
