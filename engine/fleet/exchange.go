@@ -20,9 +20,12 @@ type exchange struct {
 	tries      int   // times that the backlog has sent it
 	overage    int64 // what it charges beyond a reservation
 
+	accepted time.Duration // when a ticket's renewal was asked for, from which its Cost counts
+
 	begun    bool
 	steward  bool
-	reported int64 // the debt that it carries
+	reported int64   // the debt that it carries
+	report   *report // of that debt, if there are holds in it
 	sent     time.Duration
 	backoff  time.Duration // how long its denial is repeated, though the cost may fit sooner
 }
@@ -70,7 +73,7 @@ func (x *exchange) beginLocked(now time.Duration) {
 		x.more().Closes, x.Tracks = append(x.more().Closes, e.openLease), true
 		e.openLease = ledger.Member{}
 	}
-	if lease := p.leaseRequest(e.demand, held, e.confirming.Load()); x.wantsLease && lease.Units > 0 && e.tracked && !e.isClosed() {
+	if lease := e.leaseRequest(p, held); x.wantsLease && lease.Units > 0 && e.tracked && !e.isClosed() {
 		x.more().Lease = lease
 	}
 	if x.More != nil && x.Tracks && x.Lease.Units+held > 0 {
@@ -84,6 +87,7 @@ func (x *exchange) beginLocked(now time.Duration) {
 		x.reported = debt
 	}
 	e.unreported = 0
+	x.carryReport()
 }
 
 // address sets the Op's key, and what the limit adds to every Op.
@@ -118,6 +122,9 @@ func (x *exchange) finish(now time.Duration) {
 	} else if !x.mayHaveRun() {
 		e.unreported += x.reported
 	}
+	if x.report != nil {
+		x.report.finish(x)
+	}
 	if x.steward {
 		if e.steward = nil; e.stewardDone != nil {
 			close(e.stewardDone)
@@ -147,7 +154,7 @@ func (e *entry) applyReply(x *exchange, now time.Duration) {
 			left = min(left, max(0, old.left.Load()))
 		}
 		e.updateDemand(left, now)
-		e.demand += float64(x.Cost)
+		e.demand, e.calls = e.demand+float64(x.Cost), e.calls+1
 	}
 	// Only a steward may replace a lease that has units, or one that a renewal is about to top up.
 	switch {

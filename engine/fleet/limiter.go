@@ -79,7 +79,7 @@ func (n *Node) NewLimiter(name string, limit engine.Limit, opts ...LimiterOption
 		closed:         make(chan struct{}),
 		localDecisions: xsync.NewCounter(),
 	}}
-	p, err := newPolicy(limit, n.nodes)
+	p, err := newPolicy(limit, n.nodes, n.leasing)
 	if err != nil {
 		return nil, l.wrap(err)
 	} else if o.maxKeys < 0 {
@@ -112,7 +112,7 @@ func (l *Limiter) Limit() engine.Limit { return l.policy.Load().limit }
 
 // nextPolicy returns the policy for another limit on the same usage.
 func (l *Limiter) nextPolicy(limit engine.Limit) (*policy, error) {
-	p, err := newPolicy(limit, l.node.nodes)
+	p, err := newPolicy(limit, l.node.nodes, l.node.leasing)
 	if err == nil {
 		err = l.Limit().CheckCarryOver(limit)
 	}
@@ -193,10 +193,26 @@ func (l *Limiter) Close() error {
 		pipe.add(e.startFinalReturn())
 	}
 	pipe.flush()
+	l.logUnreported(dropped)
 	if l.fallback == nil {
 		return nil
 	}
 	return l.fallback.Close()
+}
+
+// logUnreported says what the entries were admitted or charged that Redis will now never hear of.
+func (l *Limiter) logUnreported(entries []*entry) {
+	var keys, units int64
+	for _, e := range entries {
+		e.mu.Lock()
+		debt := e.debt()
+		if e.mu.Unlock(); debt > 0 {
+			keys, units = keys+1, min(units+debt, ledger.MaxCharge)
+		}
+	}
+	if keys > 0 {
+		l.node.logger.Warn("closing without Redis; usage from the outage is lost", "limit", l.name, "keys", keys, "units", units)
+	}
 }
 
 // Stats describes a [Limiter] on this node.

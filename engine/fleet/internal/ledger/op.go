@@ -48,6 +48,9 @@ type More struct {
 	Opens  []Open
 
 	Ticket *Ticket
+	// Late says that a node accepted the Settle or Renew earlier, without Redis. It then counts up to
+	// [TicketGrace] after the ticket has expired.
+	Late bool
 }
 
 // A LeaseRequest asks for units beyond the cost. Of the units then free beyond Keep, it is granted
@@ -85,7 +88,7 @@ type OpenKind uint8
 // The kinds of Open.
 const (
 	OpenHold  OpenKind = 1 + iota // if the Op is admitted
-	OpenLease                     // with the units that the Op leases added
+	OpenLease                     // with the units that the Op leases added, and at least for as long as OpenDoubt
 	OpenDoubt                     // for as long as the key then needs to rest
 	OpenFiled                     // as OpenHold, for units that were granted without Redis: its ticket refunds nothing
 )

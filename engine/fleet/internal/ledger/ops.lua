@@ -15,7 +15,8 @@ local function readMore()
   m.ahead, m.patience, m.charge, m.wanted, m.divisor, m.floor, m.keep, refunds, closes, opens, flag, position =
     unpack('<dddddddI4I4I4B', input, position)
   m.reserves, m.set = flag % 2 == 1, places and key or flag % 4 >= 2 and nextKey()
-  if flag >= 4 then
+  m.late = flag >= 8
+  if flag % 8 >= 4 then
     m.periods = {unpack('<dddd', input, position)}
     position = table.remove(m.periods)
   end
@@ -47,10 +48,15 @@ local function runInFull()
     open = more.set and closeUnits(more.set, more.closes) or 0
     local used, lease, wait, reset, other, generation, at, ticks, returned, serial = run(open)
     if used then
+      if lease > 0 or verb == TELL and more.wanted > 0 then
+        noteLease(lease)
+      elseif not admitted and not (more.set and used + cost - capacity > open) then
+        wait = waitForLeases(used, wait)
+      end
       local sum = open
       for _, o in ipairs(more.opens) do
         if o.kind == 'lease' then
-          sum = openUnits(more.set, sum, o.id, o.units + lease, now + o.lasts)
+          sum = openUnits(more.set, sum, o.id, o.units + lease, now + max(o.lasts, reset))
         elseif o.kind == 'doubt' then
           sum = openUnits(more.set, sum, o.id, o.units, now + reset)
         elseif o.kind and admitted then
@@ -87,6 +93,9 @@ while position < size do
     if full == 0 then
       more, written = plain, nil
       local used, lease, wait, reset, other = run()
+      if not admitted then
+        wait = waitForLeases(used, wait)
+      end
       replies[count] = pack('<Bddddd', admitted and ADMITTED or DENIED, used, lease, wait, reset, other)
       maker = absent and written and op
     else
