@@ -40,7 +40,7 @@ func Free(word uint64, generation, n int64) uint64 {
 func NewPlaces(l Limit) (CompiledLimit, error) {
 	switch {
 	case l.Rate < 1 || l.Rate > maxCount:
-		return nil, fmt.Errorf("the Rate, which is the number of places, is %d; it must be from 1 to %d", l.Rate, maxCount)
+		return nil, fmt.Errorf("the Rate, which is the number of places, is %d; it must be from 1 to %d", l.Rate, int64(maxCount))
 	case l.Per != 0 || l.Burst != 0:
 		return nil, fmt.Errorf("the Per is %v and the Burst %d, but places have neither; leave them 0", time.Duration(l.Per), l.Burst)
 	}

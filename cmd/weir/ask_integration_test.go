@@ -64,7 +64,7 @@ func TestIntegrationCommandsAskSeveralDaemons(t *testing.T) {
 	for _, addr := range addrs {
 		want("inspect secret-of-both --admin "+addr, ` (1h|59m59s) `)
 	}
-	want("bans", `RATE api key=sec(\S+ ){8}\S+$`)
+	want("bans", `REASON api key=sec\S+ \S+ -$`)
 	want("unban secret-of-both", "key=sec")
 	want("bans", "No key is banned")
 
