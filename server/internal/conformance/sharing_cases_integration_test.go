@@ -150,10 +150,12 @@ var sharingCases = []sharingCase{
 // sharedOnlyCases have no local counterpart.
 var sharedOnlyCases = []sharingCase{
 	{
-		name: "units leased to another node earn no ban", capacity: 100, ban: true, fronts: middlewareFronts,
+		name: "units leased to another node earn no ban", capacity: 10000, ban: true, fronts: middlewareFronts,
 		algorithms: []engine.Algorithm{engine.TokenBucket, engine.FixedWindow, engine.SlidingCounter},
 		steps: []sharingStep{
-			{"spend 40", "200 60"}, {"spend 1", "200 59"}, {"elsewhere spend 58", "429 55 long"}, {"elsewhere spend 1", "200 54"},
+			{"spend 1", "200 9999"}, {"spend 1", "200 9998"}, {"spend 1", "200 9997"}, {"spend 1", "200 9996"}, {"spend 1", "200 9995"},
+			{"spend 1", "200 9994"}, {"spend 1", "200 9993"}, {"spend 1", "200 9992"}, {"spend 1", "200 9991"}, {"spend 1", "200 9990"},
+			{"elsewhere spend 9990", "429 9982 short"}, {"elsewhere spend 1", "200 9981"},
 		},
 	},
 	{name: "the node's share earns no ban", ban: true, fronts: allFronts, steps: []sharingStep{

@@ -57,11 +57,13 @@ func (s *Service) Batch(b *Batch, calls []Call, all bool) error {
 // claim turns the calls into b's claims, and counts those that reserve.
 func (s *Service) claim(b *Batch, calls []Call) (reserving int, err error) {
 	var l *limits.Limiter
+	hadRate := false
 	b.Claims = slices.Grow(b.Claims[:0], len(calls))[:len(calls)]
 	for i := range calls {
 		c := &calls[i]
-		if l == nil || c.Limit != l.Name() || c.hasRate() || calls[i-1].hasRate() {
+		if hasRate := c.hasRate(); l == nil || c.Limit != l.Name() || hasRate || hadRate {
 			l, err = s.limiterFor(c)
+			hadRate = hasRate
 		}
 		switch {
 		case err != nil:
