@@ -6,16 +6,11 @@ import (
 
 	"github.com/weir/weir/server/internal/keys"
 	"github.com/weir/weir/server/internal/limits"
-	"github.com/weir/weir/server/internal/match"
 	"github.com/weir/weir/server/internal/rulefile"
 )
 
 // Registry returns the limits in force, for this module's daemon to save and restore.
 func (s *Set) Registry() *limits.Registry { return s.current.Load().limits }
-
-// Workings returns how the verdict was reached, for this module's daemon to record. The batch
-// has a claim for each charge that was tried, unless the verdict's own Result is all there is.
-func (v *Verdict) Workings() (*match.Match, *limits.Batch) { return &v.match, &v.batch }
 
 // Attach tells the Set of one of this module's middlewares, and returns what
 // all of them on the Set share. It is an error if the middleware settles or costs

@@ -74,9 +74,6 @@ type Verdict struct {
 	batch      limits.Batch
 }
 
-// Address returns the client's, behind any trusted proxies.
-func (v *Verdict) Address() netip.Addr { return v.match.Addr }
-
 // Headers returns how many headers the response has, for a range loop.
 func (v *Verdict) Headers() Header { return respond.Headers(&v.Result) }
 

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/weir/weir/server/internal/keys"
 	"github.com/weir/weir/server/internal/limits"
@@ -73,12 +72,9 @@ func (s *Set) under(g *generation, l *Limiter, client, tierName string, rate *Ra
 	return limits.For(l, int(tier), client, rate)
 }
 
-// limiter returns a rule's limit as it applies to the request.
+// limiter returns a rule's limit as it applies to a request that may have another rate.
 func (v *Verdict) limiter(r *rulefile.PlanRule, req *Request) (*Limiter, error) {
 	l := v.generation.limits.All[r.Limit]
-	if !r.Rated && len(req.Identity.Rates) == 0 {
-		return l, nil
-	}
 	rate := req.Identity.Rates[l.Name()]
 	under, err := limits.For(l, int(v.match.Client.Tier), v.match.Client.ID, &rate)
 	if rate != (Rate{}) && r.KeyedBy(keys.Global) {
@@ -94,7 +90,7 @@ func (v *Verdict) limiter(r *rulefile.PlanRule, req *Request) (*Limiter, error) 
 func (s *Set) warnOfRates(g *generation, rates map[string]Rate) {
 	for name := range rates {
 		if g.limits.Find(name) == nil && s.warnedRates.first(name) {
-			s.options.Logger().Warn("an Identity has a rate for a limit that the rules do not define, which is ignored", "limit", fmt.Sprintf("%.64s", strings.Clone(name)))
+			s.options.Logger().Warn("an Identity has a rate for a limit that the rules do not define, which is ignored", "limit", fmt.Sprintf("%.64s", name))
 		}
 	}
 }

@@ -86,7 +86,7 @@ func (l *Limiter) Under(r Rate) (*Limiter, error) {
 	}
 	want := origin{l, r}
 	set := l.rates.find(want, l.options)
-	free := rand.N(len(set))
+	free := -1
 	for i := range set {
 		if under := set[i].Load(); under == nil {
 			free = i
@@ -96,10 +96,14 @@ func (l *Limiter) Under(r Rate) (*Limiter, error) {
 		}
 	}
 	under, err := l.derive(r)
-	if err == nil {
-		set[free].Store(under)
+	if err != nil {
+		return nil, err
 	}
-	return under, err
+	if free < 0 {
+		free = rand.N(len(set))
+	}
+	set[free].Store(under)
+	return under, nil
 }
 
 // origin is what a Limiter under another rate was made of.

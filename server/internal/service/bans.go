@@ -56,7 +56,8 @@ func (s Operator) Unban(limit, key string) ([]admin.KeyStatus, error) {
 	if _, isRange := bans.ParseRange(key, 0); limit == "" && (isRange || lifted != nil) && KindOf(err) == Invalid {
 		err = nil // a range is no key
 	}
-	if who, client, _, _ := s.sender(key); limit != "" && len(rows) == 0 {
+	if limit != "" && len(rows) == 0 {
+		who, client, _, _ := s.sender(key)
 		if other, left := s.Set.Registry().Senders.Find(who.Range().Addr(), client); left > 0 {
 			still = Errorf(Conflict, "%v is banned from every limit: lift that without naming one", other)
 		}

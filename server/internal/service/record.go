@@ -19,7 +19,7 @@ const maxSpent = 1 << 32
 func (s *Service) Judge(req *rules.Request, v *rules.Verdict) {
 	s.Set.Decide(req, v)
 	weight := s.spenders.Weight(1)
-	m, b := v.Workings()
+	m, b := v.Match(), v.Batch()
 	if weight == 0 && v.Allowed && !v.Shadowed && !b.Shadowed && v.ShadowBlock == "" {
 		return
 	}
