@@ -23,7 +23,7 @@ const (
 	DefaultSocketMode       = fs.FileMode(0o660)
 )
 
-// Off turns a part off, as the value of Config.Admin or Config.StateFile.
+// Off turns a part off, as the value of Config.Admin, RESP, Envoy or StateFile.
 const Off = "off"
 
 // Config describes a daemon. The zero value serves the built-in limit on loopback.
@@ -37,6 +37,10 @@ type Config struct {
 
 	// Listen and Admin are HOST:PORT or unix:PATH.
 	Listen, Admin string
+	// RESP and Envoy, if set, are such addresses for the Redis protocol and for Envoy's rate limit service.
+	RESP, Envoy string
+	// EnvoyTLS secures the Envoy listener.
+	EnvoyTLS TLSFiles
 	// SocketMode is the permissions of Unix sockets.
 	SocketMode fs.FileMode
 	// Token, if set, is demanded by the decision and admin routes. Listening
@@ -72,6 +76,13 @@ type Config struct {
 	place *statehome.Place // of a StateFile that was chosen by default
 }
 
+// TLSFiles names a listener's PEM files. The zero value means no TLS.
+type TLSFiles struct {
+	Cert, Key string
+	// ClientCA, if set, admits only clients whose certificates it has signed. They need no token.
+	ClientCA string
+}
+
 // complete checks c and fills in its defaults.
 func (c *Config) complete() (err error) {
 	switch {
@@ -79,16 +90,21 @@ func (c *Config) complete() (err error) {
 		return errors.New("there is no rules file to watch")
 	case min(c.MaxKeys, c.MaxConns, c.MaxReservations) < 0 || c.SnapshotInterval < 0:
 		return errors.New("the snapshot interval and the caps on keys, connections and reservations cannot be negative")
+	case c.EnvoyTLS != TLSFiles{} && (c.EnvoyTLS.Cert == "" || c.EnvoyTLS.Key == ""):
+		return errors.New("TLS for Envoy needs both a certificate and its key")
+	case c.EnvoyTLS != TLSFiles{} && (c.Envoy == "" || strings.EqualFold(c.Envoy, Off)):
+		return errors.New("there are TLS files for Envoy, but no address to listen at")
 	case strings.ContainsFunc(c.Token, func(r rune) bool { return r <= ' ' || r > '~' }):
 		return errors.New("the token must be one word of printable ASCII")
 	}
-	for _, part := range []*string{&c.Admin, &c.StateFile} {
+	for _, part := range []*string{&c.Admin, &c.StateFile, &c.RESP, &c.Envoy} {
 		if strings.EqualFold(*part, Off) {
 			*part = Off
 		}
 	}
 	c.Listen = cmp.Or(c.Listen, DefaultListen)
 	c.Admin = cmp.Or(c.Admin, DefaultAdmin)
+	c.RESP, c.Envoy = cmp.Or(c.RESP, Off), cmp.Or(c.Envoy, Off)
 	c.SocketMode = cmp.Or(c.SocketMode, DefaultSocketMode)
 	c.SnapshotInterval = cmp.Or(c.SnapshotInterval, DefaultSnapshotInterval)
 	c.MaxConns = cmp.Or(c.MaxConns, DefaultMaxConns)

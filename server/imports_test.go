@@ -36,9 +36,10 @@ var layers = [][]string{
 	{"server/internal/match"},
 	{"server/rules", "server/internal/fastwire"},
 	{"server/sharedlimit", "server/promlimit", "server/internal/adapter", "server/replay"},
-	{"server/internal/service", "server/httplimit", "server/fastlimit"},
+	{"server/internal/service", "server/httplimit", "server/fastlimit", "server/grpclimit"},
 	{"server/internal/front/httpd", "server/internal/front/httpapi/wire", "server/internal/metrics"},
-	{"server/internal/front/httpapi", "server/internal/front/forwardauth", "server/internal/front/adminapi", "server/internal/front/httpd/emptyserver"},
+	{"server/internal/front/httpapi", "server/internal/front/forwardauth", "server/internal/front/adminapi", "server/internal/front/httpd/emptyserver",
+		"server/internal/front/resp", "server/internal/front/envoy"},
 	{"server", "server/internal/conformance", "server/internal/integration"},
 }
 

@@ -8,20 +8,26 @@ import (
 	"log/slog"
 	"net"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/weir/weir/internal/endpoint"
 	"github.com/weir/weir/server/internal/front/adminapi"
+	"github.com/weir/weir/server/internal/front/envoy"
 	"github.com/weir/weir/server/internal/front/forwardauth"
 	"github.com/weir/weir/server/internal/front/httpapi"
 	"github.com/weir/weir/server/internal/front/httpd"
+	"github.com/weir/weir/server/internal/front/resp"
 	"github.com/weir/weir/server/internal/listen"
+	"github.com/weir/weir/server/internal/traffic"
 )
 
 // The listeners' names, as in the log and the metrics.
 const (
 	decisionListener = "decision"
 	adminListener    = "admin"
+	respListener     = "resp"
+	envoyListener    = "envoy"
 )
 
 const maxAdminConns = 1000
@@ -36,28 +42,39 @@ type frontEnd interface {
 	Drain(ctx context.Context) error
 	// Held returns roughly how many bytes the clients are tying up.
 	Held() int64
+	// Traffic returns the counts of its requests.
+	Traffic() []*traffic.Route
 }
 
 // openListeners has a line for each protocol.
 func (s *Server) openListeners() error {
 	http := func(name string, routes ...[]httpd.Route) frontEnd {
 		trusts := func(proxy netip.Addr) bool { return s.svc.Set.Trusts(proxy) }
-		front := httpd.New(httpd.Options{
+		return httpd.New(httpd.Options{
 			Name: name, Token: s.cfg.Token, Trusts: trusts, Log: s.log, Panics: &s.metrics.Panics, Timed: name == decisionListener,
 		}, routes...)
-		s.metrics.Routes[name] = front.Traffic()
-		return front
 	}
 	// Out of descriptors, the daemon would leave a proxy unanswered, which is an outage to it.
 	files := listen.MaxFiles()
-	conns := min(s.cfg.MaxConns, files/2)
+	deciding := len(slices.DeleteFunc([]string{s.cfg.Listen, s.cfg.RESP, s.cfg.Envoy}, func(addr string) bool { return addr == Off }))
+	conns := min(s.cfg.MaxConns, files/2/max(deciding, 1))
 	if conns < s.cfg.MaxConns {
 		s.log.Warn("the limit on open files lowers the cap on connections", "files", files, "connections", conns)
+	}
+	tls := s.cfg.EnvoyTLS
+	rls, err := envoy.New(s.svc, envoy.Options{
+		Token: s.cfg.Token, Cert: tls.Cert, Key: tls.Key, ClientCA: tls.ClientCA, Log: s.log, Panics: &s.metrics.Panics,
+	})
+	if err != nil {
+		return fmt.Errorf("%s listener: %w", envoyListener, err)
 	}
 	return cmp.Or(
 		s.listen(decisionListener, s.cfg.Listen, conns, http(decisionListener, httpapi.Routes(s.svc), forwardauth.Routes(s.svc))),
 		s.listen(adminListener, s.cfg.Admin, min(conns, maxAdminConns, files/16),
 			http(adminListener, adminapi.Routes(s.svc, s.Reload, s.metrics.Registry()))),
+		s.listen(respListener, s.cfg.RESP, conns,
+			resp.New(s.svc, resp.Options{Token: s.cfg.Token, Version: s.cfg.Version, Log: s.log, Panics: &s.metrics.Panics})),
+		s.listen(envoyListener, s.cfg.Envoy, conns, rls),
 	)
 }
 
@@ -75,7 +92,8 @@ func (s *Server) listen(name, addr string, conns int, front frontEnd) error {
 	if err != nil {
 		return fmt.Errorf("%s listener: %w", name, err)
 	}
-	if at.Network == "tcp" && s.cfg.Token == "" {
+	certified := name == envoyListener && s.cfg.EnvoyTLS.ClientCA != ""
+	if at.Network == "tcp" && s.cfg.Token == "" && !certified {
 		// What was checked is what gets bound, whatever a second lookup would say.
 		if resolved, err := net.ResolveTCPAddr(at.Network, at.Address); err == nil {
 			if !resolved.IP.IsLoopback() {
@@ -97,6 +115,7 @@ func (s *Server) listen(name, addr string, conns int, front frontEnd) error {
 		}
 	}
 	s.listeners[name], s.metrics.Listeners[name] = &listener{bounded, name, front}, bounded
+	s.metrics.Routes[name] = front.Traffic()
 	return nil
 }
 
@@ -123,6 +142,12 @@ func (s *Server) Addr() string { return s.addr(decisionListener) }
 
 // AdminAddr returns the address of the admin routes, or [Off].
 func (s *Server) AdminAddr() string { return s.addr(adminListener) }
+
+// RESPAddr returns the address of the Redis protocol, or [Off].
+func (s *Server) RESPAddr() string { return s.addr(respListener) }
+
+// EnvoyAddr returns the address of Envoy's rate limit service, or [Off].
+func (s *Server) EnvoyAddr() string { return s.addr(envoyListener) }
 
 func (s *Server) addr(name string) string {
 	if l := s.listeners[name]; l != nil {

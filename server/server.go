@@ -1,5 +1,5 @@
 // Package server is the daemon behind `weir serve`: rate-limit decisions over
-// HTTP, forward auth for proxies, and an admin listener.
+// HTTP, the Redis protocol and Envoy's, forward auth for proxies, and an admin listener.
 //
 //	srv, err := server.New(server.Config{RulesFile: "weir.yaml"})
 //	if err != nil {
@@ -130,7 +130,7 @@ func (s *Server) Run(ctx context.Context) error {
 	if s.cfg.Shadow {
 		s.log.Warn("shadow mode: the rules and limits refuse nothing, and only bans do")
 	}
-	s.log.Info("listening", "listen", s.Addr(), "admin", s.AdminAddr(), "state", s.cfg.StateFile)
+	s.log.Info("listening", "listen", s.Addr(), "admin", s.AdminAddr(), "resp", s.RESPAddr(), "envoy", s.EnvoyAddr(), "state", s.cfg.StateFile)
 	tasks.Wait()
 	var err error
 	if s.state.file != nil && s.state.untouchable == nil {

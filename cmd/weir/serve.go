@@ -29,6 +29,12 @@ type serveCmd struct {
 	SocketMode fileMode `default:"${socket_mode}" help:"Permissions of Unix sockets."`
 	tokenFlag
 
+	RESP          string `name:"resp" placeholder:"ADDR" help:"Address at which to speak the Redis protocol, with CL.THROTTLE."`
+	Envoy         string `placeholder:"ADDR" help:"Address at which to be Envoy's rate limit service."`
+	EnvoyCert     string `placeholder:"FILE" help:"Certificate for TLS on --envoy."`
+	EnvoyKey      string `placeholder:"FILE" help:"Its private key."`
+	EnvoyClientCA string `name:"envoy-client-ca" placeholder:"FILE" help:"Admit to --envoy only clients with a certificate from this authority."`
+
 	State            string   `placeholder:"FILE|off" help:"Where usage, bans and reservations outlast a restart. With --config, a file in the state directory by default."`
 	SnapshotInterval duration `default:"${snapshot_interval}" help:"How often to save the state."`
 
@@ -68,6 +74,7 @@ func (c *serveCmd) Run(k *kong.Context) error {
 	srv, err := server.New(server.Config{
 		RulesFile: c.Config, Watch: c.Watch,
 		Listen: c.Listen, Admin: c.Admin, SocketMode: fs.FileMode(c.SocketMode), Token: token,
+		RESP: c.RESP, Envoy: c.Envoy, EnvoyTLS: server.TLSFiles{Cert: c.EnvoyCert, Key: c.EnvoyKey, ClientCA: c.EnvoyClientCA},
 		StateFile: c.State, SnapshotInterval: time.Duration(c.SnapshotInterval),
 		MaxKeys: c.MaxKeys, MaxConns: c.MaxConns, MaxReservations: c.MaxReservations,
 		ShowKeys: c.ShowKeys, Shadow: c.Shadow, DecisionLog: c.DecisionLog, Version: buildVersion(), Logger: log,
