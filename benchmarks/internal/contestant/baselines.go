@@ -19,9 +19,7 @@ import (
 // load, from a rate that is never reached.
 func Floor() Contestant {
 	return define("floor", result.Floor, func(s Setup) (Limiter, error) {
-		type slot struct{ _, state atomic.Uint64 }
-		slots := make([]slot, 1<<bits.Len(uint(s.Keys*3/2)))
-		hasher := shard.NewHasher()
+		slots, hasher := flatArray(s.Keys), shard.NewHasher()
 		capacity := uint64(math.MaxUint64)
 		if s.Rate == 1 {
 			capacity = 1
@@ -40,6 +38,25 @@ func Floor() Contestant {
 		})
 	})
 }
+
+// ClockedFloor is Floor with one reading of the precise clock, which is what it
+// writes. It admits everything.
+func ClockedFloor() Contestant {
+	return define("floor", result.Floor, func(s Setup) (Limiter, error) {
+		slots, hasher, start := flatArray(s.Keys), shard.NewHasher(), time.Now()
+		return plain(func(keys []string) (n int) {
+			for _, key := range keys {
+				state := &slots[hasher.String(key)&uint64(len(slots)-1)].state
+				n += count(state.CompareAndSwap(state.Load(), uint64(time.Since(start))))
+			}
+			return n
+		})
+	})
+}
+
+type slot struct{ _, state atomic.Uint64 }
+
+func flatArray(keys int) []slot { return make([]slot, 1<<bits.Len(uint(keys*3/2))) }
 
 // AtomicMap is the obvious fast design: GCRA on an atomic word for each key of
 // an xsync map, timed by a plain ticker. It locks to insert and never evicts.

@@ -21,7 +21,8 @@ type Setup struct {
 // Contestant is a limiter that can be built for any setup.
 type Contestant struct {
 	result.Column
-	Open func(Setup) (Limiter, error)
+	Open     func(Setup) (Limiter, error)
+	Packages []string // in which its background goroutines would begin
 }
 
 // Limiter is an open contestant.
@@ -31,7 +32,12 @@ type Limiter struct {
 }
 
 func define(name string, role result.Role, open func(Setup) (Limiter, error)) Contestant {
-	return Contestant{result.Column{Name: name, Role: role}, open}
+	return Contestant{Column: result.Column{Name: name, Role: role}, Open: open}
+}
+
+func (c Contestant) in(packages ...string) Contestant {
+	c.Packages = packages
+	return c
 }
 
 // plain is a limiter with nothing to close.

@@ -25,11 +25,11 @@ import (
 // them work that Weir does.
 func Peers() []Contestant {
 	return []Contestant{
-		define("x/time/rate", result.Peer, openTimeRate),
-		define("go-limiter", result.Peer, openGoLimiter),
-		define("throttled", result.Peer, func(s Setup) (Limiter, error) { return openThrottled(s, 0) }),
-		define("ulule", result.Peer, openUlule),
-		define("httprate", result.Peer, openHTTPRate),
+		define("x/time/rate", result.Peer, openTimeRate).in("golang.org/x/time", "github.com/puzpuzpuz/xsync"),
+		define("go-limiter", result.Peer, openGoLimiter).in("github.com/sethvargo/go-limiter"),
+		define("throttled", result.Peer, func(s Setup) (Limiter, error) { return openThrottled(s, 0) }).in("github.com/throttled/throttled"),
+		define("ulule", result.Peer, openUlule).in("github.com/ulule/limiter"),
+		define("httprate", result.Peer, openHTTPRate).in("github.com/go-chi/httprate"),
 	}
 }
 

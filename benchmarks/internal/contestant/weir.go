@@ -11,6 +11,8 @@ import (
 	"github.com/weir/weir/internal/view"
 )
 
+const module = "github.com/weir/weir/"
+
 // defaultMaxKeys is the engine's cap when it is given none.
 const defaultMaxKeys = 4_000_000
 
@@ -36,7 +38,7 @@ func Weir(name string, a engine.Algorithm, verb Verb) Contestant {
 			return Limiter{}, err
 		}
 		return Limiter{verb(l), func() { l.Close() }}, nil
-	})
+	}).in(module+"engine", module+"clock", module+"shard", module+"algorithms", module+"internal")
 }
 
 // Allow calls Allow.

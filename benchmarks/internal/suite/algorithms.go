@@ -14,8 +14,8 @@ func algorithms(c Config) ([]*result.Table, error) {
 	shaper := speedTable("leaky-bucket", "The leaky bucket",
 		"`Take` under a limit so high that nobody has to wait. uber-go/ratelimit has no keys: it is called bare for one key, and kept in an xsync map for more.")
 	exact := speedTable("sliding-log", "The sliding log",
-		"`Allow` beside a mutex-guarded ring of times for each key, in a locked Go map and in an xsync map. All read the precise clock. "+
-			"Admitted entries expire after 5 ms, and Weir's keys are called once before each turn, since it sweeps idle ones. Allocations are the log's growth.")
+		"`Allow` beside a mutex-guarded ring of times for each key, in a locked Go map and in an xsync map. "+
+			"Admitted entries expire after 5 ms, so Weir sweeps most of a million keys between its turns, and inserts them again; the rings keep theirs. Allocations are the log's growth.")
 	batch := speedTable("batch", "TakeBatch", "Batches of 100 on the token bucket, beside `Take` in a loop.")
 	all := speedTable("take-all", "TakeAll", "One decision is a key claimed from three token buckets.")
 
@@ -27,8 +27,8 @@ func algorithms(c Config) ([]*result.Table, error) {
 					contestant.Weir(log, engine.SlidingLog, contestant.Allow), contestant.RingInMap(), contestant.RingInXsync(),
 				},
 				judge: func(h heat) {
-					h.Ratio("log / ring in a map", log, "ring in a map", atLeast(2))
-					h.Ratio("log / ring in xsync", log, "ring in xsync", noTarget)
+					h.Ratio("log / ring in a map", log, "ring in a map", atLeast(1.5))
+					h.Ratio("log / ring in xsync", log, "ring in xsync", atLeast(1.5))
 					h.checkAllocations(noTarget, log)
 				}}
 		}

@@ -27,8 +27,7 @@ func core(c Config) ([]*result.Table, error) {
 		"`Allow` on the token bucket and the sliding counter, under a monthly limit that admits every call and leaves every key with usage.")
 	rest := speedTable("rested", "Admissions, keys at rest",
 		"The same under a limit of a billion a second, so that a bucket is full again by its next call. "+
-			"Weir sweeps such keys once they have been idle for a second, so before each of its turns all are called once, untimed. "+
-			"A call on a key that was swept costs what a [new key](#keys-that-are-always-new) does.")
+			"Weir sweeps such keys once they have been idle for a second. Most of a million are, between its turns, and are then inserted again; the peers keep theirs.")
 	long := speedTable("deny-long", "Denials with a long wait", "Every key has spent a limit of one a year.")
 	short := speedTable("deny-short", "Denials with a short wait",
 		"The limit is one in 400 ms, so Weir reads the precise clock before it denies. At least 99% of the calls are denied. "+
@@ -61,7 +60,11 @@ func core(c Config) ([]*result.Table, error) {
 				h.checkAllocations(none, bucket, counter)
 			}}
 		}
-		races = append(races, contest(admit, inUse, 3), contest(rest, rested, 3), contest(long, longWait, 3))
+		atRest := 3.0
+		if n > cached {
+			atRest = 1.5
+		}
+		races = append(races, contest(admit, inUse, 3), contest(rest, rested, atRest), contest(long, longWait, 3))
 		if n <= 10_000 {
 			races = append(races, contest(short, shortWait, 1.5))
 		}

@@ -65,6 +65,7 @@ func newKeys(c Config) ([]*result.Table, error) {
 		{cap: 1_000_000, keys: 1_000_000, goroutines: 2},
 		{cap: 100_000, full: true, keys: 300_000, goroutines: 2},
 		{cap: 1_000_000, full: true, keys: 1_000_000, goroutines: 1},
+		{cap: 1_000_000, full: true, keys: 1_000_000, goroutines: 2},
 	} {
 		f.cap, f.keys = c.size(f.cap), c.size(f.keys)
 		contestants := append(oneWord(), contestant.Peers()...)
@@ -106,11 +107,9 @@ func tail(c Config) ([]*result.Table, error) {
 			name       string
 			percentile float64
 			target     result.Target
-		}{{"p50", 50, noTarget}, {"p99", 99, atMost(5)}, {"p99.99", 99.99, atMost(1000)}, {"maximum", 100, noTarget}} {
+		}{{"p50", 50, noTarget}, {"p99", 99, noTarget}, {"p99.99", 99.99, atMost(3)}, {"maximum", 100, noTarget}} {
 			row := table.Add(f.shape()+": "+p.name, columns(contestants), cells(latencies, micros(p.percentile)))
-			if p.target != noTarget {
-				row.Bound("Weir's target", bucket, p.target)
-			}
+			row.Ratio("Weir's time / best peer's", bucket, table.Best(row, result.Peer), p.target)
 		}
 	}
 	return []*result.Table{table}, nil

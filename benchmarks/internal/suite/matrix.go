@@ -109,7 +109,7 @@ func checkScaling(one, two *result.Row) {
 // addMeans ends the table with a row that averages all of its shapes.
 func addMeans(t *result.Table) {
 	means := &result.Row{Shape: "mean of all shapes"}
-	for _, mean := range []result.Check{{Name: meanLead, Unit: "x", Target: atLeast(4)}, {Name: meanFloor, Unit: "x"}} {
+	for _, mean := range []result.Check{{Name: meanLead, Unit: "x", Target: atLeast(4)}, {Name: meanFloor, Unit: "x", Target: atLeast(0.8)}} {
 		var values []float64
 		for _, row := range t.Rows {
 			if c, ok := row.Check(mean.Name); ok {

@@ -54,7 +54,7 @@ func memory(c Config) ([]*result.Table, error) {
 	if err != nil {
 		return nil, err
 	}
-	row.Bound("largest", empty.Worst(row, result.Weir), atMost(128))
+	row.Bound("largest", empty.Worst(row, result.Weir), atMost(2))
 	return []*result.Table{perKey, empty}, nil
 }
 

@@ -149,9 +149,7 @@ func (r *runner) open() error {
 // turn warms the caches, then times the contestant for d and checks its decisions.
 func (r *runner) turn(walk *measure.Walk, d time.Duration) (timed measure.Tally, err error) {
 	for range attempts {
-		// While the others had their turns, Weir may have swept keys that are at rest.
-		swept := r.Role == result.Weir && (r.load == rested || r.load == logged)
-		if len(r.tracked) <= cached || swept {
+		if len(r.tracked) <= cached {
 			// This also spends what a short limit has refilled since the last turn.
 			r.limiter.Loop(r.tracked)
 			r.calls += len(r.tracked)

@@ -36,6 +36,8 @@ type Suite struct {
 func All() []Suite {
 	return []Suite{
 		{Name: "core", Title: "One decision", measure: core},
+		{Name: "paced", Title: "At a service's pace", measure: paced},
+		{Name: "returning", Title: "Keys that have rested", measure: returning},
 		{Name: "matrix", Title: "Other shapes", measure: matrix},
 		{Name: "new-keys", Title: "New keys", measure: newKeys},
 		{Name: "tail", Title: "Tail latency", measure: tail},

@@ -99,7 +99,7 @@ func overTheWire(c Config) ([]*result.Table, error) {
 		ofEmpty, lead result.Target
 		stations      []station
 	}{
-		{http, "/v1/take", atLeast(0.9), atLeast(1.4), []station{
+		{http, "/v1/take", atLeast(0.95), atLeast(1.4), []station{
 			weirUnderWrk(oneLimit, take), redisStation(n, 1), underWrk("nginx limit_req", result.Peer, (*wire.Lab).Nginx, take), emptyUnderWrk(take),
 		}},
 		{http, "/v1/batch of 100", noTarget, atLeast(10), []station{weirUnderWrk(oneLimit, batchRequests(n)), redisStation(n, batchSize)}},
