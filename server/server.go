@@ -61,6 +61,7 @@ func New(cfg Config) (*Server, error) {
 	}
 	svc, err := service.New(service.Config{
 		Clock: cfg.Clock, Log: cfg.Logger, MaxKeys: cfg.MaxKeys, MaxReservations: cfg.MaxReservations, ShowKeys: cfg.ShowKeys, Shadow: cfg.Shadow,
+		Throttle: cfg.RESP != Off,
 	}, rc)
 	if err != nil {
 		return nil, err

@@ -16,6 +16,7 @@ type options struct {
 	limits.Options
 	behindProxy bool
 	checkShared func(limits.Spec) []*Error
+	builtIn     []limits.Spec
 }
 
 func newOptions(opts []Option) *options {
@@ -71,4 +72,10 @@ func WithShared(
 	open func(limits.Spec) (limits.Store, error), openBans func(limits.Fleet) (*banlog.Log, func() error, error), check func(limits.Spec) []*Error,
 ) Option {
 	return func(o *options) { o.OpenShared, o.OpenBans, o.checkShared = open, openBans, check }
+}
+
+// WithBuiltIn is for this module's daemon. It adds a limit to every configuration that
+// has none of that name. One that has must give it the same algorithm.
+func WithBuiltIn(spec limits.Spec) Option {
+	return func(o *options) { o.builtIn = append(o.builtIn, spec) }
 }

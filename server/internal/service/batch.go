@@ -39,12 +39,7 @@ func (s *Service) Batch(b *Batch, calls []Call, all bool) error {
 	}
 	s.noteBatch(b, calls)
 	waived := all && b.Binding >= 0 && b.Results[b.Binding].Shadowed
-	b.IDs = append(b.IDs[:0], make([]ID, len(calls))...)
-	for i := 0; i < len(calls) && reserving > 0; i++ {
-		if b.Claims[i].Reserve {
-			b.IDs[i] = s.keep(b.Results[i].Allowed && !denied, waived || b.Results[i].Shadowed, &b.Holds[i], calls[i].TTL)
-		}
-	}
+	s.keepAll(b, denied, waived)
 	if denied || waived {
 		b.PeekAllowed()
 	}
@@ -65,13 +60,10 @@ func (s *Service) claim(b *Batch, calls []Call) (reserving int, err error) {
 			l, err = s.limiterFor(c)
 			hadRate = hasRate
 		}
-		switch {
-		case err != nil:
-		case c.Cost > 1 && c.Cost > l.Limit().Capacity() && !l.Unlimited() && !s.cfg.Shadow:
-			err = neverFits(l)
-		case !c.Reserve && l.CountsPlaces():
-			err = needsReserve(l)
-		case c.Reserve:
+		if err == nil && (c.Cost > 1 || l.CountsPlaces()) {
+			err = s.checkClaim(l, c)
+		}
+		if c.Reserve {
 			reserving++
 		}
 		if err != nil {
@@ -81,4 +73,25 @@ func (s *Service) claim(b *Batch, calls []Call) (reserving int, err error) {
 		b.Claims[i].TTL = c.TTL
 	}
 	return reserving, nil
+}
+
+// checkClaim refuses a call that l could never admit.
+func (s *Service) checkClaim(l *limits.Limiter, c *Call) error {
+	switch {
+	case c.Cost > 1 && c.Cost > l.Limit().Capacity() && !l.Unlimited() && !s.cfg.Shadow:
+		return neverFits(l)
+	case !c.Reserve && l.CountsPlaces():
+		return needsReserve(l)
+	}
+	return nil
+}
+
+// keepAll sets b's IDs. denied and waived say what became of a batch that is all or none.
+func (s *Service) keepAll(b *Batch, denied, waived bool) {
+	b.IDs = append(b.IDs[:0], make([]ID, len(b.Claims))...)
+	for i := range b.Claims {
+		if c := &b.Claims[i]; c.Reserve {
+			b.IDs[i] = s.keep(b.Results[i].Allowed && !denied, waived || b.Results[i].Shadowed, &b.Holds[i], c.TTL)
+		}
+	}
 }

@@ -55,9 +55,13 @@ func (s *Service) noteBatch(b *Batch, calls []Call) {
 	weight := s.spenders.Weight(len(calls))
 	for i := range b.Results {
 		if r := &b.Results[i]; weight > 0 || !limits.Spent(r) {
-			s.noteCall(&calls[i], r, b.Claims[i].Key, weight)
+			s.noteClaim(&b.Claims[i], r, calls[i].Client, weight)
 		}
 	}
+}
+
+func (s *Service) noteClaim(c *limits.Claim, r *limits.Result, client string, weight int64) {
+	s.note(&record.Event{Client: client}, r, c.Key, c.Cost, weight)
 }
 
 // note notes one limit's part in a decision. e describes the sender.

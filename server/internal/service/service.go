@@ -27,6 +27,8 @@ type Config struct {
 	ShowKeys bool
 	// Shadow is rules.WithShadow.
 	Shadow bool
+	// Throttle adds [ThrottleLimit] to the limits.
+	Throttle bool
 }
 
 // Service is safe for concurrent use, except for Restore.
@@ -57,6 +59,9 @@ func New(cfg Config, config *rules.Config) (*Service, error) {
 	}
 	if cfg.Shadow {
 		opts = append(opts, rules.WithShadow())
+	}
+	if cfg.Throttle {
+		opts = append(opts, rules.WithBuiltIn(throttleSpec))
 	}
 	var err error
 	s.Set, err = rules.New(config, opts...)

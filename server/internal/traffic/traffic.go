@@ -49,28 +49,37 @@ type Timing struct {
 }
 
 // Begin starts a request. Under load, only a sample of them are timed.
-func (r *Route) Begin() (t Timing) {
+func (r *Route) Begin() Timing { return r.BeginGroup(1) }
+
+// End counts a request under its HTTP status.
+func (r *Route) End(t Timing, status int) { r.EndGroup(t, status, 1) }
+
+// BeginGroup is Begin for n requests that are answered together, and so take the same time.
+func (r *Route) BeginGroup(n int) (t Timing) {
 	if r.sampler != nil {
-		if t.weight = r.sampler.Weight(1); t.weight > 0 {
+		if t.weight = r.sampler.Weight(n); t.weight > 0 {
 			t.began = time.Since(start)
 		}
 	}
 	return t
 }
 
-// End counts a request under its HTTP status.
-func (r *Route) End(t Timing, status int) {
+// EndGroup is End for those n of a group's requests that have one status.
+func (r *Route) EndGroup(t Timing, status int, n int64) {
+	if n == 0 {
+		return
+	}
 	if t.weight > 0 {
 		took := time.Since(start) - t.began
 		bucket, _ := slices.BinarySearch(bounds[:], took)
-		r.buckets[bucket].Add(t.weight)
-		r.total.Add(t.weight * int64(took))
+		r.buckets[bucket].Add(n * t.weight)
+		r.total.Add(n * t.weight * int64(took))
 	}
 	counter := &r.byStatus[status]
 	if counter.Load() == nil {
 		counter.CompareAndSwap(nil, xsync.NewCounter())
 	}
-	counter.Load().Inc()
+	counter.Load().Add(n)
 }
 
 // Statuses yields each status with its count.
