@@ -46,7 +46,7 @@ func All() []Suite {
 		{Name: "plans", Title: "Plans, quotas and calls in flight", measure: plans},
 		{Name: "middleware", Title: "Middlewares", measure: middleware},
 		{Name: "grpc", Title: "gRPC interceptors and outgoing requests", measure: grpcAndOutgoing},
-		{Name: "rules", Title: "Rule sets", measure: ruleSets},
+		{Name: "rules", Title: "Rule sets", External: true, measure: ruleSets},
 		{Name: "wire", Title: "Over the wire", External: true, measure: overTheWire},
 		{Name: "resp", Title: "The Redis protocol", External: true, measure: redisProtocol},
 		{Name: "envoy", Title: "Envoy's rate limit service", External: true, measure: envoyService},
