@@ -2,6 +2,7 @@ package rulefile
 
 import (
 	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -18,11 +19,8 @@ func (c *compiler) fileListings(yield func(*listing) bool) {
 		c.report(c.source.errorAt("clients.file", fmt.Sprintf("cannot read %q: %v", name, err), fix))
 		return
 	}
-	text, err := decode(c.file.data, maxClientsSize)
-	if err == nil {
-		err = checkClientsText(text)
-	}
-	if err != nil {
+	text := c.file.text
+	if err := cmp.Or(checkIsText(text), checkClientsText(text)); err != nil {
 		c.failAt(Error{File: name, Line: err.Line}, err.Cause, err.Fix)
 		return
 	}
@@ -62,7 +60,7 @@ func newListing(columns []string, env *environment) (l listing, err *Error) {
 	if l.writtenKey = columns[0]; hasReference(columns[1]) {
 		l.tierReference = columns[1]
 	}
-	into := []*string{&l.key, &l.tier, &l.id}
+	into := [...]*string{&l.key, &l.tier, &l.id}
 	for i, column := range columns {
 		if *into[i], err = env.expand(column); err != nil {
 			break

@@ -2,7 +2,6 @@ package rulefile
 
 import (
 	"bufio"
-	"encoding/csv"
 	"regexp"
 	"slices"
 	"strings"
@@ -15,9 +14,12 @@ var (
 	keyHeading    = regexp.MustCompile(`(?i)^(api[ _-]?)?(keys?|token)$`)
 	openQuote     = regexp.MustCompile(`(^|[,;|\t])"([^"]|"")*$`)
 	numberHeading = regexp.MustCompile(`^"?#\w*"?([,;|\t])`)
-	tierHeading   = regexp.MustCompile(`(?i)^(tier|plan)$`)
 	idHeading     = regexp.MustCompile(`(?i)^\[?((client|customer|account)([ _-]?id)?)]?$`)
 )
+
+func isTierHeading(name string) bool {
+	return strings.EqualFold(name, "tier") || strings.EqualFold(name, "plan")
+}
 
 // splitter cuts the lines of a clients file into columns. A key or an id may
 // itself hold a comma, so unless a heading row has settled the separator, it
@@ -25,6 +27,7 @@ var (
 type splitter struct {
 	tiers  map[string]bool // in lower case
 	buffer *bufio.Reader   // spares each csv.Reader its own
+	cells  []string        // the memory for every reading of the line in hand
 
 	// From the heading row, if there was one:
 	separator  rune  // 0 for spaces
@@ -33,11 +36,12 @@ type splitter struct {
 	order      []int // those of the key, the tier and perhaps the id
 }
 
-// columns returns a line's key, tier and id, as far as it has them, or nil if it lists no client.
+// columns returns a line's key, tier and id, as far as it has them, or nil if it lists
+// no client. The slice is valid until the next call.
 func (s *splitter) columns(line string) ([]string, *Error) {
-	s.skippedRow = false
+	s.skippedRow, s.cells = false, s.cells[:0]
 	forExcel := len(line) <= len("sep=;") && strings.HasPrefix(line, "sep=")
-	if forExcel || strings.TrimLeft(line, separators+`"`) == "" {
+	if forExcel || !strings.ContainsFunc(line, func(r rune) bool { return !strings.ContainsRune(separators+`"`, r) }) {
 		return nil, nil
 	}
 	if line[0] == '#' || strings.HasPrefix(line, `"#`) {
@@ -53,7 +57,7 @@ func (s *splitter) columns(line string) ([]string, *Error) {
 	} else {
 		columns = s.splitCSV(line, separator)
 	}
-	if !s.hasTier(columns) && slices.ContainsFunc(columns, tierHeading.MatchString) && slices.ContainsFunc(columns, keyHeading.MatchString) {
+	if !s.hasTier(columns) && slices.ContainsFunc(columns, isTierHeading) && slices.ContainsFunc(columns, keyHeading.MatchString) {
 		return nil, s.readHeading(columns, separator)
 	}
 	if s.order == nil {
@@ -62,13 +66,13 @@ func (s *splitter) columns(line string) ([]string, *Error) {
 	if len(columns) > s.width {
 		return nil, &Error{Cause: "the line has more columns than the heading row", Fix: "name every column, and put a value that holds the separator in double quotes"}
 	}
-	picked := make([]string, len(s.order))
-	for i, column := range s.order {
-		if column < len(columns) {
-			picked[i] = columns[column]
+	start := len(s.cells)
+	for _, column := range s.order {
+		if s.cells = append(s.cells, ""); column < len(columns) {
+			s.cells[len(s.cells)-1] = columns[column]
 		}
 	}
-	return picked, nil
+	return s.cells[start:], nil
 }
 
 // readComment looks at a line that starts with #. In a spreadsheet that can also
@@ -81,7 +85,7 @@ func (s *splitter) readComment(line string) *Error {
 		separator := rune(m[1][0])
 		names := s.splitCSV("number"+m[1]+line[len(m[0]):], separator)
 		// "#", "KEY" and "TIER" between tabs is a comment on the usual columns.
-		if tier := slices.IndexFunc(names, tierHeading.MatchString); tier > 0 && slices.ContainsFunc(names, keyHeading.MatchString) && (separator != '\t' || tier == 1) {
+		if tier := slices.IndexFunc(names, isTierHeading); tier > 0 && slices.ContainsFunc(names, keyHeading.MatchString) && (separator != '\t' || tier == 1) {
 			names[0] = ""
 			return s.readHeading(names, separator)
 		}
@@ -91,9 +95,9 @@ func (s *splitter) readComment(line string) *Error {
 
 func (s *splitter) readHeading(names []string, separator rune) *Error {
 	s.separator, s.width, s.order = separator, len(names), nil
-	for _, heading := range []*regexp.Regexp{keyHeading, tierHeading, idHeading} {
-		if i := slices.IndexFunc(names, heading.MatchString); i >= 0 {
-			if s.order = append(s.order, i); slices.ContainsFunc(names[i+1:], heading.MatchString) {
+	for _, heading := range []func(string) bool{keyHeading.MatchString, isTierHeading, idHeading.MatchString} {
+		if i := slices.IndexFunc(names, heading); i >= 0 {
+			if s.order = append(s.order, i); slices.ContainsFunc(names[i+1:], heading) {
 				return &Error{Cause: "two columns may hold the key, the tier or the client id", Fix: "head those three key, tier and client, and the others otherwise"}
 			}
 		}
@@ -115,7 +119,7 @@ func (s *splitter) hasTier(columns []string) bool {
 // split returns a line's columns and their separator, which is 0 for spaces. If
 // no reading has a tier, the one with the most columns gives the clearest message.
 func (s *splitter) split(line string) (best []string, by rune) {
-	best = splitWords(line)
+	best = s.splitWords(line)
 	// Words come last: in "k9,paid,Acme Pro", Pro is no tier even if the rules have one.
 	asWords, most := len(best) <= 3 && s.hasTier(best) && !strings.HasPrefix(best[0], `"`), 1
 	for _, separator := range separators {
@@ -124,7 +128,7 @@ func (s *splitter) split(line string) (best []string, by rune) {
 		}
 		columns := s.splitCSV(line, separator)
 		if len(columns) == 1 && line[0] == '"' { // a spreadsheet has the whole line in one cell
-			columns = splitWords(columns[0])
+			columns = s.splitWords(columns[0])
 		}
 		if s.hasTier(columns) && (!asWords || !strings.ContainsAny(columns[0], " \t")) {
 			return columns, separator
@@ -137,8 +141,10 @@ func (s *splitter) split(line string) (best []string, by rune) {
 
 // splitWords reads "KEY TIER ID # comment", also with the colon, commas and
 // quotes that it has when it is copied from YAML or JSON.
-func splitWords(line string) []string {
-	words := strings.Fields(line)
+func (s *splitter) splitWords(line string) []string {
+	start := len(s.cells)
+	s.cells = appendFields(s.cells, line)
+	words := s.cells[start:]
 	if comment := slices.IndexFunc(words, func(w string) bool { return w[0] == '#' }); comment >= 0 {
 		words = words[:comment]
 	}
@@ -152,10 +158,7 @@ func splitWords(line string) []string {
 }
 
 func (s *splitter) splitCSV(line string, separator rune) []string {
-	s.buffer.Reset(strings.NewReader(line))
-	r := csv.NewReader(s.buffer)
-	r.Comma, r.TrimLeadingSpace, r.LazyQuotes = separator, separator != '\t', true
-	columns, _ := r.Read() // with lazy quotes, every line is a record
+	columns := s.record(line, separator)
 	if len(columns) > 0 && line[0] != '"' {
 		columns[0] = strings.TrimSuffix(columns[0], ":")
 	}

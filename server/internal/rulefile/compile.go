@@ -129,6 +129,7 @@ func (p Program) Compile(config *Config) (*Plan, error) {
 
 func (p Program) compile(config *Config, file *clientsFile, found *mistakes) (*Plan, error) {
 	c := compiler{Config: config, mistakes: found, program: p, file: file, plan: &Plan{source: config.source, files: config.Files()}}
+	c.plan.source.keys, c.plan.source.loaded = nil, nil // only compiling needs them
 	if err := checkCounts(config); err != nil {
 		c.add(err)
 		return nil, c.errorFor(config)

@@ -1,8 +1,7 @@
 package rulefile
 
 import (
-	"crypto/sha256"
-
+	"github.com/weir/weir/internal/view"
 	"github.com/weir/weir/server/internal/keys"
 )
 
@@ -15,17 +14,11 @@ type Client struct {
 	Tier Tier
 }
 
-type digest = [sha256.Size]byte
-
 // Directory holds the API keys and tiers.
 type Directory struct {
 	Header, IDHeader, TierHeader string // canonical; Header is empty if no key is listed
 
-	plain  map[string]Client
-	hashed map[digest]Client
-	// bare has the plain keys that may be digests without their "sha256:".
-	bare    map[digest]Client
-	ids     map[string]Tier // that of the client's last key
+	keys    keyTable
 	tiers   map[string]Tier // by name in lower case
 	origins []tierOrigin    // by tier
 }
@@ -39,30 +32,35 @@ type tierOrigin struct {
 
 // Verify returns the client that an API key stands for.
 func (d *Directory) Verify(key string) Client {
-	if c, ok := d.plain[key]; ok || len(d.hashed)+len(d.bare) == 0 {
-		return c
+	var e entry
+	if d.keys.find(byKey, key, &e) {
+		return e.Client
 	}
-	sum := keys.Digest(key)
-	if c, ok := d.hashed[sum]; ok {
-		return c
+	if onlyPlain := d.keys.count[byKey] == d.NumKeys(); onlyPlain && d.keys.count[byBareDigest] == 0 {
+		return Client{}
 	}
-	return d.bare[sum]
+	if sum := keys.Digest(key); d.keys.find(byDigest, view.String(sum[:]), &e) || d.keys.find(byBareDigest, view.String(sum[:]), &e) {
+		return e.Client
+	}
+	return Client{}
 }
 
 // Lists reports whether text is a listed API key or client id.
 func (d *Directory) Lists(text string) bool { return d.HasID(text) || d.Verify(text).ID != "" }
 
 // HasID reports whether a listed key belongs to the client with that id.
-func (d *Directory) HasID(id string) bool {
-	_, listed := d.ids[id]
-	return listed
+func (d *Directory) HasID(id string) bool { return d.keys.find(byID, id, new(entry)) }
+
+// TierOf returns the tier of the last key of the client with that id, or Anonymous if none is listed.
+func (d *Directory) TierOf(id string) Tier {
+	if e := new(entry); d.keys.find(byID, id, e) {
+		return e.Tier
+	}
+	return 0
 }
 
-// TierOf returns the tier of the client with that id, or Anonymous if no key of its is listed.
-func (d *Directory) TierOf(id string) Tier { return d.ids[id] }
-
 // NumKeys returns the number of API keys.
-func (d *Directory) NumKeys() int { return len(d.plain) + len(d.hashed) }
+func (d *Directory) NumKeys() int { return d.keys.count[byDigest] }
 
 // Diff returns how many API keys d has that old lacks, and how many it lacks
 // that old has. A key and its digest are the same key.
@@ -70,29 +68,21 @@ func (d *Directory) Diff(old *Directory) (added, removed int) {
 	if old.NumKeys() == 0 {
 		return d.NumKeys(), 0
 	}
-	gone := map[digest]bool{}
-	old.eachNotIn(d, func(sum digest) { gone[sum] = true })
-	d.eachNotIn(old, func(sum digest) {
-		if !gone[sum] {
+	for _, e := range d.keys.pages.all() {
+		if !old.has(e) {
 			added++
 		}
-		delete(gone, sum)
-	})
-	return added, len(gone)
+	}
+	return added, old.NumKeys() - (d.NumKeys() - added)
 }
 
-// eachNotIn visits the keys that other does not list in the same form.
-func (d *Directory) eachNotIn(other *Directory, visit func(digest)) {
-	for key := range d.plain {
-		if _, ok := other.plain[key]; !ok {
-			visit(keys.Digest(key))
-		}
+// has reports whether the entry's key is listed, in either form.
+func (d *Directory) has(e *entry) bool {
+	if !e.hashed && d.keys.find(byKey, e.key, new(entry)) {
+		return true
 	}
-	for sum := range d.hashed {
-		if _, ok := other.hashed[sum]; !ok {
-			visit(sum)
-		}
-	}
+	sum := e.digest()
+	return d.keys.find(byDigest, view.String(sum[:]), new(entry))
 }
 
 // Tier returns the tier of that name, in any letter case. One that is not defined is Anonymous.

@@ -1,6 +1,7 @@
 package rulefile
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -26,12 +27,13 @@ var (
 // is within the bounds, with its aliases written out.
 func (r *reader) document(data []byte) value {
 	root := value{Node: &yaml.Node{Line: 1}}
-	text, err := decode(data, maxRulesSize)
-	if err == nil {
-		err = checkBeforeParsing(text)
+	if len(data) > maxRulesSize {
+		r.fail(1, "", tooLarge(maxRulesSize).Error(), smallerFix)
+		return root
 	}
-	if err != nil {
-		r.fail(max(err.Line, 1), "", err.Cause, err.Fix)
+	text, _ := decode(bytes.NewReader(data), int64(len(data))) // only reading can fail
+	if err := cmp.Or(checkIsText(text), checkBeforeParsing(text)); err != nil {
+		r.fail(err.Line, "", err.Cause, err.Fix)
 		return root
 	}
 	decoder := yaml.NewDecoder(strings.NewReader(bracedName.ReplaceAllString(text, "$$"+openBrace+"${1}"+closeBrace)))

@@ -30,11 +30,8 @@ func Hash(config *Config, plan *Plan) string {
 	h.walk("", reflect.ValueOf(public))
 
 	d, keysByTier := &plan.Clients, map[string]int{}
-	for _, client := range d.plain {
-		keysByTier[d.origins[client.Tier].shown]++
-	}
-	for _, client := range d.hashed {
-		keysByTier[d.origins[client.Tier].shown]++
+	for _, e := range d.keys.pages.all() {
+		keysByTier[d.origins[e.Tier].shown]++
 	}
 	fmt.Fprintln(sum, keysByTier, config.Redis != "") // a map prints in order of key
 	return hex.EncodeToString(sum.Sum(nil)[:8])

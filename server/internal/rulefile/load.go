@@ -1,8 +1,10 @@
 package rulefile
 
 import (
+	"bufio"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -11,7 +13,7 @@ import (
 
 // Load reads and checks a rules file. The error is an [ErrorList].
 func (p Program) Load(file string) (*Config, error) {
-	data, err := readFile(file, maxRulesSize)
+	data, err := readFile(file, maxRulesSize, func(r io.Reader, _ int64) ([]byte, error) { return io.ReadAll(r) })
 	if err != nil {
 		fix := "give the path of a readable rules file"
 		if errors.Is(err, errTooLarge) {
@@ -26,7 +28,7 @@ func (p Program) Load(file string) (*Config, error) {
 // relative clients file is looked for in name's folder.
 func (p Program) Parse(name string, data []byte) (*Config, error) {
 	c := &Config{source: source{
-		file: name, lines: map[string]int{}, keys: map[string]keyOrigin{}, references: map[string]reference{},
+		file: name, lines: map[string]int{}, references: map[string]reference{},
 		loaded: new(atomic.Pointer[clientsFile]),
 	}}
 	r := reader{mistakes: new(mistakes), source: &c.source, homes: homes()}
@@ -45,9 +47,11 @@ func (p Program) Parse(name string, data []byte) (*Config, error) {
 		return nil, r.errorFor(c)
 	}
 	file := c.clientsFile()
+	file.again = true
 	if _, err := p.compile(c, file, r.mistakes); err != nil {
 		return nil, err
 	}
+	file.again = false
 	c.source.loaded.Store(file)
 	return c, nil
 }
@@ -55,8 +59,11 @@ func (p Program) Parse(name string, data []byte) (*Config, error) {
 // clientsFile is one reading of the file that Clients.File names.
 type clientsFile struct {
 	name string
-	data []byte
+	text string
 	err  error
+	// listed is what a compile made of it, which is kept if another will follow.
+	listed *listed
+	again  bool
 }
 
 func (c *Config) clientsFile() *clientsFile {
@@ -67,27 +74,41 @@ func (c *Config) clientsFile() *clientsFile {
 	}
 	file := &clientsFile{name: c.Clients.File}
 	if file.name != "" {
-		file.data, file.err = readFile(file.name, maxClientsSize)
+		file.text, file.err = readFile(file.name, maxClientsSize, decode)
 	}
 	return file
 }
 
 var errTooLarge = errors.New("the file is too large")
 
-// readFile's errors do not repeat the file's name.
-func readFile(file string, maxSize int64) (data []byte, err error) {
-	info, err := os.Stat(file)
+func tooLarge(maxSize int64) error {
+	return fmt.Errorf("%w: the most is %d MiB", errTooLarge, maxSize>>20)
+}
+
+// readFile gives read a file and its size. Its errors do not repeat the file's name.
+func readFile[T string | []byte](name string, maxSize int64, read func(io.Reader, int64) (T, error)) (contents T, err error) {
+	defer func() {
+		if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+			err = pathErr.Err
+		}
+	}()
+	info, err := os.Stat(name)
 	switch {
 	case err != nil:
+		return contents, err
 	case !info.Mode().IsRegular():
-		err = errors.New("not a regular file")
+		return contents, errors.New("not a regular file")
 	case info.Size() > maxSize:
-		err = fmt.Errorf("%w: the most is %d MiB", errTooLarge, maxSize>>20)
-	default:
-		data, err = os.ReadFile(file)
+		return contents, tooLarge(maxSize)
 	}
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		err = pathErr.Err
+	file, err := os.Open(name)
+	if err != nil {
+		return contents, err
 	}
-	return data, err
+	defer file.Close()
+	bounded := &io.LimitedReader{R: file, N: maxSize + 1} // it may be growing
+	if contents, err = read(bufio.NewReaderSize(bounded, 64<<10), info.Size()); bounded.N == 0 {
+		err = tooLarge(maxSize)
+	}
+	return contents, err
 }

@@ -1,32 +1,50 @@
 package rulefile
 
 import (
-	"fmt"
+	"bytes"
+	"io"
 	"strings"
 	"unicode"
 
 	encoding "golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/weir/weir/internal/view"
 )
 
-// decode returns a file's text, with every line end as LF. It is UTF-8 unless a byte-order mark says otherwise.
-func decode(data []byte, maxSize int) (string, *Error) {
-	if len(data) > maxSize {
-		return "", &Error{Cause: fmt.Sprintf("%v: the most is %d MiB", errTooLarge, maxSize>>20), Fix: smallerFix}
+// decode returns a file's text, with every line end as LF. It is UTF-8 unless a byte-order
+// mark says otherwise. Given the file's size, it takes no more memory than that.
+func decode(file io.Reader, size int64) (string, error) {
+	text := bytes.NewBuffer(make([]byte, 0, size+bytes.MinRead))
+	_, err := text.ReadFrom(transform.NewReader(file, encoding.BOMOverride(transform.Nop)))
+	return view.String(endLinesWithLF(text.Bytes())), err
+}
+
+// endLinesWithLF replaces each CR LF, and each CR alone, in place.
+func endLinesWithLF(text []byte) []byte {
+	done, rest, more := bytes.Cut(text, []byte{'\r'})
+	for more {
+		var line []byte
+		line, rest, more = bytes.Cut(bytes.TrimPrefix(rest, []byte{'\n'}), []byte{'\r'})
+		done = append(append(done, '\n'), line...)
 	}
-	data, _, err := transform.Bytes(encoding.BOMOverride(transform.Nop), data)
-	text := strings.ReplaceAll(strings.ReplaceAll(string(data), "\r\n", "\n"), "\r", "\n")
-	if nul := strings.IndexByte(text, 0); err != nil || nul >= 0 {
-		return "", &Error{
-			Line:  1 + strings.Count(text[:max(nul, 0)], "\n"),
-			Cause: "this is not text in UTF-8, or in UTF-16 with a byte-order mark", Fix: "save the file as UTF-8 text",
-		}
+	return done
+}
+
+// checkIsText refuses what decode makes of a file in another encoding.
+func checkIsText(text string) *Error {
+	before, _, found := strings.Cut(text, "\x00")
+	if !found {
+		return nil
 	}
-	return text, nil
+	return &Error{Line: 1 + strings.Count(before, "\n"), Cause: "this is not text in UTF-8, or in UTF-16 with a byte-order mark", Fix: "save the file as UTF-8 text"}
 }
 
 // trim removes the spaces and invisible characters that come with pasted text.
 func trim(text string) string {
+	if visible := func(c byte) bool { return c > ' ' && c <= '~' }; text != "" && visible(text[0]) && visible(text[len(text)-1]) {
+		return text
+	}
 	return strings.TrimFunc(text, func(r rune) bool { return r <= ' ' || (r > '~' && (unicode.IsSpace(r) || unicode.Is(unicode.Cf, r))) })
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"iter"
+	"maps"
 	"math"
 	"regexp"
 	"slices"
@@ -55,9 +56,10 @@ func (r *reader) note(v value, field string, line int) value {
 // all its own merges before the next one does.
 func (r *reader) entries(section value, fix string) iter.Seq2[*yaml.Node, value] {
 	return func(yield func(*yaml.Node, value) bool) {
-		seen := map[string]bool{}
+		var earlier map[string]int // the names in the mappings before this one
 		for stack := []*yaml.Node{section.Node}; len(stack) > 0 && !r.full(); {
-			m, own := resolve(stack[len(stack)-1], section.field), map[string]int{}
+			m := resolve(stack[len(stack)-1], section.field)
+			own := make(map[string]int, len(m.Content)/2) // the line of each name
 			stack = stack[:len(stack)-1]
 			if m.Kind != yaml.MappingNode && !m.empty() {
 				r.fail(m.Line, m.field, "expected names with values here", fix)
@@ -79,11 +81,15 @@ func (r *reader) entries(section value, fix string) iter.Seq2[*yaml.Node, value]
 					r.markFailed(m.field + "." + m.Content[i-2].Value)
 					r.markFailed(m.field + "." + m.Content[i-2].Value + ".rate")
 				default:
-					if own[key.Value] = key.Line; !seen[key.Value] && !yield(key.Node, v) {
+					if own[key.Value] = key.Line; earlier[key.Value] == 0 && !yield(key.Node, v) {
 						return
 					}
-					seen[key.Value] = true
 				}
+			}
+			if earlier == nil {
+				earlier = own
+			} else {
+				maps.Copy(earlier, own)
 			}
 			slices.Reverse(merged)
 			stack = append(stack, merged...)
