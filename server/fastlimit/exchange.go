@@ -25,14 +25,27 @@ func (x exchange) Outer() *limits.Trail { return trailOf(x.ctx) }
 
 func (exchange) Describe(*rules.Result, *adapter.Slab) {}
 
-func (x exchange) Deny(r *rules.Result) {
-	if r.Blocked {
-		fastwire.Deny(x.ctx, r)
-	} else {
+func (x exchange) Deny(r *rules.Result, _ *adapter.Slab) {
+	if x.deny != nil && !r.Blocked {
 		x.deny(x.ctx, *r)
+		fastwire.AllowPage(x.ctx)
+	} else {
+		fastwire.AllowPage(x.ctx)
+		deny(x.ctx, r)
 	}
-	fastwire.AllowPage(x.ctx)
 	x.setHeaders(x.ctx, r)
+}
+
+func deny(ctx *fasthttp.RequestCtx, r *rules.Result) {
+	h := &ctx.Request.Header
+	rpc, ok := respond.RPCOf(view.String(h.Method()), view.String(h.RequestURI()), fastwire.Header(h))
+	if !ok {
+		fastwire.Deny(ctx, r)
+		return
+	}
+	status, body := rpc.Deny(r, ctx.Response.Header.Set, ctx.Response.Header.Add)
+	ctx.SetStatusCode(status)
+	ctx.SetBody(body)
 }
 
 func (x exchange) Fail() { x.ctx.Error(adapter.Failure, fasthttp.StatusInternalServerError) }

@@ -7,7 +7,8 @@
 //
 // [New] applies a rules file instead: tiers, API keys, several limits, bans and
 // trusted proxies. Every response under a limit has the rate-limit headers, and
-// a denial is a 429 with Retry-After and a JSON body.
+// a denial is a 429 with Retry-After and a JSON body. A gRPC-Web or Connect call is
+// denied in its own protocol, with ResourceExhausted and RetryInfo.
 package fastlimit
 
 import (
@@ -20,6 +21,7 @@ import (
 
 	"github.com/weir/weir/internal/view"
 	"github.com/weir/weir/server/internal/adapter"
+	"github.com/weir/weir/server/internal/address"
 	"github.com/weir/weir/server/internal/fastwire"
 	"github.com/weir/weir/server/internal/limits"
 	"github.com/weir/weir/server/rules"
@@ -103,7 +105,7 @@ func oneLimit(set *rules.Set, identify func(*fasthttp.RequestCtx) rules.Identity
 // It panics if [WithSettle] or [WithCost] names a limit that the rules lack, or if they have a
 // value: key and there is no [WithIdentity].
 func New(set *rules.Set, opts ...Option) func(fasthttp.RequestHandler) fasthttp.RequestHandler {
-	m := &middleware{Middleware: adapter.Middleware{Set: set}, deny: func(ctx *fasthttp.RequestCtx, r rules.Result) { fastwire.Deny(ctx, &r) }}
+	m := &middleware{Middleware: adapter.Middleware{Set: set}}
 	for _, opt := range opts {
 		opt(m)
 	}
@@ -116,7 +118,7 @@ func New(set *rules.Set, opts ...Option) func(fasthttp.RequestHandler) fasthttp.
 
 func (m *middleware) serve(ctx *fasthttp.RequestCtx, next fasthttp.RequestHandler) {
 	req := rules.Request{Header: fastwire.Header(&ctx.Request.Header)}
-	req.Peer, req.Unix = fastwire.Peer(ctx)
+	req.Peer, req.Unix = address.OfPeer(ctx.RemoteAddr())
 	length := ctx.Request.Header.ContentLength()
 	req.HasBody = length > 0 || length == -1 // chunked
 	if m.identify != nil {

@@ -53,25 +53,29 @@ func (x exchange) Outer() *limits.Trail {
 }
 
 func (x exchange) Describe(r *rules.Result, slab *adapter.Slab) {
-	slab.SetHeaders(x.w.Header(), r, &x.Middleware)
+	slab.SetHeaders(x.w.Header(), adapter.HeaderNames, r, &x.Middleware)
 }
 
-func (x exchange) Deny(r *rules.Result) {
+func (x exchange) Deny(r *rules.Result, _ *adapter.Slab) {
 	if header := x.w.Header(); x.r.Header["Origin"] != nil && header[respond.AllowOrigin] == nil {
 		header.Set(respond.AllowOrigin, "*")
 		header.Set(respond.ExposeHeaders, respond.Exposed)
 	}
-	if r.Blocked {
-		deny(x.w, x.r, *r)
-	} else {
+	if x.deny != nil && !r.Blocked {
 		x.deny(x.w, x.r, *r)
+		return
 	}
-}
-
-func deny(w http.ResponseWriter, _ *http.Request, r rules.Result) {
-	w.Header()["Content-Type"] = []string{"application/json"}
-	w.WriteHeader(respond.Status(&r))
-	_, _ = w.Write(append(respond.AppendJSON(make([]byte, 0, 256), &r), '\n')) // the client may have gone
+	var status int
+	var body []byte
+	if rpc, ok := respond.RPCOf(x.r.Method, target(x.r), rules.HeaderMap(x.r.Header)); ok {
+		status, body = rpc.Deny(r, x.w.Header().Set, x.w.Header().Add)
+	} else {
+		x.w.Header()["Content-Type"] = []string{"application/json"}
+		status, body = respond.Status(r), append(respond.AppendJSON(make([]byte, 0, 256), r), '\n')
+	}
+	if x.w.WriteHeader(status); len(body) > 0 {
+		_, _ = x.w.Write(body) // the client may have gone
+	}
 }
 
 func (x exchange) Fail() { http.Error(x.w, adapter.Failure, http.StatusInternalServerError) }

@@ -7,7 +7,8 @@
 //
 // [New] applies a rules file instead: tiers, API keys, several limits, bans and
 // trusted proxies. Every response under a limit has the rate-limit headers, and
-// a denial is a 429 with Retry-After and a JSON body.
+// a denial is a 429 with Retry-After and a JSON body. A gRPC, gRPC-Web or Connect
+// call is denied in its own protocol, with ResourceExhausted and RetryInfo.
 package httplimit
 
 import (
@@ -38,8 +39,8 @@ func WithIdentity(f func(*http.Request) rules.Identity) Option {
 	return func(m *middleware) { m.identify = f }
 }
 
-// WithDenial replaces the 429 and its JSON. The rate-limit headers and
-// Retry-After are set already; f must write the status.
+// WithDenial replaces the 429 and its JSON, and the answer to a gRPC or Connect call.
+// The rate-limit headers and Retry-After are set already; f must write the status.
 func WithDenial(f func(http.ResponseWriter, *http.Request, rules.Result)) Option {
 	return func(m *middleware) { m.deny = f }
 }
@@ -101,7 +102,7 @@ func oneLimit(set *rules.Set, identify func(*http.Request) rules.Identity, opts 
 // It panics if [WithSettle] or [WithCost] names a limit that the rules lack, or if they have a
 // value: key and there is no [WithIdentity].
 func New(set *rules.Set, opts ...Option) func(http.Handler) http.Handler {
-	m := &middleware{Middleware: adapter.Middleware{Set: set}, deny: deny}
+	m := &middleware{Middleware: adapter.Middleware{Set: set}}
 	for _, opt := range opts {
 		opt(m)
 	}
@@ -113,14 +114,11 @@ func New(set *rules.Set, opts ...Option) func(http.Handler) http.Handler {
 }
 
 func (m *middleware) serve(w http.ResponseWriter, r *http.Request, next http.Handler) {
-	req := rules.Request{Method: r.Method, Host: r.Host, Target: r.RequestURI, Header: rules.HeaderMap(r.Header)}
+	req := rules.Request{Method: r.Method, Host: r.Host, Target: target(r), Header: rules.HeaderMap(r.Header)}
 	req.HasBody = r.ContentLength != 0
 	if req.Peer, _ = rules.ParseAddr(r.RemoteAddr); !req.Peer.IsValid() {
 		_, req.Unix = r.Context().Value(http.LocalAddrContextKey).(*net.UnixAddr)
 		req.Unix = req.Unix || r.RemoteAddr == "@" // Linux's name for a Unix peer that has none
-	}
-	if req.Target == "" && r.URL != nil { // the request was built by hand
-		req.Target = r.URL.RequestURI()
 	}
 	if m.identify != nil {
 		req.Identity = m.identify(r)
@@ -129,6 +127,14 @@ func (m *middleware) serve(w http.ResponseWriter, r *http.Request, next http.Han
 		req.Cost = &costs{m, r}
 	}
 	adapter.Serve(&m.Middleware, &req, exchange{m, w, r, next})
+}
+
+// target returns the path and query as they were sent, or will be.
+func target(r *http.Request) string {
+	if r.RequestURI == "" && r.URL != nil {
+		return r.URL.RequestURI()
+	}
+	return r.RequestURI
 }
 
 // ErrNotHeld is [Settle]'s error when the request has no open charge to the

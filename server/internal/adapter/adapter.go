@@ -1,4 +1,4 @@
-// Package adapter holds what the net/http and fasthttp middlewares have in common.
+// Package adapter holds what the middlewares for net/http, fasthttp and gRPC have in common.
 package adapter
 
 import (
@@ -38,12 +38,19 @@ const IgnoredIdentity = "PerIP and PerKey make their own keys, and would ignore 
 
 // HeaderNames are the headers' names in the canonical form under which net/http
 // and fasthttp look them up. Setting them so saves converting them each time.
-var HeaderNames = func() (names [rules.HeaderRetryAfter + 1]string) {
+var HeaderNames = NamesBy(textproto.CanonicalMIMEHeaderKey)
+
+// Names has a name for each rules.Header.
+type Names [rules.HeaderRetryAfter + 1]string
+
+// NamesBy returns the headers' names in some server's spelling.
+func NamesBy(spell func(string) string) *Names {
+	var names Names
 	for h := range names {
-		names[h] = textproto.CanonicalMIMEHeaderKey(rules.Header(h).String())
+		names[h] = spell(rules.Header(h).String())
 	}
-	return names
-}()
+	return &names
+}
 
 // Middleware is the settings that every adapter has.
 type Middleware struct {

@@ -14,7 +14,7 @@ type Exchange interface {
 	// Describe is told the result first. It may set headers, with values from the slab.
 	Describe(*rules.Result, *Slab)
 	// Deny answers a request that was denied.
-	Deny(*rules.Result)
+	Deny(*rules.Result, *Slab)
 	// Fail answers a request that a mistake of the program's has left undecided.
 	Fail()
 	// Wait waits out the result's Delay. If the request ends first, it answers, and reports false.
@@ -71,7 +71,7 @@ func Serve[X Exchange](m *Middleware, req *rules.Request, x X) {
 	case v.Err != nil:
 		x.Fail()
 	case !v.Allowed:
-		x.Deny(&v.Result)
+		x.Deny(&v.Result, &s.slab)
 	case mayNest || req.Trail != nil && req.Trail.Holding():
 		proceedWithTrail(s, x)
 	case len(v.Holds) > 0: // places, which are not known to need a trail until they are taken

@@ -19,8 +19,8 @@ const (
 	maxValue   = 128  // a name of 64 bytes and two numbers
 )
 
-// SetHeaders sets those of the result's headers that m writes, under their HeaderNames.
-func (s *Slab) SetHeaders(header map[string][]string, r *rules.Result, m *Middleware) {
+// SetHeaders sets those of the result's headers that m writes.
+func (s *Slab) SetHeaders(header map[string][]string, names *Names, r *rules.Result, m *Middleware) {
 	values, text := s.values, s.text
 	for h := range respond.Headers(r) {
 		if !m.Writes(h) {
@@ -34,7 +34,7 @@ func (s *Slab) SetHeaders(header map[string][]string, r *rules.Result, m *Middle
 		}
 		text = respond.AppendHeader(text, r, h)
 		values[0] = view.String(text)
-		header[HeaderNames[h]] = values[:1:1]
+		header[names[h]] = values[:1:1]
 		values, text = values[1:], text[len(text):]
 	}
 	s.values, s.text = values, text

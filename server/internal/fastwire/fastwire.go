@@ -3,14 +3,11 @@
 package fastwire
 
 import (
-	"net"
-	"net/netip"
 	"strings"
 
 	"github.com/valyala/fasthttp"
 
 	"github.com/weir/weir/internal/view"
-	"github.com/weir/weir/server/internal/address"
 	"github.com/weir/weir/server/internal/limits"
 	"github.com/weir/weir/server/internal/match"
 	"github.com/weir/weir/server/internal/respond"
@@ -50,19 +47,6 @@ func (h *headerSource) Lines(scratch []string, name string) []string {
 		}
 	}
 	return scratch
-}
-
-// Peer returns the other end of the connection, if it has an address, or whether it is on a Unix socket.
-func Peer(ctx *fasthttp.RequestCtx) (addr netip.Addr, unix bool) {
-	switch remote := ctx.RemoteAddr().(type) {
-	case *net.TCPAddr:
-		addr, _ = netip.AddrFromSlice(remote.IP)
-	case *net.UnixAddr:
-		unix = true
-	default:
-		addr, _ = address.Parse(remote.String())
-	}
-	return addr.Unmap(), unix
 }
 
 // AllowPage lets a page on another origin read a denial.

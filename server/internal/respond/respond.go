@@ -109,7 +109,7 @@ func AppendJSON(dst []byte, r *limits.Result) []byte {
 func AppendMembers(dst []byte, r *limits.Result) []byte {
 	l := r.Limiter
 	if dst = strconv.AppendBool(append(dst, `"allowed":`...), r.Allowed); r.Blocked {
-		return append(dst, `,"error":"Forbidden","message":"This request is blocked."`...)
+		return append(AppendMessage(append(dst, `,"error":"Forbidden","message":"`...), r), '"')
 	} else if l == nil {
 		return dst
 	}
@@ -130,23 +130,38 @@ func AppendMembers(dst []byte, r *limits.Result) []byte {
 	if r.Allowed {
 		return dst
 	}
-	before, after := `,"error":"Too Many Requests","message":"Rate limit `, ") exceeded."
-	switch {
-	case r.Unreadable:
-		return append(dst, `,"error":"Too Many Requests","message":"The request can be read in too many ways. Spell its path plainly, and repeat no parameter or cookie."`...)
-	case r.RetryAfter == engine.Never:
-		before, after = `,"error":"Unprocessable Entity","message":"The cost of this request can never fit in rate limit `, "). Do not retry it."
-	case r.Banned:
-		before, after = `,"error":"Too Many Requests","message":"Temporarily banned under rate limit `, ")."
-	}
-	dst = append(append(append(append(append(dst, before...), l.Name()...), " ("...), l.Labels().Rate...), after...)
-	if r.RetryAfter == engine.Never {
-		dst = append(dst, '"')
+	if Status(r) == 422 {
+		dst = append(dst, `,"error":"Unprocessable Entity","message":"`...)
 	} else {
-		dst = appendInt(append(dst, ` Retry in `...), retrySeconds(r))
-		dst = appendInt(append(dst, ` s.","retryAfter":`...), retrySeconds(r))
+		dst = append(dst, `,"error":"Too Many Requests","message":"`...)
+	}
+	if dst = append(AppendMessage(dst, r), '"'); r.Unreadable {
+		return dst
+	}
+	if r.RetryAfter != engine.Never {
+		dst = appendInt(append(dst, `,"retryAfter":`...), retrySeconds(r))
 	}
 	return append(append(append(dst, `,"limit":"`...), l.Name()...), '"')
+}
+
+// AppendMessage appends a denial in words. They are printable ASCII with no quote, backslash or percent sign.
+func AppendMessage(dst []byte, r *limits.Result) []byte {
+	before, after := "Rate limit ", ") exceeded. Retry in "
+	switch {
+	case r.Blocked:
+		return append(dst, "This request is blocked."...)
+	case r.Unreadable:
+		return append(dst, "The request can be read in too many ways. Spell its path plainly, and repeat no parameter or cookie."...)
+	case r.RetryAfter == engine.Never:
+		before, after = "The cost of this request can never fit in rate limit ", "). Do not retry it."
+	case r.Banned:
+		before, after = "Temporarily banned under rate limit ", "). Retry in "
+	}
+	dst = append(append(append(append(append(dst, before...), r.Limiter.Name()...), " ("...), r.Limiter.Labels().Rate...), after...)
+	if r.RetryAfter == engine.Never {
+		return dst
+	}
+	return append(appendInt(dst, retrySeconds(r)), " s."...)
 }
 
 // AppendUsage appends where a key stands under l, as a JSON object.
