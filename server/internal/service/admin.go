@@ -95,6 +95,9 @@ func (s Operator) row(t target) admin.KeyStatus {
 		RetryAfterMs: ceilMs(res.RetryAfter), ResetAfterMs: ceilMs(max(res.ResetAfter, usage.ResetAfter)), BannedForMs: ceilMs(lim.Banned(t.key)),
 		Forever: lim.Banned(t.key) > limits.MaxBan, Degraded: stats.Degraded, ID: s.id(t.key),
 	}
+	if lim.Name() == ThrottleLimit && lim.Unlimited() {
+		row.ResetAfterMs = row.BannedForMs // the rest depends on a rate that only a call has
+	}
 	if id, ok := limits.BanID(lim, t.key); ok && s.Salt != "" {
 		row.Ban = showBan(id)
 	}

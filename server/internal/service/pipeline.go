@@ -25,6 +25,7 @@ func (p *Pipeline) Len() int { return len(p.Claims) }
 // Reset drops the calls, which must have been flushed.
 func (p *Pipeline) Reset() {
 	p.Claims, p.clients, p.keys, p.reserving = p.Claims[:0], p.clients[:0], p.keys[:0], false
+	p.lastRate.current = false
 }
 
 func (p *Pipeline) add(l *limits.Limiter, key keys.Key, cost int64, reserve bool, client string) *limits.Claim {

@@ -28,6 +28,7 @@ type Throttle struct{ MaxBurst, Count, Seconds int64 }
 type throttleRate struct {
 	Throttle
 	from, under *limits.Limiter
+	current     bool // from has been looked up since the pipeline was reset
 	text        []byte
 }
 
@@ -55,8 +56,8 @@ func (s *Service) QueueThrottle(p *Pipeline, database int, key []byte, t Throttl
 		return CheckKey("key", view.String(key))
 	}
 	last := &p.lastRate
-	if from := s.Set.Limiter(ThrottleLimit); from != last.from || t != last.Throttle {
-		if err := last.set(from, t); err != nil {
+	if !last.current || t != last.Throttle {
+		if err := last.set(s.Set.Limiter(ThrottleLimit), t); err != nil {
 			return err
 		}
 	}
@@ -74,6 +75,9 @@ func (p *Pipeline) throttleKey(database int, text []byte) keys.Key {
 }
 
 func (r *throttleRate) set(from *limits.Limiter, t Throttle) error {
+	if r.current = from == r.from && t == r.Throttle; r.current {
+		return nil
+	}
 	count, per, err := t.rate()
 	if err != nil {
 		return err
@@ -81,7 +85,7 @@ func (r *throttleRate) set(from *limits.Limiter, t Throttle) error {
 	r.text = append(strconv.AppendInt(append(strconv.AppendInt(r.text[:0], count, 10), '/'), int64(per), 10), "ns"...)
 	under, err := from.Under(limits.Rate{Rate: view.String(r.text), Burst: t.MaxBurst + 1})
 	if err == nil {
-		r.Throttle, r.from, r.under = t, from, under
+		r.Throttle, r.from, r.under, r.current = t, from, under, true
 	}
 	return err
 }

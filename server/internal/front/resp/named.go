@@ -63,7 +63,12 @@ func (c *conn) reserve(args [][]byte) error {
 		return err
 	}
 	c.params.Reserve = true
-	return c.server.svc.Queue(&c.pipeline, &c.params.Call)
+	err := c.server.svc.Queue(&c.pipeline, &c.params.Call)
+	if err != nil && service.KindOf(err) == service.Busy {
+		c.flush() // earlier calls have room set aside, which those that are denied give back
+		err = c.server.svc.Queue(&c.pipeline, &c.params.Call)
+	}
+	return err
 }
 
 // decide returns the command for a verb that a pipeline does not have.

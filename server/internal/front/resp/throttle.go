@@ -34,11 +34,11 @@ func (c *conn) throttle(args [][]byte) error {
 
 // parseInt leaves to strconv only what has a sign or could overflow.
 func parseInt(text []byte) (n int64, ok bool) {
-	plain := len(text) > 0 && len(text) <= 18
-	for _, b := range text {
-		n, plain = 10*n+int64(b-'0'), plain && b-'0' <= 9
+	i := 0
+	for ; i < len(text) && text[i]-'0' <= 9; i++ {
+		n = 10*n + int64(text[i]-'0')
 	}
-	if plain {
+	if i == len(text) && i > 0 && i <= 18 {
 		return n, true
 	}
 	n, err := strconv.ParseInt(view.String(text), 10, 64)
