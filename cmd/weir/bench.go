@@ -29,6 +29,7 @@ type benchCmd struct {
 	Denied       float64            `placeholder:"SHARE" help:"The share of calls, from 0 to 1, that go to keys spent beforehand."`
 	Batch        int                `short:"b" default:"1" help:"Decisions in one call or request."`
 	Duration     time.Duration      `short:"d" default:"3s" help:"How long to measure."`
+	Rounds       int                `default:"5" help:"Cut the duration into this many rounds, and report their median and spread."`
 	Rate         float64            `short:"r" placeholder:"N" help:"Send a daemon this many requests a second, so that latency counts queueing."`
 	tokenFlag
 	JSON bool `help:"Print JSON."`
@@ -37,7 +38,7 @@ type benchCmd struct {
 func (c *benchCmd) Run(k *kong.Context) error {
 	config := bench.Config{
 		Addr: c.Addr, Limit: c.Limit, Algorithm: c.Algorithm, Keys: c.Keys, Distribution: c.Distribution,
-		Goroutines: runtime.GOMAXPROCS(0), Denied: c.Denied, Batch: c.Batch, Duration: c.Duration, Rate: c.Rate,
+		Goroutines: runtime.GOMAXPROCS(0), Denied: c.Denied, Batch: c.Batch, Duration: c.Duration, Rounds: c.Rounds, Rate: c.Rate,
 	}
 	if c.Addr != "" {
 		token, err := c.token()

@@ -2,6 +2,7 @@ package bench
 
 import (
 	"context"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -11,7 +12,7 @@ import (
 )
 
 func quick() Config {
-	return Config{Keys: 1000, Distribution: Uniform, Batch: 1, Goroutines: 2, Duration: 30 * time.Millisecond}
+	return Config{Keys: 1000, Distribution: Uniform, Batch: 1, Goroutines: 2, Rounds: 3, Duration: 30 * time.Millisecond}
 }
 
 func mustRun(t *testing.T, c Config) *Report {
@@ -36,6 +37,35 @@ func TestEveryShapeAdmitsWhatIsPermitted(t *testing.T) {
 			if off := r.Decisions - r.Admitted - r.Decisions/4; max(off, -off) > 2*localStride {
 				t.Errorf("%s, %s: denied %d of %d", a, d, r.Decisions-r.Admitted, r.Decisions)
 			}
+		}
+	}
+}
+
+func TestRoundsAddUpToTheRun(t *testing.T) {
+	r, decisions := mustRun(t, quick()), 0.0
+	for i, seconds := range []float64{0.01, 0.01, r.Seconds - 0.02} {
+		decisions += r.Rounds.PerSecond[i] * seconds
+	}
+	var text strings.Builder
+	if err := r.Print(&text); err != nil || int64(decisions+0.5) != r.Decisions || !strings.Contains(text.String(), "the median of 3 rounds") {
+		t.Errorf("the rounds hold %v of %d decisions, and printing gave %v:\n%s", decisions, r.Decisions, err, &text)
+	}
+}
+
+func TestRoundsOfWholeAndInterruptedRuns(t *testing.T) {
+	s := &schedule{duration: 4 * time.Second, rounds: 4}
+	for _, c := range []struct {
+		decisions []int64
+		elapsed   time.Duration
+		want      Rounds
+	}{
+		{[]int64{10, 70, 30, 100}, 5 * time.Second, Rounds{[]float64{10, 70, 30, 50}, 40, 0.75}},
+		{[]int64{10, 40, 5, 0}, 2500 * time.Millisecond, Rounds{[]float64{10, 30}, 20, 0.5}},
+		{[]int64{10, 0, 0, 0}, 500 * time.Millisecond, Rounds{[]float64{20}, 20, 0}},
+		{[]int64{1, 0, 0, 0}, 4 * time.Second, Rounds{[]float64{1, 0, 0, 0}, 0, 0}},
+	} {
+		if got := s.summarize(c.decisions, c.elapsed); !reflect.DeepEqual(got, c.want) {
+			t.Errorf("%v in %v: got %+v, want %+v", c.decisions, c.elapsed, got, c.want)
 		}
 	}
 }
@@ -115,6 +145,7 @@ func TestBadSettingsNameTheirFlag(t *testing.T) {
 		"--batch":        func(c *Config) { c.Batch = 1001 },
 		"--goroutines":   func(c *Config) { c.Goroutines = 0 },
 		"--duration":     func(c *Config) { c.Duration = 0 },
+		"--rounds":       func(c *Config) { c.Rounds = 0 },
 		"--rate needs":   func(c *Config) { c.Rate = 10 },
 		"--algorithm":    func(c *Config) { c.Algorithm = "gcra" },
 		"--limit":        func(c *Config) { c.Limit = "login" },

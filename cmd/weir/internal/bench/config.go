@@ -28,6 +28,7 @@ const (
 	maxGoroutines = 1000
 	maxBatch      = 1000 // the daemon's own bound
 	maxDuration   = 24 * time.Hour
+	maxRounds     = 1000
 	maxRate       = 10_000_000
 )
 
@@ -49,6 +50,8 @@ type Config struct {
 	Batch      int
 	Goroutines int
 	Duration   time.Duration
+	// Rounds is how many equal parts of Duration have their speeds reported.
+	Rounds int
 	// Rate is a daemon's requests a second, or 0 for as many as it answers.
 	Rate float64
 }
@@ -68,6 +71,8 @@ func (c Config) Validate() error {
 		return fmt.Errorf("--goroutines must be from 1 to %d", maxGoroutines)
 	case c.Duration <= 0 || c.Duration > maxDuration:
 		return errors.New("--duration must be positive, and at most 24h")
+	case c.Rounds < 1 || c.Rounds > maxRounds:
+		return fmt.Errorf("--rounds must be from 1 to %d", maxRounds)
 	case !(c.Rate >= 0 && c.Rate <= maxRate):
 		return fmt.Errorf("--rate must be from 0 to %d requests a second", maxRate)
 	case c.Rate > 0 && c.Addr == "":

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"slices"
 	"strconv"
 	"text/tabwriter"
 	"time"
@@ -27,12 +28,14 @@ type Report struct {
 	Goroutines   int          `json:"goroutines"`
 	Batch        int          `json:"batch"`
 
-	Seconds     float64 `json:"seconds"`
-	Decisions   int64   `json:"decisions"`
-	PerSecond   float64 `json:"decisionsPerSecond"`
-	Latency     Latency `json:"latencyNs"`
-	BytesPerKey float64 `json:"bytesPerKey,omitempty"`
-	Admitted    int64   `json:"admitted"`
+	Seconds     float64  `json:"seconds"`
+	Decisions   int64    `json:"decisions"`
+	PerSecond   float64  `json:"decisionsPerSecond"`
+	Rounds      Rounds   `json:"rounds"`
+	Handover    Handover `json:"handoverNs,omitzero"`
+	Latency     Latency  `json:"latencyNs"`
+	BytesPerKey float64  `json:"bytesPerKey,omitempty"`
+	Admitted    int64    `json:"admitted"`
 	// Permitted is the most of the run's calls that the limit allows to be admitted.
 	Permitted int64      `json:"permitted"`
 	FixedRate *FixedRate `json:"fixedRate,omitempty"`
@@ -71,7 +74,7 @@ func (r *run) report(workers []*worker, s *schedule, elapsed time.Duration) *Rep
 		open, spent []*cursor
 		sent        int64
 	)
-	latency, oversleep := histogram.New(), histogram.New()
+	latency, oversleep, byRound := histogram.New(), histogram.New(), make([]int64, r.Rounds)
 	for _, w := range workers {
 		open, spent = append(open, w.open), append(spent, w.spent)
 		latency.Merge(w.latency)
@@ -79,7 +82,11 @@ func (r *run) report(workers []*worker, s *schedule, elapsed time.Duration) *Rep
 		report.Decisions += w.decisions.Load()
 		report.Admitted += w.admitted
 		sent += w.turns
+		for i, n := range w.byRound {
+			byRound[i] += n
+		}
 	}
+	report.Rounds = s.summarize(byRound, elapsed)
 	report.PerSecond = float64(report.Decisions) / report.Seconds
 	at := func(p float64) int64 { return latency.Percentile(p).Nanoseconds() }
 	report.Latency = Latency{at(50), at(90), at(99), at(99.9), at(99.99), latency.Max().Nanoseconds()}
@@ -113,7 +120,15 @@ func (r *Report) Print(w io.Writer) error {
 	line("Target", "%s", target)
 	line("Limit", "%s per %s, %s", humanize.Comma(r.Rate), period(r.PeriodMs), cmp.Or(r.Algorithm, "algorithm not given"))
 	line("Load", "%s %s (%s), %s, %.1f s", humanize.Comma(r.Keys), english.PluralWord(int(r.Keys), "key", ""), r.Distribution, callers, r.Seconds)
-	line("Decisions", "%s a second", humanize.Comma(int64(math.Round(r.PerSecond))))
+	if each := r.Rounds.PerSecond; len(each) > 1 {
+		line("Decisions", "%s a second ±%.0f%%, the median of %d rounds from %s to %s",
+			whole(r.Rounds.Median), 100*r.Rounds.Spread, len(each), whole(slices.Min(each)), whole(slices.Max(each)))
+	} else {
+		line("Decisions", "%s a second", whole(r.PerSecond))
+	}
+	if h := r.Handover; h.Before > 0 {
+		line("Cores", "passed a cache line in %s before the run and %s after; the longer, the slower are goroutines that share keys", short(h.Before), short(h.After))
+	}
 	l := r.Latency
 	line("Latency", "p50 %s, p90 %s, p99 %s, p99.9 %s, p99.99 %s, max %s, for one %s",
 		short(l.P50), short(l.P90), short(l.P99), short(l.P999), short(l.P9999), short(l.Max), unit)
@@ -125,7 +140,7 @@ func (r *Report) Print(w io.Writer) error {
 		}
 	}
 	if r.BytesPerKey > 0 {
-		line("Memory", "%s bytes a key", humanize.Comma(int64(math.Round(r.BytesPerKey))))
+		line("Memory", "%s bytes a key", whole(r.BytesPerKey))
 	}
 	permitted := "permitted"
 	if r.Algorithm == "" && r.Admitted < r.Permitted {
@@ -136,6 +151,8 @@ func (r *Report) Print(w io.Writer) error {
 		100*float64(r.Decisions-r.Admitted)/float64(r.Decisions))
 	return out.Flush()
 }
+
+func whole(x float64) string { return humanize.Comma(int64(math.Round(x))) }
 
 // short writes nanoseconds to three significant digits.
 func short(ns int64) string {

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"math"
+	"runtime"
 	"sync"
 	"time"
 
@@ -52,9 +53,14 @@ func Run(ctx context.Context, c Config, progress Progress) (*Report, error) {
 			call: r.target.caller(c.Batch), batch: c.Batch, denied: c.Denied, owed: float64(g) / float64(c.Goroutines),
 			open: r.open.cursor(g, c.Goroutines, r.stride), spent: r.spent.cursor(g, c.Goroutines, r.stride),
 			latency: histogram.New(), oversleep: histogram.New(),
+			byRound: make([]int64, c.Rounds, c.Rounds+8), // the spare room keeps the next worker off these cache lines
 		}
 	}
-	s := &schedule{start: time.Now(), duration: c.Duration, rate: c.Rate}
+	var cores Handover
+	if c.Addr == "" && min(c.Goroutines, runtime.GOMAXPROCS(0)) > 1 {
+		cores.Before = handover()
+	}
+	s := &schedule{start: time.Now(), duration: c.Duration, rounds: c.Rounds, rate: c.Rate}
 	if err := drive(ctx, workers, s, progress); err != nil {
 		return nil, err
 	}
@@ -65,6 +71,11 @@ func Run(ctx context.Context, c Config, progress Progress) (*Report, error) {
 	report := r.report(workers, s, elapsed)
 	if report.Decisions == 0 {
 		return nil, errors.New("stopped before the first decision")
+	}
+	if cores.Before > 0 {
+		if cores.After = handover(); cores.After > 0 {
+			report.Handover = cores
+		}
 	}
 	return report, nil
 }

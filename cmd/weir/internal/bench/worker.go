@@ -13,6 +13,7 @@ import (
 type schedule struct {
 	start    time.Time
 	duration time.Duration
+	rounds   int
 	rate     float64 // 0 if each request follows the last one's answer
 	claimed  atomic.Int64
 }
@@ -30,6 +31,7 @@ type worker struct {
 
 	latency, oversleep histogram.Histogram
 	admitted, turns    int64
+	byRound            []int64      // decisions
 	decisions          atomic.Int64 // read for progress
 	_                  [64]byte     // keeps the next worker off this cache line
 }
@@ -53,7 +55,8 @@ func (w *worker) run(ctx context.Context, s *schedule) error {
 			intended = time.Since(s.start)
 		}
 		admitted, err := w.call(keys.Slice(0, w.batch), spent)
-		w.latency.Record(time.Since(s.start) - intended)
+		answered := time.Since(s.start)
+		w.latency.Record(answered - intended)
 		if rest := keys.Slice(w.batch, keys.Len()); err == nil && rest.Len() > 0 {
 			var more int
 			more, err = w.call(rest, spent)
@@ -64,6 +67,7 @@ func (w *worker) run(ctx context.Context, s *schedule) error {
 		}
 		w.admitted += int64(admitted)
 		w.turns++
+		w.byRound[s.round(answered)] += int64(keys.Len())
 		w.decisions.Add(int64(keys.Len()))
 	}
 }
