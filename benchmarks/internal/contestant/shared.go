@@ -19,7 +19,7 @@ func dial(addr string) *redis.Client {
 // Fleet is one of three nodes that share a token bucket through the Redis at
 // addr. Once it has fallen back to its local share, it counts no admission.
 func Fleet(name, addr string) Contestant {
-	return onFleet(name, addr, func(l *fleet.Limiter, keys []string) (n int) {
+	return onFleet(name, addr, engine.TokenBucket, func(l *fleet.Limiter, keys []string) (n int) {
 		for _, key := range keys {
 			n += count(l.Allow(key))
 		}
@@ -29,7 +29,7 @@ func Fleet(name, addr string) Contestant {
 
 // FleetBatch is Fleet, with all of a loop's keys in one TakeBatch.
 func FleetBatch(name, addr string) Contestant {
-	return onFleet(name, addr, func(l *fleet.Limiter, keys []string) (n int) {
+	return onFleet(name, addr, engine.TokenBucket, func(l *fleet.Limiter, keys []string) (n int) {
 		out := make([]engine.Decision, len(keys))
 		l.TakeBatch(keys, 1, out)
 		for _, d := range out {
@@ -39,7 +39,28 @@ func FleetBatch(name, addr string) Contestant {
 	})
 }
 
-func onFleet(name, addr string, loop func(*fleet.Limiter, []string) int) Contestant {
+// FleetTake is Fleet with any algorithm, called through Take.
+func FleetTake(name, addr string, a engine.Algorithm) Contestant {
+	return onFleet(name, addr, a, func(l *fleet.Limiter, keys []string) (n int) {
+		for _, key := range keys {
+			n += consume(l.Take(key, 1))
+		}
+		return n
+	})
+}
+
+// FleetReserve reserves two units or places, and settles for one.
+func FleetReserve(name, addr string, a engine.Algorithm) Contestant {
+	return onFleet(name, addr, a, func(l *fleet.Limiter, keys []string) (n int) {
+		for _, key := range keys {
+			hold, d := l.Reserve(key, 2)
+			n += count(hold.Settle(1) && d.Allowed)
+		}
+		return n
+	})
+}
+
+func onFleet(name, addr string, a engine.Algorithm, loop func(*fleet.Limiter, []string) int) Contestant {
 	return define(name, result.Weir, func(s Setup) (Limiter, error) {
 		client := dial(addr)
 		node, err := fleet.NewNode(client, 3)
@@ -51,7 +72,11 @@ func onFleet(name, addr string, loop func(*fleet.Limiter, []string) int) Contest
 			node.Close()
 			client.Close()
 		}
-		l, err := node.NewLimiter("bench", engine.Limit{Rate: s.Rate, Per: s.Per})
+		limit := engine.Limit{Algorithm: a, Rate: s.Rate, Per: s.Per}
+		if a == engine.Concurrent {
+			limit.Per = 0
+		}
+		l, err := node.NewLimiter("bench", limit)
 		if err != nil {
 			closeAll()
 			return Limiter{}, err

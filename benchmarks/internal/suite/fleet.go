@@ -13,7 +13,7 @@ import (
 )
 
 // fleetTurns is a turn on busy keys, in slices: long enough for leases to be renewed.
-const fleetTurns = 50
+const fleetTurns = 30
 
 // sharedLoad is traffic on a shared limit.
 type sharedLoad struct {
@@ -74,7 +74,11 @@ func sharedLimits(c Config) ([]*result.Table, error) {
 		}
 	}
 	batch, err := distantBatch(c, lab)
-	return []*result.Table{table, batch}, err
+	if err != nil {
+		return nil, err
+	}
+	algorithms, err := sharedAlgorithms(c, lab)
+	return []*result.Table{table, algorithms, batch}, err
 }
 
 // distantBatch times a batch beside one call, which is a round trip.
@@ -141,12 +145,12 @@ func (l sharedLoad) turn(x contestant.Contestant, redis *wire.Redis, d time.Dura
 	// The warm-up opens connections, loads scripts and lets leases grow.
 	var timed func() measure.Tally
 	if l.busy {
-		step, warm := stride, d
+		step := stride
 		if x.Role != result.Weir {
-			step, warm, d = 1, d/10, d/2 // a round trip a call, and nothing to grow
+			step = 1 // a round trip a call
 		}
 		walk := measure.NewWalk(keygen.Uniform(keygen.IPv4, l.keys).Keys, l.goroutines, step)
-		walk.For(warm, limiter.Loop)
+		walk.For(d, limiter.Loop)
 		timed = func() measure.Tally { return walk.For(d, limiter.Loop) }
 	} else {
 		measure.Once(keygen.Range(keygen.IPv4, l.keys, 10*l.goroutines), l.goroutines, limiter.Loop)

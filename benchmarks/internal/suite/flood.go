@@ -3,6 +3,7 @@ package suite
 import (
 	"fmt"
 	"runtime"
+	"runtime/debug"
 	"time"
 
 	"github.com/weir/weir/benchmarks/internal/contestant"
@@ -45,8 +46,7 @@ func runFlood[T any](c Config, f flood, contestants []contestant.Contestant, tim
 				return sample, err
 			}
 			defer limiter.Close()
-			limiter.Loop(earlier)
-			runtime.GC()
+			fillFast(earlier, limiter.Loop)
 			return timed(fresh, limiter.Loop)
 		}})
 	}
@@ -57,15 +57,25 @@ func runFlood[T any](c Config, f flood, contestants []contestant.Contestant, tim
 	return samples, nil
 }
 
+// fillFast calls each loop on the keys with the collector off, and then collects.
+func fillFast(keys []string, loops ...measure.Loop) {
+	defer debug.SetGCPercent(debug.SetGCPercent(-1))
+	for _, loop := range loops {
+		loop(keys)
+	}
+	runtime.GC()
+}
+
 func newKeys(c Config) ([]*result.Table, error) {
 	table := speedTable("new-keys", "Keys that are always new",
 		"Every call brings a key never seen before. At the cap Weir evicts, as does throttled with its LRU store; the others have no cap, and go on growing.")
 	for _, f := range []flood{
 		{cap: 1_000_000, keys: 1_000_000, goroutines: 1},
 		{cap: 1_000_000, keys: 1_000_000, goroutines: 2},
+		{cap: 100_000, full: true, keys: 300_000, goroutines: 1},
 		{cap: 100_000, full: true, keys: 300_000, goroutines: 2},
-		{cap: 1_000_000, full: true, keys: 1_000_000, goroutines: 1},
-		{cap: 1_000_000, full: true, keys: 1_000_000, goroutines: 2},
+		{cap: 1_000_000, full: true, keys: 500_000, goroutines: 1},
+		{cap: 1_000_000, full: true, keys: 500_000, goroutines: 2},
 	} {
 		f.cap, f.keys = c.size(f.cap), c.size(f.keys)
 		contestants := append(oneWord(), contestant.Peers()...)

@@ -27,7 +27,7 @@ func matrix(c Config) ([]*result.Table, error) {
 		"Admissions under a limit that keeps keys in use: `Allow`, or for the leaky bucket `Take`, whose delay needs the precise clock. Zipf has the exponent 1.01. "+
 			"\"Slowest\" and \"mean\" are over Weir's four columns, and means are geometric. "+
 			"\"Scaling\" is the token bucket's gain from a second goroutine over the floor's gain. 64 goroutines yield to each other every 500 calls. "+
-			"ulule sits out the largest shape, which would take it longest to fill.")
+			"Of the peers only httprate and go-limiter, the fastest on many keys, run the largest shape, which is slow to fill.")
 	var races []race
 	for _, shape := range []struct {
 		keys, bytes int
@@ -50,7 +50,9 @@ func matrix(c Config) ([]*result.Table, error) {
 		}
 		contestants := against(oneWord()...)
 		if shape.keys > 1_000_000 {
-			contestants = slices.DeleteFunc(contestants, func(x contestant.Contestant) bool { return x.Name == "ulule" })
+			contestants = slices.DeleteFunc(contestants, func(x contestant.Contestant) bool {
+				return x.Role == result.Peer && x.Name != "httprate" && x.Name != "go-limiter"
+			})
 		}
 		var alone *result.Row
 		races = append(races, race{

@@ -19,7 +19,6 @@ import (
 func memory(c Config) ([]*result.Table, error) {
 	perKey := &result.Table{ID: "memory", Title: "Memory for a key", Unit: "bytes a key", Better: result.Lower,
 		Note: "Live heap after one call on each key, with the key's own bytes wherever a limiter keeps them. The peers are weighed at a million keys only."}
-	empty := &result.Table{ID: "empty", Title: "An empty limiter", Unit: "KiB", Better: result.Lower, Note: "With default options; the mean of 100."}
 
 	defer debug.SetGCPercent(debug.SetGCPercent(400)) // fills sooner; what is live stays the same
 	ours := []contestant.Contestant{
@@ -43,19 +42,7 @@ func memory(c Config) ([]*result.Table, error) {
 		row.Bound("bucket's target", bucket, atMost(40))
 		row.Bound("counter's target", counter, atMost(40))
 	}
-
-	five := everyAlgorithm(func(name string, a engine.Algorithm) contestant.Contestant {
-		return contestant.Weir(name, a, contestant.Allow)
-	})
-	row, err := c.weigh(empty, "no keys", five, func(x contestant.Contestant) (float64, error) {
-		bytes, err := heapFor(x, 100, 0, nil)
-		return bytes / 100 / 1024, err
-	})
-	if err != nil {
-		return nil, err
-	}
-	row.Bound("largest", empty.Worst(row, result.Weir), atMost(2))
-	return []*result.Table{perKey, empty}, nil
+	return []*result.Table{perKey}, nil
 }
 
 // weigh adds a row with one figure for each contestant, since sizes do not vary

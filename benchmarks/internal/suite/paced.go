@@ -2,8 +2,6 @@ package suite
 
 import (
 	"fmt"
-	"runtime"
-	"runtime/debug"
 	"slices"
 	"time"
 
@@ -142,18 +140,15 @@ func openFilled(contestants []contestant.Contestant, setup contestant.Setup, for
 			l.Close()
 		}
 	}
-	defer debug.SetGCPercent(debug.SetGCPercent(-1)) // fills sooner
-	keys := keygen.Range(form, 0, setup.Keys)
 	for _, x := range contestants {
 		l, err := x.Open(setup)
 		if err != nil {
 			closeAll()
 			return nil, nil, fmt.Errorf("%s: %w", x.Name, err)
 		}
-		l.Loop(keys)
 		open, loops = append(open, l), append(loops, l.Loop)
 	}
-	runtime.GC()
+	fillFast(keygen.Range(form, 0, setup.Keys), loops...)
 	return loops, closeAll, nil
 }
 

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/weir/weir/benchmarks/internal/contestant"
 	"github.com/weir/weir/benchmarks/internal/measure"
 	"github.com/weir/weir/benchmarks/internal/result"
@@ -88,14 +90,25 @@ func (r race) run(c Config) error {
 	visits := r.visit(r.form, r.keys)
 	// Those who keep keys keep these copies, not the ones that they are then asked about.
 	tracked := keygen.Range(r.form, 0, r.keys)
-	var runners []*runner
+	var (
+		runners []*runner
+		filling errgroup.Group
+	)
+	filling.SetLimit(runtime.GOMAXPROCS(0))
 	for _, x := range r.contestants {
 		runner := &runner{Contestant: x, load: r.load, setup: r.load.setup(r.keys, visits), visits: visits, tracked: tracked}
-		if err := runner.open(); err != nil {
-			return fmt.Errorf("%s: %w", x.Name, err)
-		}
+		runner.limiter.Close = func() {}
 		defer func() { runner.limiter.Close() }()
 		runners = append(runners, runner)
+		filling.Go(func() error {
+			if err := runner.open(); err != nil {
+				return fmt.Errorf("%s: %w", x.Name, err)
+			}
+			return nil
+		})
+	}
+	if err := filling.Wait(); err != nil {
+		return err
 	}
 	for _, g := range r.goroutines {
 		var entrants []measure.Entrant[measure.Tally]

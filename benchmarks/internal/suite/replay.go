@@ -126,7 +126,7 @@ func (l *logReaders) speed(c Config) (*result.Table, error) {
 		Note: "`weir replay --json` and GoAccess, from start to exit, on one file from 10,000 addresses. Seven requests in ten meet two limits. " +
 			"GoAccess is a log analyser, and makes another report: it stands for how fast operators expect a log to be read."}
 	readers := []result.Column{{Name: "Weir", Role: result.Weir}, {Name: "GoAccess", Role: result.Peer}}
-	log, lines := l.Path("access.log"), c.size(500_000)
+	log, lines := l.Path("access.log"), c.size(200_000)
 	for _, shape := range []struct {
 		format  logFormat
 		oneCore bool
@@ -169,7 +169,7 @@ func (l *logReaders) growth(c Config) (*result.Table, error) {
 		lines         int
 		times, memory result.Cell
 	}
-	short, long := &size{lines: c.size(500_000)}, &size{lines: 10 * c.size(500_000)}
+	short, long := &size{lines: c.size(300_000)}, &size{lines: 10 * c.size(300_000)}
 	if !c.wants(table, counted(long.lines, "line")) || !c.runs("Weir") {
 		return table, nil
 	}
@@ -177,7 +177,7 @@ func (l *logReaders) growth(c Config) (*result.Table, error) {
 	if err := errors.Join(writeLog(log(short), combinedLog, short.lines), writeLog(log(long), combinedLog, long.lines)); err != nil {
 		return nil, err
 	}
-	for range c.Rounds {
+	for range c.longRounds() {
 		for _, s := range []*size{short, long} {
 			job, err := l.read("Weir", log(s), combinedLog, s.lines, false)
 			if err != nil {

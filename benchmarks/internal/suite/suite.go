@@ -48,11 +48,13 @@ func All() []Suite {
 		{Name: "grpc", Title: "gRPC interceptors and outgoing requests", measure: grpcAndOutgoing},
 		{Name: "rules", Title: "Rule sets", External: true, measure: ruleSets},
 		{Name: "wire", Title: "Over the wire", External: true, measure: overTheWire},
+		{Name: "routes", Title: "Routes", External: true, measure: routes},
 		{Name: "resp", Title: "The Redis protocol", External: true, measure: redisProtocol},
 		{Name: "envoy", Title: "Envoy's rate limit service", External: true, measure: envoyService},
 		{Name: "fleet", Title: "Several nodes", External: true, measure: sharedLimits},
 		{Name: "replay", Title: "Replaying logs", External: true, measure: replayLogs},
 		{Name: "memory", Title: "Memory", measure: memory},
+		{Name: "limits", Title: "Many limits", External: true, measure: smallAndIdleLimits},
 		{Name: "snapshot", Title: "Snapshots", measure: snapshot},
 		{Name: "clock", Title: "The coarse clock", measure: coarseClock},
 	}

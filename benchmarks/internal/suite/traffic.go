@@ -31,6 +31,15 @@ func rawRequest(line, headers, body string) string {
 	return line + " HTTP/1.1\r\nHost: localhost\r\n" + headers + "\r\n" + body
 }
 
+func jsonRequest(target, body string) string {
+	return rawRequest("POST "+target, fmt.Sprintf("Content-Type: application/json\r\nContent-Length: %d\r\n", len(body)), body)
+}
+
+// forwarded returns the headers in which a proxy describes a request to /api.
+func forwarded(address string) string {
+	return "X-Forwarded-Method: GET\r\nX-Forwarded-Uri: /api/items/42\r\nX-Forwarded-Host: api.example\r\nX-Forwarded-For: " + address + "\r\n"
+}
+
 func takeRequests(n int) wire.Requests {
 	r := wire.Requests{Decisions: 1}
 	for _, key := range keygen.Range(keygen.IPv4, 0, n) {
@@ -43,7 +52,7 @@ func batchRequests(n int) wire.Requests {
 	r := wire.Requests{Decisions: batchSize}
 	for batch := range slices.Chunk(keygen.Range(keygen.IPv4, 0, max(n/batchSize, 1)*batchSize), batchSize) {
 		body := `{"requests":[{"key":"` + strings.Join(batch, `"},{"key":"`) + `"}]}`
-		r.Raw = append(r.Raw, rawRequest("POST /v1/batch", fmt.Sprintf("Content-Type: application/json\r\nContent-Length: %d\r\n", len(body)), body))
+		r.Raw = append(r.Raw, jsonRequest("/v1/batch", body))
 	}
 	return r
 }
@@ -53,7 +62,7 @@ func batchRequests(n int) wire.Requests {
 func authRequests(n int, denying bool, apiKeys ...string) wire.Requests {
 	r := wire.Requests{Decisions: 1, Denying: denying}
 	for i, address := range keygen.Range(keygen.IPv4, 0, n) {
-		headers := "X-Forwarded-Method: GET\r\nX-Forwarded-Uri: /api/items/42\r\nX-Forwarded-Host: api.example\r\nX-Forwarded-For: " + address + "\r\n"
+		headers := forwarded(address)
 		if key := apiKeys[i%len(apiKeys)]; key != "" {
 			headers += "X-API-Key: " + key + "\r\n"
 		}

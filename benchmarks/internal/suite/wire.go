@@ -150,7 +150,7 @@ func (c Config) load(lab *wire.Lab, stations []station) (names []result.Column, 
 		names = append(names, s.Column)
 		entrants = append(entrants, measure.Entrant[wire.Sample]{Name: s.Name, Round: func() (wire.Sample, error) { return turn(wireTurns * c.Slice) }})
 	}
-	samples, err = measure.Interleave(c.Rounds, entrants)
+	samples, err = measure.Interleave(c.longRounds(), entrants)
 	return names, samples, err
 }
 

@@ -88,6 +88,9 @@ type Server struct {
 	verdicts func() (admitted, denied int64, err error)
 }
 
+// Process returns the server's process.
+func (s *Server) Process() *process.Process { return s.process }
+
 func freeAddr() (string, error) {
 	ln, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
