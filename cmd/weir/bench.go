@@ -20,14 +20,14 @@ import (
 const benchConnections = 32
 
 type benchCmd struct {
-	Addr         string             `arg:"" optional:"" help:"A daemon to measure: HOST:PORT or unix:PATH. Without one, the engine in this process."`
-	Limit        string             `short:"l" placeholder:"NAME|RATE" help:"The daemon's limit (default: default). In process, a rate such as 100/s (default: one that is never reached)."`
+	Addr         string             `arg:"" optional:"" help:"A daemon to measure: HOST:PORT or unix:PATH, or redis://HOST:PORT for its Redis protocol. Without one, the engine in this process."`
+	Limit        string             `short:"l" placeholder:"NAME|RATE" help:"The daemon's limit (default: default). In process, a rate such as 100/s (default: one that is never reached). Over the Redis protocol either; a rate, as by default, uses CL.THROTTLE."`
 	Algorithm    string             `short:"a" placeholder:"NAME" help:"token-bucket (the default), leaky-bucket, fixed-window, sliding-log or sliding-counter. For a daemon it only tightens the permitted figure."`
 	Keys         int                `short:"k" default:"100000" help:"How many keys."`
 	Distribution bench.Distribution `default:"uniform" enum:"uniform,zipf,one,new" help:"How calls spread over keys: uniform, zipf, one (a single key) or new (no key twice)."`
 	Goroutines   *int               `short:"g" placeholder:"N" help:"Callers (default: one for each core, or 32 connections to a daemon)."`
 	Denied       float64            `placeholder:"SHARE" help:"The share of calls, from 0 to 1, that go to keys spent beforehand."`
-	Batch        int                `short:"b" default:"1" help:"Decisions in one call or request."`
+	Batch        int                `short:"b" default:"1" help:"Decisions in one call, request or pipeline."`
 	Duration     time.Duration      `short:"d" default:"3s" help:"How long to measure."`
 	Rounds       int                `default:"5" help:"Cut the duration into this many rounds, and report their median and spread."`
 	Rate         float64            `short:"r" placeholder:"N" help:"Send a daemon this many requests a second, so that latency counts queueing."`

@@ -34,10 +34,12 @@ const (
 
 // Config describes a run. Its errors name the flags of `weir bench`.
 type Config struct {
-	// Addr is a daemon's HOST:PORT or unix:PATH, or empty for the engine in process.
+	// Addr is a daemon's HOST:PORT or unix:PATH, after redis:// for its Redis
+	// protocol; or empty for the engine in process.
 	Addr, Token string
 	// Limit is a daemon's limit by name, or in process a rate such as "100/s".
-	// If empty it is "default", or in process a rate that is never reached.
+	// If empty it is "default", or in process a rate that is never reached. The
+	// Redis protocol takes either, and by default such a rate.
 	Limit string
 	// Algorithm is the limit's algorithm by name. If empty it is the token
 	// bucket in process, and unknown for a daemon.

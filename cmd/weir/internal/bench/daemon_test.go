@@ -17,12 +17,12 @@ import (
 	"github.com/weir/weir/server/rules"
 )
 
-// startDaemon serves a limit that hardly refills, and returns its address.
-func startDaemon(t *testing.T, listen, token string) string {
+// startDaemon serves a limit that hardly refills.
+func startDaemon(t *testing.T, listen, token string) *server.Server {
 	t.Helper()
 	daemon, err := server.New(server.Config{
 		Rules:  &rules.Config{Limits: map[string]rules.Limit{"default": {Rate: "5/day", Algorithm: "token-bucket"}, "brief": {Rate: "7/250ms"}}},
-		Listen: listen, Admin: server.Off, StateFile: server.Off, Token: token, Logger: slog.New(slog.DiscardHandler),
+		Listen: listen, RESP: "127.0.0.1:0", Admin: server.Off, StateFile: server.Off, Token: token, Logger: slog.New(slog.DiscardHandler),
 	})
 	if err != nil {
 		t.Fatal(err)
@@ -36,13 +36,13 @@ func startDaemon(t *testing.T, listen, token string) string {
 			t.Error(err)
 		}
 	})
-	return daemon.Addr()
+	return daemon
 }
 
 func TestADaemonAdmitsWhatIsPermitted(t *testing.T) {
 	for _, listen := range []string{"127.0.0.1:0", "unix:" + filepath.Join(t.TempDir(), "s")} {
 		c := quick()
-		c.Addr, c.Token = startDaemon(t, listen, "a-token-for-the-test"), "a-token-for-the-test"
+		c.Addr, c.Token = startDaemon(t, listen, "a-token-for-the-test").Addr(), "a-token-for-the-test"
 		c.Algorithm, c.Keys, c.Denied = "token-bucket", 4, 0.5
 		// The second run would be admitted less if it met the first one's keys.
 		for _, c.Batch = range []int{1, 50, 50} {
@@ -55,14 +55,14 @@ func TestADaemonAdmitsWhatIsPermitted(t *testing.T) {
 
 func TestAPeriodThatTheHeadersCannotState(t *testing.T) {
 	c := quick()
-	c.Addr, c.Limit, c.Distribution = "http://"+startDaemon(t, "127.0.0.1:0", ""), "brief", One
+	c.Addr, c.Limit, c.Distribution = "http://"+startDaemon(t, "127.0.0.1:0", "").Addr(), "brief", One
 	if r := mustRun(t, c); r.Rate != 7 || r.PeriodMs != 0 || r.Admitted > r.Permitted {
 		t.Errorf("7 per 250 ms: %+v", r)
 	}
 }
 
 func TestADaemonsRefusalsAreErrors(t *testing.T) {
-	addr := startDaemon(t, "127.0.0.1:0", "a-token-for-the-test")
+	addr := startDaemon(t, "127.0.0.1:0", "a-token-for-the-test").Addr()
 	other := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 	defer other.Close()
 	for _, c := range []struct{ addr, token, limit, want string }{

@@ -23,7 +23,19 @@ import (
 
 const requestTimeout = 10 * time.Second
 
-// remote is a daemon. One of its limits serves both the open and the spent keys.
+var errNeedsToken = errors.New("give the daemon's token in WEIR_TOKEN or with --token-file")
+
+func dial(daemon endpoint.Endpoint) (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), requestTimeout)
+	defer cancel()
+	return daemon.Dial(ctx)
+}
+
+func noAnswer(addr string, cause error) error {
+	return fmt.Errorf("no answer from the daemon at %s: %.200q", addr, cause.Error())
+}
+
+// remote is a daemon's HTTP API. One of its limits serves both the open and the spent keys.
 type remote struct {
 	client      *fasthttp.HostClient
 	addr, token string
@@ -37,14 +49,9 @@ func newRemote(c Config, probe string) (*remote, error) {
 	if err != nil {
 		return nil, err
 	}
-	dial := func(string) (net.Conn, error) {
-		ctx, cancel := context.WithTimeout(context.Background(), requestTimeout)
-		defer cancel()
-		return daemon.Dial(ctx)
-	}
 	r := &remote{addr: c.Addr, token: c.Token, name: cmp.Or(c.Limit, "default"), client: &fasthttp.HostClient{
 		Addr:                      hostHeader(daemon),
-		Dial:                      dial,
+		Dial:                      func(string) (net.Conn, error) { return dial(daemon) },
 		MaxConns:                  c.Goroutines,
 		MaxIdemponentCallAttempts: 1, // a retry could be charged twice
 		MaxResponseBodySize:       1 << 20,
@@ -113,7 +120,7 @@ func (r *remote) prepare(req *fasthttp.Request) {
 // send makes a request that must be answered with so many decisions.
 func (r *remote) send(req *fasthttp.Request, resp *fasthttp.Response, decisions int) (admitted int, err error) {
 	if err := r.client.Do(req, resp); err != nil {
-		return 0, fmt.Errorf("no answer from the daemon at %s: %.200q", r.addr, err.Error())
+		return 0, noAnswer(r.addr, err)
 	}
 	body, status := resp.Body(), resp.StatusCode()
 	admitted = bytes.Count(body, []byte(`"allowed":true`))
@@ -125,16 +132,9 @@ func (r *remote) send(req *fasthttp.Request, resp *fasthttp.Response, decisions 
 	_ = json.Unmarshal(body, &refusal) // any other body leaves the message as it is
 	err = fmt.Errorf("%s answered %d: %.200q", r.addr, status, refusal.Message)
 	if status == fasthttp.StatusUnauthorized {
-		err = errors.Join(err, errors.New("give the daemon's token in WEIR_TOKEN or with --token-file"))
+		err = errors.Join(err, errNeedsToken)
 	}
 	return 0, err
-}
-
-func (r *remote) cost(spent bool) int64 {
-	if spent {
-		return r.known.capacity
-	}
-	return 1
 }
 
 // caller sends all its keys in one request. They need no escaping.
@@ -148,7 +148,7 @@ func (r *remote) caller(batch int) caller {
 	if batch == 1 {
 		route := "/v1/take?limit=" + url.QueryEscape(r.name) + "&cost="
 		return func(keys keygen.Block, spent bool) (int, error) {
-			text = strconv.AppendInt(append(text[:0], route...), r.cost(spent), 10)
+			text = strconv.AppendInt(append(text[:0], route...), r.known.cost(spent), 10)
 			text = append(append(text, "&key="...), keys.Key(0)...)
 			req.SetRequestURIBytes(text)
 			return r.send(&req, &resp, 1)
@@ -158,7 +158,7 @@ func (r *remote) caller(batch int) caller {
 	req.Header.SetContentType("application/json")
 	name, _ := json.Marshal(r.name) // a string always encodes
 	return func(keys keygen.Block, spent bool) (int, error) {
-		entry := fmt.Sprintf(`{"limit":%s,"cost":%d,"key":"`, name, r.cost(spent))
+		entry := fmt.Sprintf(`{"limit":%s,"cost":%d,"key":"`, name, r.known.cost(spent))
 		text = append(text[:0], `{"requests":[`...)
 		for i := range keys.Len() {
 			text = append(append(append(text, entry...), keys.Key(i)...), `"},`...)

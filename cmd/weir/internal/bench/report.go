@@ -118,7 +118,9 @@ func (r *Report) Print(w io.Writer) error {
 		unit = fmt.Sprintf("batch of %d", r.Batch)
 	}
 	line("Target", "%s", target)
-	line("Limit", "%s per %s, %s", humanize.Comma(r.Rate), period(r.PeriodMs), cmp.Or(r.Algorithm, "algorithm not given"))
+	if r.Rate > 0 {
+		line("Limit", "%s per %s, %s", humanize.Comma(r.Rate), period(r.PeriodMs), cmp.Or(r.Algorithm, "algorithm not given"))
+	}
 	line("Load", "%s %s (%s), %s, %.1f s", humanize.Comma(r.Keys), english.PluralWord(int(r.Keys), "key", ""), r.Distribution, callers, r.Seconds)
 	if each := r.Rounds.PerSecond; len(each) > 1 {
 		line("Decisions", "%s a second ±%.0f%%, the median of %d rounds from %s to %s",
@@ -146,7 +148,11 @@ func (r *Report) Print(w io.Writer) error {
 	if r.Algorithm == "" && r.Admitted < r.Permitted {
 		permitted = "that any algorithm permits; --algorithm narrows this"
 	}
-	line("Admitted", "%s of %s %s", humanize.Comma(r.Admitted), humanize.Comma(r.Permitted), permitted)
+	if r.Rate > 0 {
+		line("Admitted", "%s of %s %s", humanize.Comma(r.Admitted), humanize.Comma(r.Permitted), permitted)
+	} else {
+		line("Admitted", "%s", humanize.Comma(r.Admitted))
+	}
 	line("Denied", "%s of %s calls (%.1f%%)", humanize.Comma(r.Decisions-r.Admitted), humanize.Comma(r.Decisions),
 		100*float64(r.Decisions-r.Admitted)/float64(r.Decisions))
 	return out.Flush()

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"math"
 	"runtime"
+	"strings"
 	"sync"
 	"time"
 
@@ -96,9 +97,12 @@ func newRun(c Config) (r *run, err error) {
 	}
 	r.open = newPool(prefix, 0, max(r.Keys-spent, 1), c.Distribution, r.stride)
 	r.spent = newPool(prefix, firstSpent, max(spent, 1), spread, r.stride)
-	if c.Addr != "" {
+	switch {
+	case strings.HasPrefix(c.Addr, redisScheme):
+		r.target, err = newRedisTarget(r.Config, r.open, prefix+"probe")
+	case c.Addr != "":
 		r.target, err = newRemote(c, prefix+"probe")
-	} else {
+	default:
 		r.target, err = newLocal(r.Config, r.open)
 	}
 	return r, err

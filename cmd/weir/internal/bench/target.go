@@ -26,13 +26,24 @@ type caller func(keys keygen.Block, spent bool) (admitted int, err error)
 // limit is what is known of a target's limit.
 type limit struct {
 	algorithms     []engine.Algorithm // those that it may have
-	rate, capacity int64
-	per            time.Duration // 0 if not known
-	ourClock       bool          // whether we know when its windows begin
+	rate, capacity int64              // the rate is 0 if not known
+	per            time.Duration      // 0 if not known
+	ourClock       bool               // whether we know when its windows begin
+}
+
+// cost returns the cost of a call on an open key, or on a spent one.
+func (l limit) cost(spent bool) int64 {
+	if spent {
+		return l.capacity
+	}
+	return 1
 }
 
 // allows returns the most units that one key may be granted between two instants.
 func (l limit) allows(from, to time.Time) float64 {
+	if l.rate == 0 {
+		return math.Inf(1)
+	}
 	periods := float64(to.Sub(from)) / float64(max(l.per, time.Millisecond)) // no period is shorter
 	most := 0.0
 	for _, a := range l.algorithms {
