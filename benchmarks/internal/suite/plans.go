@@ -36,8 +36,12 @@ func plans(c Config) ([]*result.Table, error) {
 	if err := c.race(races...); err != nil {
 		return nil, err
 	}
+	kinds, err := c.kindsOfLimit()
+	if err != nil {
+		return nil, err
+	}
 	customers, err := c.customers()
-	return []*result.Table{rates, inFlight, customers}, err
+	return []*result.Table{rates, inFlight, kinds, customers}, err
 }
 
 // customers weighs a limiter in which every key has a different rate.
