@@ -1,6 +1,7 @@
 package httplimit_test
 
 import (
+	"errors"
 	"fmt"
 	"log"
 	"net/http"
@@ -79,4 +80,23 @@ func ExamplePerKey() {
 		fmt.Print(w.Code, " ")
 	}
 	// Output: 404 429 404 404 429
+}
+
+func ExamplePerHost() {
+	upstream := httptest.NewServer(http.NotFoundHandler())
+	defer upstream.Close()
+
+	client := &http.Client{Transport: httplimit.PerHost(1, time.Minute, nil), Timeout: 10 * time.Second}
+	for range 2 {
+		resp, err := client.Get(upstream.URL)
+		if notSent, ok := errors.AsType[*httplimit.NotSentError](err); ok {
+			fmt.Println("try again in", notSent.RetryAfter.Round(time.Minute))
+		} else if err == nil {
+			fmt.Println(resp.Status)
+			resp.Body.Close()
+		}
+	}
+	// Output:
+	// 404 Not Found
+	// try again in 1m0s
 }

@@ -80,6 +80,12 @@ func (m *Middleware) AllowSettle(names []string) {
 	}
 }
 
+// Settles names the limits that AllowSettle was given, as rules.Request.Hold does.
+func (m *Middleware) Settles() []string { return m.settle }
+
+// ChoosesHeaders reports whether WriteOnly has omitted any.
+func (m *Middleware) ChoosesHeaders() bool { return m.omitted != 0 }
+
 // WriteOnly omits every header but those given and Retry-After.
 func (m *Middleware) WriteOnly(headers []rules.Header) {
 	m.omitted = ^uint8(1 << rules.HeaderRetryAfter)

@@ -17,6 +17,9 @@ func (m *member) Hear(entries []banlog.Entry) {
 	forced := map[banlog.KeyID]banlog.Entry{}
 	posted := map[banlog.KeyID]bool{}
 	for _, e := range entries {
+		if m.outlasts(e, now) {
+			continue
+		}
 		if e.Forced {
 			forced[e.Key], posted[e.Key] = e, m.list.fleets.Left(string(e.Key[:]), now) > 0
 		}

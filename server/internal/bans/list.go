@@ -19,6 +19,8 @@ type List struct {
 	own Table // imposed on this node, by key
 	// fleets are the bans that the fleet has, by KeyID. This node's are among them once it has posted them.
 	fleets Table
+	// prolonged has the ends that this node has asked of the fleet through Prolong, by KeyID.
+	prolonged Table
 	member atomic.Pointer[member]
 }
 
@@ -131,6 +133,7 @@ func (l *List) Remove(key string, now int64) bool {
 func (m *member) post(id banlog.KeyID, now, end int64, forced bool) {
 	e := banlog.Entry{Key: id, Left: time.Duration(end - now), Forced: forced}
 	if forced {
+		m.list.prolonged.Remove(string(id[:]), now)
 		e.Covers = max(m.fleet.Load().Earns, m.list.fleets.Left(string(id[:]), now))
 	}
 	m.topic.Post(e)

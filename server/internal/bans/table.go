@@ -40,7 +40,16 @@ func (t *Table) Left(key string, now int64) time.Duration {
 // Add bans the key until end, unless that would take the table above room bans.
 // A running ban is changed only if replace is set. Add copies the key, and
 // reports whether it stored anything.
-func (t *Table) Add(key string, now, end int64, room int, replace bool) (stored bool) {
+func (t *Table) Add(key string, now, end int64, room int, replace bool) bool {
+	return t.put(key, now, end, room, func(old int64) bool { return replace || old <= now })
+}
+
+// Prolong is Add, and changes a running ban only if that ends sooner.
+func (t *Table) Prolong(key string, now, end int64, room int) bool {
+	return t.put(key, now, end, room, func(old int64) bool { return old < end })
+}
+
+func (t *Table) put(key string, now, end int64, room int, replaces func(old int64) bool) (stored bool) {
 	if t.ends.Load() == nil {
 		t.ends.CompareAndSwap(nil, xsync.NewMapOf[string, int64]())
 	}
@@ -54,7 +63,7 @@ func (t *Table) Add(key string, now, end int64, room int, replace bool) (stored 
 			t.size.Add(-1)
 			return 0, true
 		}
-		if stored = !known || replace || old <= now; !stored {
+		if stored = !known || replaces(old); !stored {
 			return old, false
 		}
 		return end, false

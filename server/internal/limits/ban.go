@@ -75,6 +75,13 @@ func Pause(l *Limiter, key keys.Key, d time.Duration) {
 	l.counts.Add(&Result{newBan: l.bans.Add(view.String(key), now, now+int64(d), MaxBans, false)})
 }
 
+// Prolong has the limit refuse key for at least d from now, on every node if it is shared. That is
+// counted as no ban, since the key has not earned it.
+func Prolong(l *Limiter, key keys.Key, d time.Duration) {
+	now := l.options.Clock.NowNano()
+	l.bans.Prolong(view.String(key), now, now+int64(d), MaxBans)
+}
+
 // Unban lifts key's ban, and reports whether it had one. The key keeps its
 // usage, which may earn it a new ban at once; see [Limiter.Reset].
 func (l *Limiter) Unban(key keys.Key) bool {
