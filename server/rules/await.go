@@ -35,6 +35,7 @@ func (s *Set) Await(ctx context.Context, req *Request, v *Verdict) error {
 		}
 		turn.End()
 		if v.conclude(binding); err != nil {
+			v.Delay = 0
 			return err
 		}
 		return v.waitOutDelay(ctx)

@@ -30,6 +30,7 @@ func (b *Batch) takeQuietly() (binding int) {
 		}
 		if r := c.Limiter.Peek(c.Key, c.Cost); r.Delay > lead && !slices.ContainsFunc(b.Claims, neverFits) {
 			b.deny(i, r.Delay)
+			b.Results[i].Delay = r.Delay
 			return i
 		}
 	}

@@ -16,7 +16,7 @@ const (
 	sharedPlacesEvery = 100 * time.Millisecond
 	// lead is how early a turn takes its slot in a leaky bucket. A slot cannot be given back once others
 	// follow it, so the waiting is done in line; but a timer that fires late must not cost the slot.
-	lead = 5 * time.Millisecond
+	lead = 8 * time.Millisecond
 )
 
 // A Turn is a request that waits until its claims fit. It spends nothing meanwhile, earns no ban, and is
@@ -122,8 +122,8 @@ func (t *Turn) standFirst(b *Batch, denied int) (*spot, time.Duration) {
 		} else if c.Limiter.shared != nil {
 			wait = sharedPlacesEvery
 		}
-	case c.Limiter.Limit().Algorithm.Delays():
-		wait = min(max(r.RetryAfter-lead, 0), recheckEvery)
+	case r.Delay > 0: // waking well within the lead allows for a cached clock
+		wait = min(r.Delay-lead/2, recheckEvery)
 	}
 	return first, wait
 }
