@@ -122,7 +122,7 @@ func (c *Config) Explain(req *Request, opts ...Option) (*Explanation, error) {
 	}
 	for i, r := range m.Rules {
 		charge := m.Charges[m.ChargeOf[i]]
-		met := RuleMatch{Rule: r.Name, Line: r.Line, Shadow: r.Shadow, Limit: p.Limits[r.Limit].Name, Key: charge.Key}
+		met := RuleMatch{Rule: r.Name, Line: r.Line, Shadow: r.Shadow, Limit: p.Limits[r.Limit].Name, Key: slices.Clone(charge.Key)}
 		terms, reference, mistake := termsFor(p, &p.Limits[r.Limit], m.Client, req.Identity.Rates[met.Limit])
 		if mistake != nil {
 			return nil, mistake

@@ -121,3 +121,15 @@ func TestRespellingEarnsNoNewPathKey(t *testing.T) {
 	f.expect("A", "/repos/1%2F2/../a")
 	f.expect("D", "/repos/3%2F4/../a")
 }
+
+func TestAListedClientSpendsTheBudgetOfItsID(t *testing.T) {
+	for _, size := range []int{1, 127, 128, 254, 255, 256, 300} {
+		id := strings.Repeat("c", size)
+		f := start(t, "limits: {a: 2/min}\nclients: {keys: {k1: paid "+id+"}}\nrules: [{tier: paid, limit: a}]")
+		f.expect("A", "/", "X-API-Key: k1")
+		l, key, err := f.Budget("a", rules.Sender{Identity: rules.Identity{Client: id}})
+		if err != nil || l.Usage(key).Used != 1 {
+			t.Errorf("an id of %d bytes has not been charged: %v", size, err)
+		}
+	}
+}

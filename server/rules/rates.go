@@ -75,9 +75,12 @@ func (s *Set) under(g *generation, l *Limiter, client, tierName string, rate *Ra
 // limiter returns a rule's limit as it applies to a request that may have another rate.
 func (v *Verdict) limiter(r *rulefile.PlanRule, req *Request) (*Limiter, error) {
 	l := v.generation.limits.All[r.Limit]
-	rate := req.Identity.Rates[l.Name()]
-	under, err := limits.For(l, int(v.match.Client.Tier), v.match.Client.ID, &rate)
-	if rate != (Rate{}) && r.KeyedBy(keys.Global) {
+	var call *Rate
+	if len(req.Identity.Rates) > 0 {
+		call = new(req.Identity.Rates[l.Name()])
+	}
+	under, err := limits.For(l, int(v.match.Client.Tier), v.match.Client.ID, call)
+	if call != nil && *call != (Rate{}) && r.KeyedBy(keys.Global) {
 		err = errors.New("a rule spends it under the key global, where one sender's rate would be everyone's")
 	}
 	if err != nil {

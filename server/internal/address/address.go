@@ -2,6 +2,7 @@
 package address
 
 import (
+	"encoding/binary"
 	"net/netip"
 	"slices"
 	"sort"
@@ -30,9 +31,9 @@ func Parse(text string) (netip.Addr, bool) {
 
 // parseIPv4 reads the common case, port and all, in one pass.
 func parseIPv4(text string) (netip.Addr, bool) {
-	var octets [4]byte
+	var bits uint32 // not four bytes, which the processor would be slow to read back as one word
 	i := 0
-	for field := range octets {
+	for field := range 4 {
 		if field > 0 {
 			if i == len(text) || text[i] != '.' {
 				return netip.Addr{}, false
@@ -46,11 +47,13 @@ func parseIPv4(text string) (netip.Addr, bool) {
 		if i == start || n > 255 || (text[start] == '0' && i-start > 1) {
 			return netip.Addr{}, false
 		}
-		octets[field] = byte(n)
+		bits = bits<<8 | uint32(n)
 	}
 	if !isPort(text[i:]) {
 		return netip.Addr{}, false
 	}
+	var octets [4]byte
+	binary.BigEndian.PutUint32(octets[:], bits)
 	return netip.AddrFrom4(octets), true
 }
 
@@ -124,6 +127,14 @@ func NewRanges(prefixes []netip.Prefix) Ranges {
 
 // Contains reports whether addr is in the set.
 func (r Ranges) Contains(addr netip.Addr) bool {
+	if len(r) <= 4 { // quicker to try than to search
+		for i := range r {
+			if r[i].Contains(addr) {
+				return true
+			}
+		}
+		return false
+	}
 	above := sort.Search(len(r), func(i int) bool { return addr.Less(r[i].Addr()) })
 	return above > 0 && r[above-1].Contains(addr)
 }

@@ -7,8 +7,12 @@ import (
 
 // AppendLower appends text with its ASCII letters in lower case.
 func AppendLower(dst []byte, text string) []byte {
-	for i := range len(text) {
-		dst = append(dst, lower(text[i]))
+	dst = append(dst, text...)
+	added := dst[len(dst)-len(text):]
+	for i, c := range added {
+		if c-'A' <= 'Z'-'A' {
+			added[i] = lower(c)
+		}
 	}
 	return dst
 }

@@ -111,6 +111,22 @@ func OfClient(id string) Key {
 	return Part{Kind: Client}.Append(append(make([]byte, 0, min(len(id), digested)+3), Marker), id)
 }
 
+// ClientPrefixSize is the length of a [ClientPrefix].
+const ClientPrefixSize = 3
+
+// ClientPrefix returns what to store before an id, so that [OfPrefixedClient] need not copy it.
+func ClientPrefix(id string) [ClientPrefixSize]byte {
+	return [...]byte{Marker, byte(Client), byte(len(id))}
+}
+
+// OfPrefixedClient is OfClient as a view of the text, or nil if the id is too long to stand in a key.
+func OfPrefixedClient(text string) Key {
+	if len(text)-ClientPrefixSize >= digested {
+		return nil
+	}
+	return view.Bytes(text)
+}
+
 // Client returns the id in a key whose first part is a client, or "".
 func (k Key) Client() string {
 	if len(k) < 3 || k[0] != Marker || Kind(k[1]) != Client || k[2] == digested || len(k) < 3+int(k[2]) {

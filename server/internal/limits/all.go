@@ -86,9 +86,11 @@ func (b *Batch) gatherLocal() (all bool) {
 		if c := &b.Claims[i]; !c.Shadow {
 			local := c.Limiter.local
 			if local != nil {
-				b.local = append(b.local, engine.Claim{Limiter: local, Key: view.String(c.Key), Cost: c.Cost})
+				b.local = append(b.local, engine.Claim{})
+				own := &b.local[len(b.local)-1] // filled in place, for the reason in setDecision
+				own.Limiter, own.Key, own.Cost = local, view.String(c.Key), c.Cost
 			}
-			all = all && local != nil && c.Limiter.Banned(c.Key) == 0
+			all = all && local != nil && (!c.Limiter.mayBan() || c.Limiter.Banned(c.Key) == 0)
 		}
 	}
 	return all
@@ -138,7 +140,8 @@ func (b *Batch) takeLocal(reserving bool) (fits bool) {
 		if c.Shadow || len(b.local) < len(b.Claims) && c.Limiter.local == nil {
 			continue
 		}
-		b.Results[i] = Result{Decision: b.decisions[n], Limiter: c.Limiter}
+		b.Results[i] = Result{Limiter: c.Limiter}
+		b.Results[i].setDecision(&b.decisions[n])
 		if c.Reserve {
 			b.Holds[i].Hold = holds[n]
 		} else if holds != nil {

@@ -103,6 +103,9 @@ func (l *Limiter) Take(key keys.Key, cost int64) (r Result) {
 func (l *Limiter) TakeInto(r *Result, key keys.Key, cost int64) {
 	switch {
 	case l.refuse(r, key, cost):
+	case l.local != nil:
+		d := l.local.Take(view.String(key), cost)
+		r.setDecision(&d)
 	case l.shared != nil:
 		l.askShared(r, Take, key, cost)
 	default:

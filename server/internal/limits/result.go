@@ -32,6 +32,12 @@ type Result struct {
 	waived    time.Duration // the RetryAfter that shadow mode took away
 }
 
+// setDecision copies field by field, as d was just written. Reading it back in
+// wider pieces, as an assignment does, would stall the processor.
+func (r *Result) setDecision(d *engine.Decision) {
+	r.Allowed, r.Remaining, r.RetryAfter, r.ResetAfter, r.Delay = d.Allowed, d.Remaining, d.RetryAfter, d.ResetAfter, d.Delay
+}
+
 // banFor makes r a refusal that lasts no less than the ban.
 func (r *Result) banFor(left time.Duration) {
 	r.Decision = engine.Decision{RetryAfter: max(r.RetryAfter, left), ResetAfter: max(r.ResetAfter, left)}

@@ -1,6 +1,7 @@
 package match
 
 import (
+	"slices"
 	"sync"
 
 	"github.com/weir/weir/internal/view"
@@ -40,8 +41,7 @@ var indexes = sync.Pool{New: func() any { return &index{budgets: map[budget]int{
 func (m *Match) gather(p *Matcher, req *Request, enforced int) {
 	m.Charges, m.keyBuf, m.ChargeOf, m.Spared = m.Charges[:0], m.keyBuf[:0], m.ChargeOf[:0], 0
 	if len(m.Rules) == 1 && enforced == 1 && !m.Rules[0].Repeats { // the usual case
-		m.keyBuf = m.appendKey(m.keyBuf, p, m.Rules[0], req, 0)
-		m.Charges, m.ChargeOf = append(m.Charges, Charge{m.Rules[0], m.keyBuf}), append(m.ChargeOf, 0)
+		m.Charges, m.ChargeOf = append(m.Charges, Charge{m.Rules[0], m.key(p, m.Rules[0], req, 0)}), append(m.ChargeOf, 0)
 		return
 	}
 	if len(m.Rules) > fewRules {
@@ -69,10 +69,7 @@ func (m *Match) gather(p *Matcher, req *Request, enforced int) {
 
 // charge adds r's nth key to the charges, and returns the index of its charge.
 func (m *Match) charge(p *Matcher, r *rulefile.PlanRule, req *Request, n int, spared bool) (at int) {
-	// If keyBuf grows, the earlier keys stay valid in its old array.
-	start := len(m.keyBuf)
-	m.keyBuf = m.appendKey(m.keyBuf, p, r, req, n)
-	c := Charge{r, m.keyBuf[start:]}
+	c := Charge{r, m.key(p, r, req, n)}
 	if at = len(m.Charges); at > 0 || m.index != nil {
 		at = m.findCharge(c.budget())
 	}
@@ -90,7 +87,7 @@ func (m *Match) charge(p *Matcher, r *rulefile.PlanRule, req *Request, n int, sp
 // findCharge returns the index that the budget's charge has, or must be given.
 func (m *Match) findCharge(b budget) (at int) {
 	if m.index == nil {
-		for at < len(m.Charges) && m.Charges[at].budget() != b {
+		for at < len(m.Charges) && (m.Charges[at].Rule.Limit != b.limit || m.Charges[at].budget() != b) {
 			at++
 		}
 		return at
@@ -111,6 +108,23 @@ func (m *Match) releaseIndex() {
 		indexes.Put(m.index)
 	}
 	m.index = nil
+}
+
+var globalKey = slices.Clip(keys.Part{Kind: keys.Global}.Append([]byte{keys.Marker}, ""))
+
+// key returns the nth key under which r charges the request. The commonest ones need no building.
+func (m *Match) key(p *Matcher, r *rulefile.PlanRule, req *Request, n int) keys.Key {
+	if len(r.Parts) == 1 {
+		if kind := r.Parts[0].Kind; kind == keys.Client && m.clientKey != nil {
+			return m.clientKey
+		} else if kind == keys.Global {
+			return globalKey
+		}
+	}
+	// If keyBuf grows, the earlier keys stay valid in its old array.
+	start := len(m.keyBuf)
+	m.keyBuf = m.appendKey(m.keyBuf, p, r, req, n)
+	return m.keyBuf[start:]
 }
 
 // appendKey appends the nth key under which r charges the request, from the values in

@@ -120,6 +120,6 @@ func (m *Match) identify(p *Matcher, req *Request, trustedPeer bool) {
 		m.Client.Tier, defined = d.Tier(tier)
 		m.Client.ID, m.GivenTier, m.UndefinedTier = id, tier, !defined && p.usesTier
 	} else if key := m.first(req, d.Header); key != "" {
-		m.Client = d.Verify(key)
+		m.Client, m.clientKey = d.Identify(key)
 	}
 }

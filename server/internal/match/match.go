@@ -116,6 +116,7 @@ type Match struct {
 	Spared int
 
 	method, host string
+	clientKey    keys.Key   // that of Client, if the directory has it ready
 	innerAddr    netip.Addr // the public IPv4 address embedded in Addr, if any
 	everyTier    bool       // the limiting rules of every tier are met
 	path         route.Path
@@ -139,7 +140,7 @@ func (p *Matcher) Match(req *Request, m *Match) {
 	m.Exempt, m.Rules, m.method, m.everyTier = nil, m.Rules[:0], req.Method, false
 	m.Block, m.ShadowBlock, m.headers, m.loweredName, m.headerWork = nil, nil, req.Header, "", 0
 	trusted := m.findAddr(p, req)
-	if m.Client, m.UndefinedTier = (rulefile.Client{}), false; p.usesClient || m.Identify {
+	if m.Client, m.clientKey, m.UndefinedTier = (rulefile.Client{}), nil, false; p.usesClient || m.Identify {
 		m.identify(p, req, trusted)
 	}
 	if p.usesHost {

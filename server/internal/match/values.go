@@ -26,11 +26,14 @@ type values struct {
 }
 
 func (v *values) reset() {
+	if v.text = v.text[:0]; !v.read {
+		return
+	}
 	for _, list := range v.found {
 		v.spare = append(v.spare, list[:0])
 	}
 	clear(v.found)
-	v.read, v.text = false, v.text[:0]
+	v.read = false
 }
 
 // add appends the canonical form of a value, unless list has it or is too long already.

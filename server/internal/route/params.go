@@ -12,9 +12,9 @@ func (p *Pattern) Has(name string) bool { return slices.Contains(p.names, name) 
 // the patterns, decoded and in lower case; and if Suffixed, with a last one less its suffix
 // too. It is valid only during that call.
 func (p *Path) Params(patterns []Pattern, name string, yield func(value string)) {
-	each := func(form string) {
+	each := func(s *segments) {
 		for i := range patterns {
-			value, last := patterns[i].param(p.cut(form), name)
+			value, last := patterns[i].param(s, name)
 			if value != "" {
 				yield(value)
 			}
@@ -23,12 +23,12 @@ func (p *Path) Params(patterns []Pattern, name string, yield func(value string))
 			}
 		}
 	}
-	if p.simple {
-		each(p.raw)
+	if p.only != "" {
+		each(p.cutOnly())
 		return
 	}
 	for form := range p.spellings {
-		each(form)
+		each(p.cut(form))
 	}
 }
 

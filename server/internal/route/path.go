@@ -44,44 +44,76 @@ const innerSlash = 0
 type Path struct {
 	raw     string
 	open    choices
-	simple  bool // raw is its own only rendering
-	suspect bool // raw is never a plain spelling
-	unknown bool // the target has no path that all routers would agree on
+	only    string // the path's one rendering, if that is raw, in lower case; and else empty
+	suspect bool   // raw is never a plain spelling
+	unknown bool   // the target has no path that all routers would agree on
 	// Suffixed makes a last segment such as "login.json" also meet "login", as
 	// it does in routers that take the suffix for a format. Set leaves it alone.
 	Suffixed bool
 
-	canonical         string // once it has been asked for; a view of canonicalBuf, or of raw
+	canonical         string // once it has been asked for; a view of canonicalBuf, or of only
 	buf, canonicalBuf []byte
 	segments          segments
 }
 
-// ordinary holds the bytes that every router takes as they stand.
-var ordinary = func() (table [256]bool) {
+// The classes of byte in a path. Every router takes an ordinary one as it stands, and a capital so but for its case.
+const (
+	ordinary = 1
+	capital  = 'a' - 'A' // the bit that lowers it
+)
+
+var classes = func() (table [256]uint8) {
 	for _, c := range "abcdefghijklmnopqrstuvwxyz0123456789-._~!$&'()*+,=:@" {
-		table[c] = true
+		table[c] = ordinary
+	}
+	for c := 'A'; c <= 'Z'; c++ {
+		table[c] = capital
 	}
 	return table
 }()
 
 // Set reads a request target: a path or an absolute URL, with any query.
 func (p *Path) Set(target string) {
-	p.open, p.simple, p.suspect, p.unknown, p.canonical = 0, false, false, false, ""
+	p.open, p.only, p.suspect, p.unknown, p.canonical = 0, "", false, false, ""
 	if target == "" || target[0] != '/' {
 		target = p.pathOfURL(target)
 	}
-	i := 0
-	for ; i < len(target); i++ {
-		if c := target[i]; !ordinary[c] && (c != '/' || (i+1 < len(target) && target[i+1]|1 == '/')) { // '.'|1 is '/'
-			break
+	if !p.setSimple(target) {
+		p.raw, _, _ = strings.Cut(target, "?")
+		p.findChoices()
+	}
+}
+
+// setSimple reads a path that leaves no choice open and needs no decoding, and reports
+// whether this is one. It cuts the first segments on the way.
+func (p *Path) setSimple(target string) bool {
+	bounds, i := p.segments.bounds[:0], 0
+	var seen uint8
+	for i < len(target) && target[i] == '/' {
+		i++
+		start := i
+		if i < len(target) && (target[i] == '/' || target[i] == '.') {
+			return false
+		}
+		for ; i < len(target) && classes[target[i]] != 0; i++ {
+			seen |= classes[target[i]]
+		}
+		if len(bounds) < cutAhead {
+			bounds = append(bounds, span{start, i})
 		}
 	}
-	if i == len(target) || target[i] == '?' {
-		p.raw, p.simple = target[:i], true
-		return
+	if p.segments.bounds = bounds; i < len(target) && target[i] != '?' || i == 0 {
+		return false
 	}
-	p.raw, _, _ = strings.Cut(target, "?")
-	p.findChoices()
+	if p.raw, p.only = target[:i], target[:i]; seen&capital != 0 {
+		p.buf = append(p.buf[:0], p.raw...)
+		for i, c := range p.buf {
+			p.buf[i] = c | classes[c]&capital
+		}
+		p.only = view.String(p.buf)
+	}
+	p.segments.form = p.only
+	return true
 }
 
 // Unknown reports whether the path meets every pattern, as its readings cannot all be tried.
@@ -185,8 +217,8 @@ func unhex(c byte) byte {
 // spellings. It is valid until the next Set.
 func (p *Path) Canonical() string {
 	if p.canonical == "" {
-		form := p.raw
-		if !p.simple {
+		form := p.only
+		if form == "" {
 			p.canonicalBuf = append(p.canonicalBuf[:0], p.render(everyChoice)...)
 			form = view.String(p.canonicalBuf)
 		}

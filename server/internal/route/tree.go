@@ -90,8 +90,8 @@ func (t *Tree[T]) Match(found []*T, path *Path) []*T {
 	if path.unknown {
 		return append(found, t.all...)
 	}
-	if path.simple {
-		return t.root.walk(found, path.cut(path.raw), 0)
+	if path.only != "" {
+		return t.root.walk(found, path.cutOnly(), 0)
 	}
 	var seen map[*T]bool
 	for form := range path.spellings {
@@ -177,38 +177,4 @@ func (n *node[T]) walk(found []*T, s *segments, depth int) []*T {
 		n = n.find(segment)
 	}
 	return found
-}
-
-// segments cuts one spelling of a path as far as a walk needs it. Each segment
-// is scanned once, however many wildcards lead to it.
-type segments struct {
-	form     string
-	bounds   []int // the start and the end of each segment so far
-	suffixed bool
-}
-
-func (p *Path) cut(form string) *segments {
-	s := &p.segments
-	s.form, s.bounds, s.suffixed = form, s.bounds[:0], p.Suffixed
-	return s
-}
-
-// at returns a segment, not counting empty ones, or "" past the last. Those before it must have been asked for.
-func (s *segments) at(i int) string {
-	if 2*i < len(s.bounds) {
-		return s.form[s.bounds[2*i]:s.bounds[2*i+1]]
-	}
-	form, start := s.form, 0
-	if i > 0 {
-		start = s.bounds[2*i-1]
-	}
-	for start < len(form) && form[start] == '/' {
-		start++
-	}
-	end := start
-	for end < len(form) && form[end] != '/' {
-		end++
-	}
-	s.bounds = append(s.bounds, start, end)
-	return form[start:end]
 }

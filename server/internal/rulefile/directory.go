@@ -32,17 +32,25 @@ type tierOrigin struct {
 
 // Verify returns the client that an API key stands for.
 func (d *Directory) Verify(key string) Client {
+	c, _ := d.Identify(key)
+	return c
+}
+
+// Identify is Verify, with the client's keys.OfClient where that is at hand. It must not be written to.
+func (d *Directory) Identify(key string) (Client, keys.Key) {
 	var e entry
-	if d.keys.find(byKey, key, &e) {
-		return e.Client
+	if !d.keys.find(byKey, key, &e) && !d.findByDigest(key, &e) {
+		return Client{}, nil
 	}
+	return e.Client, keys.OfPrefixedClient(e.prefixedID)
+}
+
+func (d *Directory) findByDigest(key string, e *entry) bool {
 	if onlyPlain := d.keys.count[byKey] == d.NumKeys(); onlyPlain && d.keys.count[byBareDigest] == 0 {
-		return Client{}
+		return false
 	}
-	if sum := keys.Digest(key); d.keys.find(byDigest, view.String(sum[:]), &e) || d.keys.find(byBareDigest, view.String(sum[:]), &e) {
-		return e.Client
-	}
-	return Client{}
+	sum := keys.Digest(key)
+	return d.keys.find(byDigest, view.String(sum[:]), e) || d.keys.find(byBareDigest, view.String(sum[:]), e)
 }
 
 // Lists reports whether text is a listed API key or client id.

@@ -20,8 +20,9 @@ type digest = [sha256.Size]byte
 // entry is a listed API key. Its strings are views of a page.
 type entry struct {
 	Client
-	key    string // or if hashed, the bytes of its digest
-	hashed bool
+	key        string // or if hashed, the bytes of its digest
+	hashed     bool
+	prefixedID string // set by read
 }
 
 func (e *entry) digest() digest {
@@ -31,8 +32,8 @@ func (e *entry) digest() digest {
 	return keys.Digest(e.key)
 }
 
-// pages hold entries end to end: three varints, the key and the id. So a look-up
-// finds all of one in a cache line or two. An entry longer than a page has its own.
+// pages hold entries end to end, so that a look-up finds all of one in a cache line or two.
+// An entry is three varints, the key, keys.ClientPrefix and the id. One longer than a page has its own.
 type pages [][]byte
 
 const pageSize = 16 << 10
@@ -47,27 +48,33 @@ func (p *pages) add(e *entry) position {
 	}
 	var buf [3 * binary.MaxVarintLen64]byte
 	head := binary.AppendUvarint(binary.AppendUvarint(binary.AppendUvarint(buf[:0], keyAndForm), uint64(len(e.ID))), uint64(e.Tier))
-	last := len(*p) - 1
-	if size := len(head) + len(e.key) + len(e.ID); last < 0 || len((*p)[last])+size > pageSize {
+	prefix, last := keys.ClientPrefix(e.ID), len(*p)-1
+	if size := len(head) + len(e.key) + len(prefix) + len(e.ID); last < 0 || len((*p)[last])+size > pageSize {
 		*p, last = append(*p, make([]byte, 0, max(size, pageSize))), last+1
 	}
 	page := (*p)[last]
-	(*p)[last] = append(append(append(page, head...), e.key...), e.ID...)
+	(*p)[last] = append(append(append(append(page, head...), e.key...), prefix[:]...), e.ID...)
 	return position(last)*pageSize + position(len(page))
 }
 
 // read fills e, and returns its size in the page.
 func (p pages) read(at position, e *entry) (size int) {
 	data := p[at/pageSize][at%pageSize:]
-	var head [3]int
-	for i := range head {
-		n, width := binary.Uvarint(data[size:])
-		head[i], size = int(n), size+width
+	keyAndForm, idSize, tier, size := int(data[0]), int(data[1]), int(data[2]), 3
+	if keyAndForm|idSize|tier >= 0x80 { // they are not all one byte long
+		next := func() int {
+			n, width := binary.Uvarint(data[size:])
+			size += width
+			return int(n)
+		}
+		size = 0
+		keyAndForm, idSize, tier = next(), next(), next()
 	}
 	text := view.String(data[size:])
-	keyEnd := head[0] >> 1
-	e.key, e.hashed, e.ID, e.Tier = text[:keyEnd], head[0]&1 != 0, text[keyEnd:][:head[1]], Tier(head[2])
-	return size + keyEnd + head[1]
+	e.key, e.hashed, e.Tier = text[:keyAndForm>>1], keyAndForm&1 != 0, Tier(tier)
+	e.prefixedID = text[len(e.key):][:keys.ClientPrefixSize+idSize]
+	e.ID = e.prefixedID[keys.ClientPrefixSize:]
+	return size + len(e.key) + len(e.prefixedID)
 }
 
 // all yields the entries in the order in which they were added. Each is valid until the next.
@@ -97,10 +104,15 @@ const (
 )
 
 func (e *entry) has(w way, text string) bool {
+	if w == byKey { // kept apart, so that this is inlined
+		return e.key == text
+	}
+	return e.hasOther(w, text)
+}
+
+func (e *entry) hasOther(w way, text string) bool {
 	var sum digest
 	switch w {
-	case byKey:
-		return e.key == text
 	case byID:
 		return e.ID == text
 	case byDigest:
