@@ -156,3 +156,22 @@ func TestSettlingAgainIsSafeAfterARenewal(t *testing.T) {
 	d.do("POST /v1/settle?cost=1&id="+id).want(200, `"settled":true`)
 	d.do("POST /v1/settle?cost=1&id="+id).want(200, `"settled":false`)
 }
+
+func TestAPlaceThatAResetFreedCannotBeRenewed(t *testing.T) {
+	cfg := configFor(t, planRules)
+	d := start(t, cfg)
+	const reserve = "POST /v1/reserve?limit=streams&key=a"
+	freed := d.do(reserve).want(200).decision().ID
+	d.doAdmin("POST /v1/reset?limit=streams&key=a").want(200)
+	held := d.do(reserve).want(200).decision().ID
+	for range 2 { // before a restart and after it
+		d.do("POST /v1/renew?id=" + freed).want(404)
+		d.do("POST /v1/renew?id=" + held).want(200)
+		if err := d.stop(); err != nil {
+			t.Fatal(err)
+		}
+		d = start(t, cfg)
+	}
+	d.do("POST /v1/settle?id=" + freed).want(200)
+	d.do("GET /v1/usage?limit=streams&key=a").want(200, `"used":1,`)
+}

@@ -36,6 +36,11 @@ func (h *Hold) Keep() {
 	h.expire()
 }
 
+// WasReset reports whether a reset of its key has freed the places that an unsettled hold took in this process.
+func WasReset(h *Hold) bool {
+	return h.Limiter.CountsPlaces() && h.Limiter.local != nil && h.Cost > 0 && h.Places() == 0
+}
+
 // expire makes the hold count towards a ban. It can still be settled.
 func (h *Hold) expire() {
 	if h.pending != 0 {

@@ -153,10 +153,11 @@ func (r *Registry) find(id string) (t ticket, e *entry) {
 }
 
 // Renew makes the hold behind id last for ttl from now, and reports whether it was still open.
+// Places that a reset has freed are not, though their hold can still be settled.
 func (r *Registry) Renew(id string, ttl time.Duration) bool {
 	t, e := r.find(id)
 	now := r.clock.NowNano()
-	for e != nil {
+	for e != nil && !limits.WasReset(&e.hold) {
 		if until := e.until.Load(); until <= now {
 			break
 		} else if e.until.CompareAndSwap(until, now+int64(ttl)) {
