@@ -7,6 +7,7 @@ import (
 	"io"
 	"log/slog"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/weir/weir/clock"
@@ -124,7 +125,7 @@ func (r *replayer) count(end int64) {
 	}
 	for i, rule := range m.Rules {
 		if rule != r.plan.Preflight {
-			r.rules[rule.Index].add(denies(v.ResultOf(m.ChargeOf[i])))
+			r.rules[rule.Index].add(slices.ContainsFunc(m.ChargesOf(i), func(at int) bool { return denies(v.ResultOf(at)) }))
 		}
 	}
 	if m.ShadowBlock != nil {

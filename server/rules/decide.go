@@ -210,8 +210,8 @@ func (v *Verdict) take(from, to int, req *Request) (binding int) {
 	}
 	binding = b.TakeAll()
 	for i := 0; i < len(m.Rules) && g.limits.Counting; i++ {
-		if r, at := m.Rules[i], m.ChargeOf[i]; from <= at && at < to && r != g.matcher.Preflight {
-			g.ruleCounts[r.Index].Add(&b.Results[at-from])
+		if r := m.Rules[i]; r != g.matcher.Preflight {
+			g.ruleCounts[r.Index].AddAsOne(b.Results, m.ChargesOf(i), from)
 		}
 	}
 	return binding

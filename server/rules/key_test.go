@@ -133,3 +133,20 @@ func TestAListedClientSpendsTheBudgetOfItsID(t *testing.T) {
 		}
 	}
 }
+
+func TestARuleCountsADenialOnAnyOfARepeatedParametersValues(t *testing.T) {
+	f := start(t, `
+limits: {a: {rate: 1/min, ban: 1h}, b: 9/min}
+rules: [{limit: b, key: ip}, {limit: a, key: "query:user"}]`)
+	f.expect("A", "/?user=spent")
+	f.expect("D", "/?user=new&user=spent")
+	f.expect("A", "/?user=x&user=y")
+	counts := f.RuleCounts()
+	equal(t, "the rule before", counts[0].Counts, rules.Counts{Allowed: 2})
+	equal(t, "the rule", counts[1].Counts, rules.Counts{Allowed: 2, Denied: 1, Bans: 1})
+
+	f = start(t, `{limits: {a: 1/min}, rules: [{limit: a, key: "query:user", shadow: true}]}`)
+	f.expect("A", "/?user=spent")
+	f.expect("A", "/?user=new&user=spent")
+	equal(t, "a shadow rule", f.RuleCounts()[0].Counts, rules.Counts{Allowed: 1, Shadowed: 1})
+}

@@ -49,6 +49,22 @@ func (c *Counters) Add(r *Result) {
 	}
 }
 
+// AddAsOne counts the results at those indexes, less first, as one call: a denial if any is.
+// It passes over an index that results lacks. c must not be nil.
+func (c *Counters) AddAsOne(results []Result, indexes []int, first int) {
+	worst := uncounted
+	for _, at := range indexes {
+		if at -= first; 0 <= at && at < len(results) {
+			if worst = max(worst, results[at].counted); results[at].newBan {
+				c[banned].Inc()
+			}
+		}
+	}
+	if worst != uncounted {
+		c[worst].Inc()
+	}
+}
+
 func (c *Counters) add(r *Result) {
 	if r.counted != uncounted {
 		c[r.counted].Inc()

@@ -40,6 +40,7 @@ var indexes = sync.Pool{New: func() any { return &index{budgets: map[budget]int{
 // gather turns the rules that were met into charges. Those from enforced on pass over a preflight.
 func (m *Match) gather(p *Matcher, req *Request, enforced int) {
 	m.Charges, m.keyBuf, m.ChargeOf, m.Spared = m.Charges[:0], m.keyBuf[:0], m.ChargeOf[:0], 0
+	m.repeated, m.repeatedBuf = m.repeated[:0], m.repeatedBuf[:0]
 	if len(m.Rules) == 1 && enforced == 1 && !m.Rules[0].Repeats { // the usual case
 		m.Charges, m.ChargeOf = append(m.Charges, Charge{m.Rules[0], m.key(p, m.Rules[0], req, 0)}), append(m.ChargeOf, 0)
 		return
@@ -55,8 +56,8 @@ func (m *Match) gather(p *Matcher, req *Request, enforced int) {
 			}
 		}
 		m.ChargeOf = append(m.ChargeOf, m.charge(p, r, req, 0, i >= enforced))
-		for n := 1; n < min(count, maxKeys); n++ {
-			m.charge(p, r, req, n, i >= enforced)
+		if count > 1 {
+			m.chargeAgain(p, i, req, min(count, maxKeys), i >= enforced)
 		}
 	}
 	if m.index != nil {
@@ -65,6 +66,27 @@ func (m *Match) gather(p *Matcher, req *Request, enforced int) {
 	if m.Unreadable != nil {
 		m.Rules, m.Charges, m.ChargeOf, m.Spared = m.Rules[:0], m.Charges[:0], m.ChargeOf[:0], 0
 	}
+}
+
+// chargeAgain adds the charges of Rules[i] beyond its first, up to count in all.
+func (m *Match) chargeAgain(p *Matcher, i int, req *Request, count int, spared bool) {
+	start := len(m.repeatedBuf)
+	m.repeatedBuf = append(m.repeatedBuf, m.ChargeOf[i])
+	for n := 1; n < count; n++ {
+		m.repeatedBuf = append(m.repeatedBuf, m.charge(p, m.Rules[i], req, n, spared))
+	}
+	for len(m.repeated) < i {
+		m.repeated = append(m.repeated, nil)
+	}
+	m.repeated = append(m.repeated, m.repeatedBuf[start:])
+}
+
+// ChargesOf returns where in Charges those of Rules[i] are. It has several if the request repeats a value in its key.
+func (m *Match) ChargesOf(i int) []int {
+	if i < len(m.repeated) && m.repeated[i] != nil {
+		return m.repeated[i]
+	}
+	return m.ChargeOf[i : i+1]
 }
 
 // charge adds r's nth key to the charges, and returns the index of its charge.

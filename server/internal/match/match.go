@@ -116,6 +116,8 @@ type Match struct {
 	Spared int
 
 	method, host string
+	repeated     [][]int // by rule, up to the last that has several charges; nil for one that has not
+	repeatedBuf  []int
 	clientKey    keys.Key   // that of Client, if the directory has it ready
 	innerAddr    netip.Addr // the public IPv4 address embedded in Addr, if any
 	everyTier    bool       // the limiting rules of every tier are met
