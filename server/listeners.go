@@ -62,7 +62,11 @@ func (s *Server) openListeners() error {
 		s.log.Warn("the limit on open files lowers the cap on connections", "files", files, "connections", conns)
 	}
 	tls := s.cfg.EnvoyTLS
-	rls, err := envoy.New(s.svc, envoy.Options{
+	s.metrics.Envoy = s.svc.NewEnvoy()
+	if hasFiles := s.svc.Set.Matcher().Envoy != nil; hasFiles != (s.cfg.Envoy != Off) {
+		s.log.Warn("Envoy's rate limit service limits nothing without both --envoy and envoy: in the rules file", "listener", s.cfg.Envoy, "files", hasFiles)
+	}
+	rls, err := envoy.New(s.metrics.Envoy, envoy.Options{
 		Token: s.cfg.Token, Cert: tls.Cert, Key: tls.Key, ClientCA: tls.ClientCA, Log: s.log, Panics: &s.metrics.Panics,
 	})
 	if err != nil {

@@ -41,6 +41,10 @@ func (s *Server) reload() error {
 		return err
 	}
 	s.files = rc.Files()
+	if plan := s.svc.Set.Matcher(); len(rc.Envoy) == 0 && plan.Envoy != nil && s.cfg.Envoy != Off {
+		// As with rules, that is usually a file cut short.
+		return rules.ErrorList{{File: s.cfg.RulesFile, Field: "envoy", Cause: "no file is left, so Envoy would limit nothing", Fix: "keep at least one, or restart to run without"}}
+	}
 	return s.svc.Set.Reload(rc)
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/alecthomas/kong"
 
@@ -52,6 +53,13 @@ var checkTable = table[rules.LimitReport]{
 	},
 }
 
+var domainTable = table[rules.DomainReport]{
+	heading: "ENVOY DOMAIN\tLIMITS\tIN SHADOW\tUNLIMITED",
+	line: func(d rules.DomainReport) string {
+		return fmt.Sprintf("%q\t%d\t%d\t%d", d.Name, d.Limits, d.Shadow, d.Unlimited)
+	},
+}
+
 func (c *checkCmd) Run(k *kong.Context) error {
 	if (c.File == "") == (c.Config == "") {
 		return errors.New("give one rules file, as in: weir check rules.yaml")
@@ -72,8 +80,11 @@ func (c *checkCmd) Run(k *kong.Context) error {
 	case err == nil && c.Strict && len(report.Warnings) > 0:
 		return fmt.Errorf("%s has %s", file, counted(len(report.Warnings), "warning"))
 	case err == nil && !c.JSON:
-		_, err = fmt.Fprintf(k.Stdout, "Valid: %s, %s, %s.\n",
-			counted(len(report.Limits), "limit"), counted(len(report.Rules), "rule"), counted(report.APIKeys, "API key"))
+		totals := []string{counted(len(report.Limits), "limit"), counted(len(report.Rules), "rule"), counted(report.APIKeys, "API key")}
+		if len(report.Envoy) > 0 {
+			totals = append(totals, counted(len(report.Envoy), "Envoy domain"))
+		}
+		_, err = fmt.Fprintf(k.Stdout, "Valid: %s.\n", strings.Join(totals, ", "))
 	}
 	return err
 }
@@ -109,9 +120,18 @@ func printReport(w io.Writer, report *rules.Report) error {
 		add("tier", l.Tiers)
 		add("client", l.Clients[:min(len(l.Clients), listed)])
 	}
-	err := checkTable.print(w, rows, false)
+	var err error
+	if len(rows) > 0 || len(report.Envoy) == 0 {
+		err = checkTable.print(w, rows, false)
+	}
 	if unlisted > 0 {
 		fmt.Fprintf(w, "And %s; --json lists them all.\n", counted(unlisted, "more client"))
+	}
+	if len(report.Envoy) > 0 {
+		if len(rows) > 0 {
+			fmt.Fprintln(w)
+		}
+		err = errors.Join(err, domainTable.print(w, report.Envoy, false))
 	}
 	fmt.Fprintln(w)
 	for _, warning := range report.Warnings {

@@ -8,12 +8,20 @@ import (
 
 // checkJSON is what check prints for scripts. No list in it is null.
 type checkJSON struct {
-	Valid    bool        `json:"valid"`
-	Errors   []errorJSON `json:"errors"`
-	Limits   []limitJSON `json:"limits"`
-	Rules    []string    `json:"rules"`
-	APIKeys  int         `json:"apiKeys"`
-	Warnings []string    `json:"warnings"`
+	Valid    bool         `json:"valid"`
+	Errors   []errorJSON  `json:"errors"`
+	Limits   []limitJSON  `json:"limits"`
+	Rules    []string     `json:"rules"`
+	APIKeys  int          `json:"apiKeys"`
+	Warnings []string     `json:"warnings"`
+	Envoy    []domainJSON `json:"envoy,omitempty"`
+}
+
+type domainJSON struct {
+	Name      string `json:"domain"`
+	Limits    int    `json:"limits"`
+	Shadow    int    `json:"shadow"`
+	Unlimited int    `json:"unlimited"`
 }
 
 type errorJSON struct {
@@ -59,6 +67,9 @@ func checked(r *rules.Report) checkJSON {
 	out := checkJSON{Valid: true, Errors: []errorJSON{}, Rules: append([]string{}, r.Rules...), APIKeys: r.APIKeys, Warnings: []string{}}
 	for _, l := range r.Limits {
 		out.Limits = append(out.Limits, described(l.Name, l))
+	}
+	for _, domain := range r.Envoy {
+		out.Envoy = append(out.Envoy, domainJSON(domain))
 	}
 	for _, warning := range r.Warnings {
 		out.Warnings = append(out.Warnings, warning.Error())

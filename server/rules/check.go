@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/engine"
+	"github.com/weir/weir/server/internal/descriptor"
 	"github.com/weir/weir/server/internal/limits"
 	"github.com/weir/weir/server/internal/match"
 	"github.com/weir/weir/server/internal/rulefile"
@@ -19,9 +20,15 @@ type Report struct {
 	Limits  []LimitReport // in order of name
 	Rules   []string      // their names, in order
 	APIKeys int
+	// Envoy has the domains of the Envoy files, in order of name. It needs [BehindProxy].
+	Envoy []DomainReport
 	// Warnings are things that are allowed, but seldom meant.
 	Warnings []*Error
 }
+
+// DomainReport is a domain of the Envoy files: its Name, and how many of its
+// descriptors have Limits, are Unlimited, or have a limit in Shadow mode.
+type DomainReport = descriptor.Summary
 
 // LimitReport is a limit with its defaults filled in.
 type LimitReport struct {
@@ -70,6 +77,9 @@ func (c *Config) Check(opts ...Option) (*Report, error) {
 	}
 	for _, r := range p.Rules {
 		report.Rules = append(report.Rules, r.Name)
+	}
+	if p.Envoy != nil {
+		report.Envoy = p.Envoy.Summaries()
 	}
 	return report, nil
 }

@@ -3,7 +3,7 @@ package rules
 import "github.com/weir/weir/server/internal/rulefile"
 
 // Config is a rules file as Go values, with the fields TrustedProxies, AddressHeader,
-// IPv6Prefix, Limits, Clients, Rules, Redis, RedisTimeout and Nodes. [Load] reads one; [New]
+// IPv6Prefix, Limits, Clients, Rules, Redis, RedisTimeout, Nodes and Envoy. [Load] reads one; [New]
 // checks one that was built by hand just as strictly.
 type Config rulefile.Config
 
@@ -58,7 +58,8 @@ func Default() *Config {
 	}
 }
 
-// Files returns the rules file, if the configuration was loaded from one, and the clients file.
+// Files returns the rules file, if the configuration was loaded from one, the clients file, and
+// the files and folders that Envoy leads to.
 func (c *Config) Files() []string { return (*rulefile.Config)(c).Files() }
 
 func (c *Config) compile(p rulefile.Program) (*rulefile.Plan, error) {

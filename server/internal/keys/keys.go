@@ -42,6 +42,9 @@ const (
 	Cookie
 	Host
 	Network
+	Domain // and the next two: see descriptor.go
+	Entry
+	Period
 )
 
 // Repeats reports whether a request can have several values for a part of this kind.
@@ -69,6 +72,9 @@ type Part struct {
 
 // Compare gives the order of parts in a key.
 func (p Part) Compare(q Part) int {
+	if p.Kind == Entry && q.Kind == Entry { // their order is part of their meaning
+		return 0
+	}
 	return cmp.Or(cmp.Compare(p.Kind.order(), q.Kind.order()), cmp.Compare(p.Name, q.Name))
 }
 
@@ -81,7 +87,9 @@ func (p Part) Append(key []byte, value string) []byte {
 	return appendField(key, value)
 }
 
-func (p Part) named() bool { return p.Kind == Header || p.Kind == Value || p.Kind.Repeats() }
+func (p Part) named() bool {
+	return p.Kind == Header || p.Kind == Value || p.Kind.Repeats() || p.Kind == Entry
+}
 
 func appendField(key []byte, text string) []byte {
 	if len(text) < digested {

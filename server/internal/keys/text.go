@@ -17,6 +17,7 @@ import (
 var kindNames = [...]string{
 	Global: "global", Client: "client", Path: "path", Header: "header", Value: "value", IP: "ip", Plain: "key", Shadow: "shadow",
 	Param: "param", Query: "query", Cookie: "cookie", Host: "host", Network: "network",
+	Domain: "envoy", Entry: "entry", Period: "period",
 }
 
 // Token matches an HTTP token, such as a header's name or a method.
@@ -25,7 +26,7 @@ var Token = regexp.MustCompile("^[-!#$%&'*+.^_`|~0-9A-Za-z]{1,128}$")
 // ParsePart reads a part's name as a rule gives it: "ip", "header:X-Org".
 func ParsePart(text string) (Part, bool) {
 	word, name, hasName := strings.Cut(text, ":")
-	for kind := Global; int(kind) < len(kindNames); kind++ {
+	for kind := Global; kind < Domain; kind++ {
 		if kind == Plain || kind == Shadow || !strings.EqualFold(strings.TrimSpace(word), kindNames[kind]) {
 			continue
 		}
@@ -99,7 +100,8 @@ func (p Part) display(value string, whole bool) string {
 		value = displayAddr(value)
 	case p.Kind == Network:
 		value = displayNetwork(value)
-	case p.Kind == Client || p.Kind == Path || p.Kind == Param || p.Kind == Host:
+	case p.Kind == Client || p.Kind == Path || p.Kind == Param || p.Kind == Host,
+		p.Kind == Domain || p.Kind == Period || p.Kind == Entry && IsPublic(p.Name, value):
 		value = quote(value)
 	default:
 		value = Mask(value)
@@ -157,10 +159,13 @@ func ParseTerms(text string) []Term {
 		return []Term{{Part: Part{Kind: Global}}}
 	}
 	var terms []Term
+	isDescriptor := strings.HasPrefix(text, kindNames[Domain]+"=") && strings.Contains(text, " "+kindNames[Entry]+":")
 	for text != "" {
 		name, rest, found := strings.Cut(text, "=")
 		part, ok := ParsePart(name)
-		if name == kindNames[Plain] && terms == nil {
+		if isDescriptor {
+			part, ok = parseDescriptorPart(name)
+		} else if name == kindNames[Plain] && terms == nil {
 			part, ok = Part{Kind: Plain}, true
 		}
 		if !found || !ok || part.Kind == Global {

@@ -42,6 +42,7 @@ func (a *Job) Record(began time.Time, err error) {
 // Daemon is all that the metrics are read from.
 type Daemon struct {
 	Service   *service.Service
+	Envoy     *service.Envoy
 	Listeners map[string]*listen.Bounded
 	Panics    atomic.Int64
 	Reloads   Job
@@ -68,6 +69,7 @@ func (d *Daemon) Collect(ch chan<- prometheus.Metric) {
 	out.Gauge("weir_build_info", "1, with the versions of Weir and Go.", 1, "version", d.Version, "goversion", runtime.Version())
 	d.collectRequests(out)
 	d.collectRecord(out)
+	d.collectDescriptors(out)
 	for name, ln := range d.Listeners {
 		out.Gauge("weir_connections", "Open connections.", float64(ln.Open()), "listener", name)
 		out.Counter("weir_connections_refused_total", "Connections refused at the cap.", ln.Refused(), "listener", name)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/weir/weir/engine"
 	"github.com/weir/weir/server/internal/address"
+	"github.com/weir/weir/server/internal/descriptor"
 	"github.com/weir/weir/server/internal/limits"
 )
 
@@ -25,6 +26,8 @@ type Plan struct {
 	IPv6Bits      int
 	// Preflight is the rule for CORS preflights that others pass over, or nil. It is not among Rules.
 	Preflight *PlanRule
+	// Envoy has the descriptors of the Envoy files, if there are any and the program is behind a proxy.
+	Envoy *descriptor.Tree
 	// NoNodes is set if a limit is shared among an unstated number of nodes.
 	NoNodes *Error
 	// CallbackTier is set if a rule names a tier that only a program's callback can give.
@@ -134,7 +137,7 @@ func (p Program) compile(config *Config, file *clientsFile, found *mistakes) (*P
 		c.add(err)
 		return nil, c.errorFor(config)
 	}
-	for _, step := range []func(){c.compileTop, c.compileFleet, c.compileLimits, c.compileClients, c.compileRates, c.compileRules, c.checkTiersUsed, c.compilePreflight, c.joinFleet} {
+	for _, step := range []func(){c.compileTop, c.compileFleet, c.compileLimits, c.compileClients, c.compileRates, c.compileRules, c.checkTiersUsed, c.compilePreflight, c.compileEnvoy, c.joinFleet} {
 		step()
 	}
 	if err := c.errorFor(config); err != nil {

@@ -30,6 +30,8 @@ type Config struct {
 	Nodes int
 	// RedisTimeout is the longest that a decision waits for Redis. 0 means 150 ms.
 	RedisTimeout time.Duration
+	// Envoy names files, or folders of them, in the format of envoyproxy/ratelimit. Only the daemon reads them.
+	Envoy []string
 
 	source source
 }
@@ -131,7 +133,7 @@ type Matchers struct {
 }
 
 // Files returns the files that the configuration comes from: the rules file, if
-// it was loaded from one, and the clients file.
+// it was loaded from one, the clients file, and the files and folders of Envoy as they stand.
 func (c *Config) Files() []string {
 	var files []string
 	for _, file := range []string{c.source.file, c.Clients.File} {
@@ -139,5 +141,5 @@ func (c *Config) Files() []string {
 			files = append(files, file)
 		}
 	}
-	return files
+	return append(files, c.envoyPaths()...)
 }

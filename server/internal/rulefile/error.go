@@ -74,8 +74,9 @@ func (m *mistakes) errorFor(c *Config) error {
 		return nil
 	}
 	slices.SortStableFunc(m.list, c.source.compare)
+	files := c.Files()
 	for _, e := range m.list {
-		e.Reads = c.Files()
+		e.Reads = files
 	}
 	return m.list
 }

@@ -35,6 +35,7 @@ var (
 		{"ipv6_prefix", func(r *reader, v value, c *Config) { c.IPv6Prefix = r.size(v) }},
 		{"redis", func(r *reader, v value, c *Config) { c.Redis = r.text(v) }},
 		{"redis_timeout", func(r *reader, v value, c *Config) { c.RedisTimeout = r.duration(v) }},
+		{"envoy", func(r *reader, v value, c *Config) { c.Envoy = r.paths(v) }},
 		{"nodes", func(r *reader, v value, c *Config) { c.Nodes = r.size(v) }},
 	}
 	limitFields = []field[Limit]{

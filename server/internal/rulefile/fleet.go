@@ -36,7 +36,7 @@ func (c *compiler) compileFleet() {
 			"write one such as redis://127.0.0.1:6379, and percent-encode any of / ? # % in a password"))
 	}
 
-	shares := slices.ContainsFunc(slices.Collect(maps.Values(c.Limits)), func(l Limit) bool { return l.Shared })
+	shares := slices.ContainsFunc(slices.Collect(maps.Values(c.Limits)), func(l Limit) bool { return l.Shared }) || len(c.Envoy) > 0 && c.Redis != ""
 	if shares || c.Redis != "" {
 		c.fleet = limits.Fleet{Redis: c.Redis, Nodes: min(max(c.Nodes, 1), maxNodes), Timeout: c.RedisTimeout}
 	}

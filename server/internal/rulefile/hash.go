@@ -16,7 +16,8 @@ import (
 //
 // Anyone who can read the metrics could test guesses against it, so it depends on no secret. A
 // value from the environment counts as its reference, API keys only by their number in each
-// tier, a header matcher only by its name, and the Redis URL only by being there.
+// tier, a header matcher only by its name, the Redis URL only by being there, and Envoy's files
+// without their paths or a value that may be a credential.
 func Hash(config *Config, plan *Plan) string {
 	sum := sha256.New()
 	h := hasher{sum, map[string]string{}}
@@ -24,7 +25,7 @@ func Hash(config *Config, plan *Plan) string {
 		h.references[looseName(field)] += config.source.references[field].written
 	}
 	public := *config
-	public.Redis, public.Clients.Keys, public.Clients.File = "", nil, ""
+	public.Redis, public.Clients.Keys, public.Clients.File, public.Envoy = "", nil, "", nil
 	delete(h.references, "redis")
 	delete(h.references, "clients.file")
 	h.walk("", reflect.ValueOf(public))
@@ -34,6 +35,9 @@ func Hash(config *Config, plan *Plan) string {
 		keysByTier[d.origins[e.Tier].shown]++
 	}
 	fmt.Fprintln(sum, keysByTier, config.Redis != "") // a map prints in order of key
+	if plan.Envoy != nil {
+		fmt.Fprintf(sum, "%q", plan.Envoy.Outline())
+	}
 	return hex.EncodeToString(sum.Sum(nil)[:8])
 }
 

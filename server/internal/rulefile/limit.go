@@ -16,7 +16,7 @@ import (
 )
 
 func (c *compiler) compileLimits() {
-	if len(c.Limits) == 0 {
+	if len(c.Limits) == 0 && len(c.Envoy) == 0 {
 		c.fail("limits", "no limit is defined", "add one, as in limits: {default: {rate: 100/min}}")
 	}
 	c.limitNames, c.brokenLimits, c.capacities = slices.Sorted(maps.Keys(c.Limits)), map[string]bool{}, map[string]capacities{}

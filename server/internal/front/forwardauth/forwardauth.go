@@ -16,12 +16,13 @@ import (
 	"github.com/weir/weir/server/rules"
 )
 
-// Routes returns a route for each proxy. They differ in how they deny.
+// Routes returns a route for each proxy. They differ in how they describe a request, and how they deny.
 func Routes(svc *service.Service) []httpd.Route {
 	return []httpd.Route{
-		httpd.NewRoute("/v1/auth/nginx", httpd.AnyMethod, httpd.Proxies, judge(svc, denyForNginx)),
-		httpd.NewRoute("/v1/auth/caddy", httpd.AnyMethod, httpd.Proxies, judge(svc, fastwire.Deny)),
-		httpd.NewRoute("/v1/auth/traefik", httpd.AnyMethod, httpd.Proxies, judge(svc, fastwire.Deny)),
+		httpd.NewRoute("/v1/auth/nginx", httpd.AnyMethod, httpd.Proxies, judge(svc, forwarded, denyForNginx)),
+		httpd.NewRoute("/v1/auth/caddy", httpd.AnyMethod, httpd.Proxies, judge(svc, forwarded, fastwire.Deny)),
+		httpd.NewRoute("/v1/auth/traefik", httpd.AnyMethod, httpd.Proxies, judge(svc, forwarded, fastwire.Deny)),
+		httpd.NewPrefixRoute(envoyPrefix, httpd.AnyMethod, httpd.Proxies, judge(svc, prefixed, fastwire.Deny)),
 	}
 }
 
@@ -32,28 +33,32 @@ type scratch struct {
 
 var scratches = sync.Pool{New: func() any { return new(scratch) }}
 
+// A describer sets the method, target, host and headers of the request that a proxy asks about.
+type describer func(*rules.Request, *fasthttp.RequestHeader) error
+
 var errNotForwarded = errors.New("the proxy must set X-Forwarded-Method and X-Forwarded-Uri")
 
-// judge decides the request that a proxy describes. It reads only headers
-// that the proxy overwrites, and never its own query, which Caddy copies from
-// the client. Requiring two of them also keeps other sites' pages out: a
+// forwarded reads only headers that the proxy overwrites, and never its own query, which
+// Caddy copies from the client. Requiring two of them also keeps other sites' pages out: a
 // browser sets them only after a preflight, which is refused here.
-func judge(svc *service.Service, deny func(*fasthttp.RequestCtx, *rules.Result)) httpd.Handler {
+func forwarded(req *rules.Request, h *fasthttp.RequestHeader) error {
+	req.Method, req.Target = view.String(h.Peek("X-Forwarded-Method")), view.String(h.Peek("X-Forwarded-Uri"))
+	if req.Method == "" || req.Target == "" {
+		return errNotForwarded
+	}
+	req.Host, req.Header = view.String(h.Peek("X-Forwarded-Host")), fastwire.Header(h)
+	return nil
+}
+
+// judge decides the request that a proxy describes.
+func judge(svc *service.Service, describe describer, deny func(*fasthttp.RequestCtx, *rules.Result)) httpd.Handler {
 	return func(ctx *fasthttp.RequestCtx) error {
-		h := &ctx.Request.Header
-		method, target := h.Peek("X-Forwarded-Method"), h.Peek("X-Forwarded-Uri")
-		if len(method) == 0 || len(target) == 0 {
-			return errNotForwarded
-		}
 		peer := listen.EndsOf(ctx.Conn()).Peer
 		w := scratches.Get().(*scratch)
-		w.request = rules.Request{
-			Method: view.String(method),
-			Target: view.String(target),
-			Host:   view.String(h.Peek("X-Forwarded-Host")),
-			Peer:   peer,
-			Unix:   !peer.IsValid(), // the daemon has no other kind of listener
-			Header: fastwire.Header(h),
+		w.request = rules.Request{Peer: peer, Unix: !peer.IsValid()} // the daemon has no other kind of listener
+		if err := describe(&w.request, &ctx.Request.Header); err != nil {
+			scratches.Put(w)
+			return err
 		}
 		svc.Judge(&w.request, &w.verdict)
 		fastwire.SetHeaders(&ctx.Response.Header, &w.verdict.Result)

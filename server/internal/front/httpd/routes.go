@@ -8,6 +8,7 @@ import (
 
 	"github.com/valyala/fasthttp"
 
+	"github.com/weir/weir/internal/view"
 	"github.com/weir/weir/server/internal/traffic"
 )
 
@@ -33,6 +34,7 @@ type Handler func(*fasthttp.RequestCtx) error
 // Route is one path of a front end.
 type Route struct {
 	path    string
+	prefix  bool
 	methods Methods
 	access  Access
 	handle  Handler
@@ -42,6 +44,12 @@ type Route struct {
 // NewRoute returns the route at a path, which no other spelling reaches.
 func NewRoute(path string, methods Methods, access Access, handle Handler) Route {
 	return Route{path: path, methods: methods, access: access, handle: handle}
+}
+
+// NewPrefixRoute returns the route for every target that starts with a path and a slash.
+// The target is taken as it was sent, so no dot segment in the rest leads to another route.
+func NewPrefixRoute(path string, methods Methods, access Access, handle Handler) Route {
+	return Route{path: path, prefix: true, methods: methods, access: access, handle: handle}
 }
 
 var health = NewRoute("/healthz", Get, Anyone, func(ctx *fasthttp.RequestCtx) error {
@@ -63,6 +71,12 @@ func (s *Server) route(ctx *fasthttp.RequestCtx) *Route {
 	for i := range s.routes {
 		if s.routes[i].path == string(path) {
 			return &s.routes[i]
+		}
+	}
+	target := view.String(ctx.Request.Header.RequestURI())
+	for i := range s.routes {
+		if r := &s.routes[i]; r.prefix && strings.HasPrefix(target, r.path) && strings.HasPrefix(target[len(r.path):], "/") {
+			return r
 		}
 	}
 	return nil

@@ -1,0 +1,74 @@
+package descriptor
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/weir/weir/server/internal/keys"
+)
+
+// Public returns a file's entry as text, without a value that may be a credential.
+func (e Entry) Public() string {
+	switch {
+	case e.Value == "":
+		return e.Key
+	case IsWildcard(e.Value) || keys.IsPublic(e.Key, e.Value):
+		return e.Key + "=" + e.Value
+	}
+	return e.Key + "=..."
+}
+
+// walk visits each node below n, with its public path.
+func (n *Node) walk(path string, visit func(path string, n *Node)) {
+	for key, c := range n.byKey {
+		ranks := make(map[*Node]int, c.wildcards.count)
+		for _, filed := range c.wildcards.byPrefix {
+			for _, w := range filed {
+				ranks[w.Node] = w.rank
+			}
+		}
+		for value, child := range c.byValue {
+			below := fmt.Sprintf("%s %q#%d", path, Entry{key, value}.Public(), ranks[child])
+			visit(below, child)
+			child.walk(below, visit)
+		}
+	}
+}
+
+// Outline returns a line for each node, which holds no credential. Trees that differ only in
+// an order that does not matter have the same outline.
+func (t *Tree) Outline() (lines []string) {
+	for name, root := range t.domains {
+		lines = append(lines, name)
+		root.walk(name, func(path string, n *Node) { lines = append(lines, fmt.Sprint(path, n.Pooled, n.Rule)) })
+	}
+	slices.Sort(lines)
+	return lines
+}
+
+// Summary counts the rules of a domain. Those in Shadow mode are among its Limits.
+type Summary struct {
+	Name                      string
+	Limits, Shadow, Unlimited int
+}
+
+// Summaries returns one for each domain, in order of name.
+func (t *Tree) Summaries() (all []Summary) {
+	for _, name := range slices.Sorted(maps.Keys(t.domains)) {
+		s := Summary{Name: name}
+		t.domains[name].walk("", func(_ string, n *Node) {
+			switch r := n.Rule; {
+			case r == nil:
+			case r.Unlimited:
+				s.Unlimited++
+			case r.Shadow:
+				s.Limits, s.Shadow = s.Limits+1, s.Shadow+1
+			default:
+				s.Limits++
+			}
+		})
+		all = append(all, s)
+	}
+	return all
+}

@@ -1,0 +1,152 @@
+package service
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/puzpuzpuz/xsync/v3"
+
+	"github.com/weir/weir/internal/view"
+	"github.com/weir/weir/server/internal/descriptor"
+	"github.com/weir/weir/server/internal/keys"
+	"github.com/weir/weir/server/internal/limits"
+)
+
+// Envoy is the service as Envoy's rate limit filter calls it. It is safe for concurrent use.
+type Envoy struct {
+	*Service
+	// counts are by a rule's label, from the first request that meets it.
+	counts *xsync.MapOf[string, *limits.Counters]
+}
+
+// NewEnvoy returns that side of the service, with no counts.
+func (s *Service) NewEnvoy() *Envoy { return &Envoy{s, xsync.NewMapOf[string, *limits.Counters]()} }
+
+// Counts yields the totals under each label that has any.
+func (e *Envoy) Counts(yield func(label string, counts limits.Counts) bool) {
+	e.counts.Range(func(label string, c *limits.Counters) bool { return yield(label, c.Read()) })
+}
+
+// Query is a request's descriptors, and then their answers. Its strings may be views of
+// a reused buffer, and reusing it reuses its memory.
+type Query struct {
+	Domain      string
+	Descriptors []Descriptor
+
+	keys, text []byte
+	batch      limits.Batch
+	verbs      []limits.Verb
+	of         []*Descriptor // as the batch's claims
+}
+
+// Descriptor asks about one budget.
+type Descriptor struct {
+	Entries []descriptor.Entry
+	// Override, if it is Overridden, is the rate that applies whatever the files say.
+	Override   descriptor.Rate
+	Overridden bool
+	// Hits is the cost. 0 asks whether the count is past the limit, and charges nothing.
+	Hits uint64
+	// Owed charges the hits even if the request is denied. They may report work that is done.
+	Owed bool
+	Status
+
+	rule    *descriptor.Rule
+	limiter *limits.Limiter
+	key     keys.Key
+	cost    int64
+	result  limits.Result
+	decided bool // result has the verdict and the figures
+}
+
+// Status answers a Descriptor.
+type Status struct {
+	Over, Unlimited bool
+	// Rate has no unit if no limit applies, and then the rest is zero too.
+	Rate      descriptor.Rate
+	Name      string
+	Remaining uint32
+	Reset     time.Duration
+}
+
+// neverFitting is above any rate, so a higher cost would mean no more.
+const neverFitting = math.MaxUint32 + 2
+
+// Decide answers each descriptor of q, and reports whether any is over its limit. Then none is
+// charged but those that are Owed. After an error nothing is.
+func (e *Envoy) Decide(q *Query) (over bool, err error) {
+	tree, registry := e.Set.Descriptors()
+	if err := q.match(tree); err != nil {
+		return false, err
+	}
+	if !registry.Senders.Empty() && e.refuseBanned(q, registry) {
+		return true, nil
+	}
+	q.keys = q.keys[:0]
+	for i := range q.Descriptors {
+		if d := &q.Descriptors[i]; d.Rate.Unit.Valid() {
+			if err := q.aim(d, registry); err != nil {
+				return false, fmt.Errorf("descriptors[%d].limit: %w", i, err)
+			}
+		}
+	}
+	return e.conclude(q, q.spend(), registry), nil
+}
+
+// match gives each descriptor its rule and rate, if it has any.
+func (q *Query) match(tree *descriptor.Tree) error {
+	if q.Domain == "" {
+		return errors.New("the domain is empty")
+	} else if len(q.Descriptors) == 0 {
+		return errors.New("there are no descriptors")
+	}
+	root := tree.Domain(q.Domain)
+	var replaced []string
+	for i := range q.Descriptors {
+		switch d := &q.Descriptors[i]; {
+		case d.Hits > math.MaxInt64:
+			return fmt.Errorf("descriptors[%d].hits_addend is a negative number in disguise, and nothing can be refunded", i)
+		case d.Overridden && !d.Override.Valid():
+			return fmt.Errorf("descriptors[%d].limit needs a known unit, and a period of at most 366 days", i)
+		case root == nil:
+		case d.Overridden:
+			d.rule, d.Rate = root.Rule, d.Override
+		default:
+			if d.rule = root.Match(d.Entries); d.rule != nil {
+				d.Unlimited, d.Rate, d.Name = d.rule.Unlimited, d.rule.Rate, d.rule.Name
+				replaced = append(replaced, d.rule.Replaces...)
+			}
+		}
+	}
+	slices.Sort(replaced)
+	for i := 0; i < len(q.Descriptors) && len(replaced) > 0; i++ {
+		if _, found := slices.BinarySearch(replaced, q.Descriptors[i].Name); found {
+			q.Descriptors[i].Status = Status{}
+		}
+	}
+	return nil
+}
+
+// aim finds the budget of a descriptor that has a rate.
+func (q *Query) aim(d *Descriptor, registry *limits.Registry) (err error) {
+	// If keys grows, the earlier ones stay valid in its old array.
+	start := len(q.keys)
+	q.keys = descriptor.AppendKey(q.keys, q.Domain, d.Entries, d.Rate)
+	d.key = q.keys[start:]
+	// No limit has a rate of 0, so under that a cost is made too large for 1. The count is
+	// past a limit if one more hit does not fit a limit that is higher by one.
+	count := int64(d.Rate.Count)
+	switch d.cost = int64(min(d.Hits, neverFitting)); {
+	case d.Hits == 0:
+		count, d.cost = count+1, 1
+	case count == 0:
+		count, d.cost = 1, d.cost+1
+	}
+	q.text = d.Rate.AppendPeriod(append(strconv.AppendInt(q.text[:0], count, 10), '/'))
+	d.limiter, err = registry.Find(d.Rate.LimitName()).Under(limits.Rate{Rate: view.String(q.text)})
+	return err
+}
