@@ -50,14 +50,24 @@ func (c codec) Unmarshal(data mem.BufferSlice, into any) error {
 
 var requests = sync.Pool{New: func() any { return new(request) }}
 
-// A request past these sizes is not reused, so that clients do not choose the daemon's size.
-const keptBytes, keptDescriptors = 8 << 10, 32
+// So that clients do not choose the daemon's size, a request is not reused if it is longer than keptBytes
+// or has many descriptors, and only maxLarge of the latter are decided at a time.
+const keptBytes, maxLarge = 8 << 10, 16
 
-func (s *Server) shouldRateLimit(_ any, _ context.Context, receive func(any) error, _ grpc.UnaryServerInterceptor) (_ any, err error) {
+func (s *Server) shouldRateLimit(_ any, ctx context.Context, receive func(any) error, _ grpc.UnaryServerInterceptor) (_ any, err error) {
 	r := requests.Get().(*request)
 	if err := receive(r); err != nil {
 		s.countUnread(err)
 		return nil, err
+	}
+	large := r.hasMany()
+	if large {
+		select {
+		case s.large <- struct{}{}:
+			defer func() { <-s.large }()
+		case <-ctx.Done():
+			return nil, status.FromContextError(ctx.Err()).Err()
+		}
 	}
 	timing, outcome := s.calls.Begin(), http.StatusInternalServerError
 	defer func() {
@@ -65,7 +75,7 @@ func (s *Server) shouldRateLimit(_ any, _ context.Context, receive func(any) err
 			s.options.Panics.Add(1)
 			s.options.Log.Error("a handler panicked", "panic", cause, "stack", string(debug.Stack()))
 			err = status.Error(codes.Internal, "the daemon failed on this request; its log has the cause")
-		} else if len(r.message) <= keptBytes && len(r.Descriptors) <= keptDescriptors {
+		} else if len(r.message) <= keptBytes && !large {
 			requests.Put(r)
 		}
 		s.calls.End(timing, outcome)

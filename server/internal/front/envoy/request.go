@@ -67,6 +67,20 @@ func (r *request) next(message *[]byte, f *field) bool {
 	return true
 }
 
+// manyDescriptors is more than Envoy sends. Deciding takes many times the bytes of each.
+const manyDescriptors = 32
+
+// hasMany reports whether r.message has more fields than that.
+func (r *request) hasMany() bool {
+	var f field
+	fields := 0
+	r.err = nil
+	for message := r.message; fields <= manyDescriptors && r.next(&message, &f); {
+		fields++
+	}
+	return fields > manyDescriptors
+}
+
 // parse reads r.message, and passes over the fields that it does not know.
 func (r *request) parse() {
 	r.Domain, r.Descriptors, r.entries, r.err = "", r.Descriptors[:0], r.entries[:0], nil

@@ -57,6 +57,7 @@ type Server struct {
 	room         room
 	grpc         *grpc.Server
 	reflecting   chan struct{} // has an element for each call of reflection
+	large        chan struct{} // and for each request with many descriptors
 	stopping     chan struct{}
 }
 
@@ -96,7 +97,7 @@ func Tuning() []grpc.ServerOption {
 
 // Serve answers the connections of the listener from Bound until it is closed.
 func (s *Server) Serve() {
-	s.reflecting, s.stopping = make(chan struct{}, maxReflecting), make(chan struct{})
+	s.reflecting, s.large, s.stopping = make(chan struct{}, maxReflecting), make(chan struct{}, maxLarge), make(chan struct{})
 	s.grpc = grpc.NewServer(append(Tuning(), grpc.Creds(handshaker{s.credentials, s.options.ClientCA != ""}), grpc.InTapHandle(s.admit),
 		grpc.StreamInterceptor(s.boundReflection), grpc.ForceServerCodecV2(codec{encoding.GetCodecV2(proto.Name)}))...)
 	s.register(s.grpc)
