@@ -154,7 +154,7 @@ func (f *envoyFiles) load(field, root string) {
 		case p.ignored, p.folder && p.err == nil:
 			continue
 		case p.err == nil:
-			data, p.err = readFile(p.path, maxRulesSize)
+			data, p.err = readWhole(p.path)
 		}
 		if files++; p.err != nil {
 			fail(fmt.Sprintf("cannot read %q: %v", name, p.err), "name a readable file or folder, by a path that is absolute or relative to the rules file")

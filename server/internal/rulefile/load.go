@@ -13,7 +13,7 @@ import (
 
 // Load reads and checks a rules file. The error is an [ErrorList].
 func (p Program) Load(file string) (*Config, error) {
-	data, err := readFile(file, maxRulesSize, func(r io.Reader, _ int64) ([]byte, error) { return io.ReadAll(r) })
+	data, err := readWhole(file)
 	if err != nil {
 		fix := "give the path of a readable rules file"
 		if errors.Is(err, errTooLarge) {
@@ -83,6 +83,11 @@ var errTooLarge = errors.New("the file is too large")
 
 func tooLarge(maxSize int64) error {
 	return fmt.Errorf("%w: the most is %d MiB", errTooLarge, maxSize>>20)
+}
+
+// readWhole reads a file that is to be parsed as YAML.
+func readWhole(file string) ([]byte, error) {
+	return readFile(file, maxRulesSize, func(r io.Reader, _ int64) ([]byte, error) { return io.ReadAll(r) })
 }
 
 // readFile gives read a file and its size. Its errors do not repeat the file's name.
