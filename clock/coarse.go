@@ -13,6 +13,9 @@ const (
 	// that pace the timer would cost more than the readings that it saves.
 	busyCalls = 64
 	busySpan  = int64(250 * time.Microsecond)
+	// Calls are counted only in the first busySpan of each countInterval, so that
+	// at an ordinary pace few of them write to memory that all cores read.
+	countInterval = int64(4 * time.Millisecond)
 	// The cache is rewritten only when it lags by grain or more, because each
 	// write makes every other core fetch it again.
 	grain = int64(50 * time.Microsecond)
@@ -46,8 +49,7 @@ type Coarse struct {
 	// any of these states.
 	cache Cache
 
-	// calls counts refreshes that found the cache empty. since is the time of the
-	// last one that brought calls to a multiple of busyCalls.
+	// calls counts the refreshes that found the cache empty, from the instant since.
 	calls atomic.Uint64
 	since atomic.Int64
 }
@@ -112,7 +114,12 @@ func (c *Coarse) Refresh() int64 {
 			c.cache.nano.CompareAndSwap(cached, now)
 		}
 	case cached == 0:
-		if c.calls.Add(1)%busyCalls == 0 && now-c.since.Swap(now) < busySpan {
+		if since := c.since.Load(); now-since >= countInterval {
+			if c.since.CompareAndSwap(since, now) {
+				c.calls.Store(0)
+			}
+		} else if now-since < busySpan && c.calls.Add(1) >= busyCalls {
+			c.since.Store(0) // the next count starts as soon as the cache is empty again
 			c.fill(now)
 		}
 	}
