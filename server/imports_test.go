@@ -71,7 +71,7 @@ func TestTheServiceAndTheLimitsKnowNoProtocol(t *testing.T) {
 }
 
 func TestProgramsCompileOnlyWhatTheyUse(t *testing.T) {
-	engine := []string{"github.com/cespare/xxhash/v2", "github.com/puzpuzpuz/xsync/v3"}
+	engine := []string{"github.com/puzpuzpuz/xsync/v3"}
 	rules := append([]string{"go.yaml.in/yaml/v3", "github.com/agnivade/levenshtein", "golang.org/x/text"}, engine...)
 	for pkg, allowed := range map[string][]string{"../engine": engine, "./httplimit": rules} {
 		for _, line := range goList(t, `{{with .Module}}{{if not .Main}}{{.Path}}{{end}}{{end}}`, "-deps", pkg) {

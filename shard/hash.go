@@ -8,8 +8,6 @@ import (
 	"net/netip"
 	"unsafe"
 
-	"github.com/cespare/xxhash/v2"
-
 	"github.com/weir/weir/internal/view"
 )
 
@@ -37,8 +35,8 @@ const (
 // find collisions. A seed is not enough: XXH64 has pairs that collide under
 // every seed. A key is therefore first compressed to 128 bits by NH, the
 // universal hash of UMAC: the sum, over each 16 bytes, of (word₀+secret₀) ×
-// (word₁+secret₁). xxhash then mixes that sum. For a key of one block, such as
-// an address or a number, calling xxhash would take a third of a decision's
+// (word₁+secret₁). XXH64 then mixes that sum. For a key of one block, such as
+// an address or a number, that would take much of a decision's
 // time, so one more secret multiplication mixes it instead.
 //
 // Fingerprints are stored in snapshots, so the function must never change.
@@ -138,10 +136,18 @@ func (h *Hasher) blocks(key []byte, length uint64) uint64 {
 	for i := range whole {
 		s = nh(s, le64(whole[i][:]), le64(whole[i][8:]), &h.block[i])
 	}
-	var b [16]byte
-	binary.LittleEndian.PutUint64(b[:], s.lo)
-	binary.LittleEndian.PutUint64(b[8:], s.hi)
-	return max(xxhash.Sum64(b[:]), 1)
+	return max(xxh64(s.lo, s.hi), 1)
+}
+
+// xxh64 is XXH64, with the seed 0, of the 16 bytes that two little-endian words make. A
+// general implementation takes them through memory and a call, which doubles its time.
+func xxh64(a, b uint64) uint64 {
+	const p1, p2, p3, p4, p5 = 0x9e3779b185ebca87, 0xc2b2ae3d27d4eb4f, 0x165667b19e3779f9, 0x85ebca77c2b2ae63, 0x27d4eb2f165667c5
+	h := bits.RotateLeft64((p5+16)^bits.RotateLeft64(a*p2, 31)*p1, 27)*p1 + p4
+	h = bits.RotateLeft64(h^bits.RotateLeft64(b*p2, 31)*p1, 27)*p1 + p4
+	h = (h ^ h>>33) * p2
+	h = (h ^ h>>29) * p3
+	return h ^ h>>32
 }
 
 // sum is NH's running sum.

@@ -47,6 +47,17 @@ func TestPairsThatDefeatKeyedXXH64DoNotCollide(t *testing.T) {
 	}
 }
 
+func TestTheMixerIsXXH64(t *testing.T) {
+	rng := newRand()
+	for range 1000 {
+		var b [16]byte
+		_, _ = rng.Read(b[:])
+		if got, want := xxh64(le64(b[:]), le64(b[8:])), xxhash.Sum64(b[:]); got != want {
+			t.Fatalf("%x hashes to %x, want %x", b, got, want)
+		}
+	}
+}
+
 func TestEveryBitLengthAndFormCounts(t *testing.T) {
 	h := seededHasher(newRand())
 	seen := map[uint64]bool{0: true}
