@@ -104,18 +104,29 @@ func (b *Bucket) instant(now int64) uint64 { return uint64(now-b.base)*b.scale +
 // nanos returns the time that it takes to refill the given ticks, rounded up.
 func (b *Bucket) nanos(ticks uint64) int64 { return int64(b.byScale.divide(ticks + b.scale - 1)) }
 
+// Try is the heart of Step, small enough to be inlined. It returns the word that has taken the cost,
+// and the ticks that the key lacks for it, which are not positive if it fits.
+func (b *Bucket) Try(word uint64, now, cost int64) (next uint64, lack int64) {
+	t := b.instant(now)
+	next = max(word, t) + uint64(cost)*b.token
+	return next, int64(next - t - b.capacity)
+}
+
+// RefillsWithin reports whether so many ticks take no longer than d, which is a second at most.
+func (b *Bucket) RefillsWithin(ticks, d int64) bool { return uint64(ticks) <= uint64(d)*b.scale }
+
 // Step implements [Meter].
 func (b *Bucket) Step(word uint64, now, cost int64, mode Mode) (uint64, Outcome) {
 	var out Outcome
 	t := b.instant(now)
 	rested := max(word, t)
-	next := rested + uint64(cost)*b.token
+	next, lack := b.Try(word, now, cost)
 	switch {
 	case mode&Charge != 0:
 		word = min(next, t+b.ceiling)
 		rested = word
-	case next > t+b.capacity:
-		out.RetryAfter = b.nanos(next - t - b.capacity)
+	case lack > 0:
+		out.RetryAfter = b.nanos(uint64(lack))
 	case mode&Peek == 0:
 		word, rested = next, next
 	}

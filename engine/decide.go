@@ -19,6 +19,37 @@ const (
 	maxStalls = 16
 )
 
+// allow is decide for Allow on a token bucket under its own limit, the commonest call of all. It
+// makes no call on its way, and the fewer its instructions, the more cache misses overlap.
+func (ks *keyspace) allow(fp uint64) bool {
+	t := ks.tableFor(fp)
+	wordAddr, meta := t.Find(fp), &t.Meta
+	if wordAddr == nil {
+		return ks.decideNew(nil, t, fp, 1, allowMode)
+	}
+	word, now, recheckUpTo := atomic.LoadUint64(wordAddr), ks.cache.Load(), recheckWait
+	if now <= 0 {
+		now, recheckUpTo = ks.clock.Refresh(), 0
+	}
+	if ver := ks.unqueued.Load(); ver == meta.version && isPlain(word) && meta.covers(now) {
+		next, lack := ver.bucket.Try(word, now-meta.base, 1)
+		switch {
+		case lack > 0:
+			if !ver.bucket.RefillsWithin(lack, recheckUpTo) && atomic.LoadUint64(wordAddr) == word {
+				return false
+			}
+		case atomic.CompareAndSwapUint64(wordAddr, word, next):
+			if shouldRefresh(next^fp) && recheckUpTo != 0 {
+				ks.clock.Refresh()
+			}
+			return true
+		default:
+			backOff()
+		}
+	}
+	return ks.decide(nil, fp, 1, allowMode, nil)
+}
+
 // decide answers one call, in d unless that is nil, and reports whether it was
 // allowed. It is the fast path, for a tracked key in an up-to-date table with no
 // contention or waiter, and keeps its state in registers. All else goes to
@@ -27,14 +58,21 @@ func (ks *keyspace) decide(d *Decision, fp uint64, cost int64, mode algorithms.M
 	if under != nil {
 		return ks.decideUnder(d, fp, cost, mode, under)
 	}
-	t := ks.shards.For(fp).Table()
-	if wordAddr, meta := t.Find(fp), &t.Meta; wordAddr != nil && uint64(cost-1) < meta.capacity {
+	t := ks.tableFor(fp)
+	wordAddr, meta := t.Find(fp), &t.Meta
+	if wordAddr == nil {
+		return ks.decideNew(d, t, fp, cost, mode)
+	}
+	if uint64(cost-1) < uint64(meta.version.Capacity) {
 		word, now := atomic.LoadUint64(wordAddr), ks.cache.Load()
 		for recheckUpTo := recheckWait; ; now = 0 {
 			if now <= 0 {
+				if ks.denying.Load() && ks.denyByCache(d, meta, wordAddr, cost, mode) {
+					return false
+				}
 				now, recheckUpTo = ks.preciseNow(), 0
 			}
-			if word-1 >= algorithms.Unused-1 || !meta.covers(now) { // absent, frozen, or in a cell
+			if !isPlain(word) || !meta.covers(now) {
 				break
 			}
 			if meta.version != ks.unqueued.Load() {
@@ -51,12 +89,15 @@ func (ks *keyspace) decide(d *Decision, fp uint64, cost int64, mode algorithms.M
 				if !isFinal(out, recheckUpTo) {
 					continue
 				}
+				if ks.precise && out.RetryAfter > recheckWait && !ks.denying.Load() {
+					ks.denying.Store(true)
+				}
 				if atomic.LoadUint64(wordAddr) == word { // commit says why
 					return out.RetryAfter == 0
 				}
 				break
 			}
-			if meta.indirect != nil {
+			if ks.isIndirect {
 				if ks.commit(&lookup{table: t, wordAddr: wordAddr, word: word, now: now}, fp, next) {
 					return true
 				}
@@ -66,7 +107,7 @@ func (ks *keyspace) decide(d *Decision, fp uint64, cost int64, mode algorithms.M
 				backOff()
 				break
 			}
-			if shouldRefresh(next ^ fp) {
+			if shouldRefresh(next^fp) && recheckUpTo != 0 {
 				ks.clock.Refresh()
 			}
 			return true
@@ -74,6 +115,40 @@ func (ks *keyspace) decide(d *Decision, fp uint64, cost int64, mode algorithms.M
 	}
 	return ks.decideSlowly(d, fp, cost, mode, nil)
 }
+
+// decideNew is decide for a key that t had no slot for.
+func (ks *keyspace) decideNew(d *Decision, t *table, fp uint64, cost int64, mode algorithms.Mode) bool {
+	lk := lookup{table: t, recheckUpTo: recheckWait}
+	if lk.now = ks.cache.Load(); lk.now <= 0 {
+		lk.now, lk.recheckUpTo = ks.preciseNow(), 0
+	}
+	if ver := ks.unqueued.Load(); ver != nil && ver == t.Meta.version && t.Meta.covers(lk.now) && !ks.isPlaces {
+		next, out := lk.step(cost, mode)
+		if d.set(out); ks.commit(&lk, fp, next) {
+			return out.RetryAfter == 0
+		}
+	}
+	return ks.decideSlowly(d, fp, cost, mode, nil)
+}
+
+// denyByCache reports whether the cached time denies a call with a long wait, and if so fills d.
+// It is for algorithms that admit only at the precise time. It is wasted on an admission, so it is
+// tried only once such a denial has set ks.denying, which each sweep clears.
+func (ks *keyspace) denyByCache(d *Decision, meta *tableMeta, wordAddr *uint64, cost int64, mode algorithms.Mode) bool {
+	word, now := atomic.LoadUint64(wordAddr), ks.clock.Cache().Load()
+	if now <= 0 || !isPlain(word) || !meta.covers(now) || meta.version != ks.unqueued.Load() {
+		return false
+	}
+	next, out := meta.meter.Step(word, now, cost, mode|algorithms.Peek)
+	if next != word || out.RetryAfter <= recheckWait || atomic.LoadUint64(wordAddr) != word {
+		return false
+	}
+	d.set(out)
+	return true
+}
+
+// isPlain reports whether a slot's word is its key's state: not absent, frozen, or in a cell.
+func isPlain(word uint64) bool { return word-1 < algorithms.Unused-1 }
 
 func (ks *keyspace) decideSlowly(d *Decision, fp uint64, cost int64, mode algorithms.Mode, under *rate) bool {
 	var lk lookup
@@ -108,7 +183,7 @@ func backOff() {
 // preciseNow returns the precise time, and refreshes the clock's cache if this
 // keyspace uses it.
 func (ks *keyspace) preciseNow() int64 {
-	if ks.precise {
+	if ks.precise && !ks.denying.Load() {
 		return ks.clock.NowNano()
 	}
 	return ks.clock.Refresh()

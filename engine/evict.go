@@ -5,11 +5,16 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync/atomic"
+	"time"
 )
 
 const (
 	// sampleSize is how many keys are read to choose the threshold for eviction.
-	sampleSize = 512
+	// Fewer do once enoughLight of them are light, since then only light keys go.
+	sampleSize, enoughLight = 512, 96
+	// A shard has many rested keys if over 1/glanceDivisor of its first glanceSize are.
+	glanceSize, glanceDivisor = 16, 8
+	searchPause               = int64(time.Second)
 	// One eviction takes at most 1/maxEvictDivisor of a shard's keys. If under
 	// 1/minEvictDivisor are light (have used no more than the newcomer), heavier
 	// ones go too. Otherwise every insert would rebuild a table, and new keys
@@ -29,9 +34,11 @@ const (
 
 type evictor struct {
 	busy atomic.Bool
-	// nextShard cycles through the shards, so that each has gathered its share of
-	// new keys before it is evicted from again.
-	nextShard atomic.Uint64
+	// next is a fingerprint that cycles through the shards, so that each has gathered
+	// its share of new keys before it is evicted from again.
+	next atomic.Uint64
+	// searchAt is the instant before which firstToSample does not search again.
+	searchAt atomic.Int64
 }
 
 // newcomer is the key whose first write passed the cap. It is not evicted.
@@ -75,19 +82,27 @@ func (ks *keyspace) evict(added newcomer) {
 // A key's position is its hash, so the first keys of a table are a fair sample.
 // Where tables are small the sample spans several, or all.
 func (ks *keyspace) evictOnce(added newcomer) bool {
-	usages, sampled := make([]uint64, 0, sampleSize), make([]*table, 0, 8)
-	ver, first, n := ks.version.Load(), ks.evictor.nextShard.Load(), uint64(len(ks.shards))
-	end := first
-	for ; end-first < n && len(usages) < sampleSize; end++ {
-		t := ks.currentTable(&ks.shards[end%n])
-		sampled = append(sampled, t)
+	usages, sampled := make([]uint64, 0, sampleSize), make([]part, 0, 8)
+	ver, next := ks.version.Load(), ks.evictor.next.Load()
+	if added.version != ver {
+		added.usage = 0 // it cannot be compared, so only the fewest keys go
+	}
+	var end uint64
+	var light int
+sampling:
+	for at, p := range ks.parts(ks.firstToSample(next)) {
+		sampled, end = append(sampled, p), p.after(at)
 		now := ks.clock.NowNano()
-		for fp, word := range t.All() {
-			if fp != added.fp {
-				usages = append(usages, t.Meta.weight(word, now))
+		for fp, word := range p.table.All() {
+			if fp == added.fp {
+				continue
 			}
-			if len(usages) == sampleSize {
-				break
+			usage := p.table.Meta.weight(word, now)
+			if usages = append(usages, usage); usage <= added.usage {
+				light++
+			}
+			if len(usages) == sampleSize || light == enoughLight {
+				break sampling
 			}
 		}
 	}
@@ -95,18 +110,41 @@ func (ks *keyspace) evictOnce(added newcomer) bool {
 		return false
 	}
 	// If another caller has evicted meanwhile, the sample may lack the light keys.
-	if !ks.overCap(anyExcess) || !ks.evictor.nextShard.CompareAndSwap(first, end) {
+	if !ks.overCap(anyExcess) || !ks.evictor.next.CompareAndSwap(next, end) {
 		return true
 	}
 	filter := &dropFilter{version: ver, salt: rand.Uint64() | 1, keep: added.fp}
-	if added.version != ver {
-		added.usage = 0 // it cannot be compared, so only the fewest keys go
-	}
 	filter.threshold, filter.share = evictionThreshold(usages, added.usage)
-	for i, t := range sampled {
-		ks.drop(&ks.shards[(first+uint64(i))%n], t, filter)
+	for _, p := range sampled {
+		ks.drop(p, filter)
 	}
 	return true
+}
+
+// firstToSample returns a fingerprint of the first shard from next on in which many keys have rested,
+// or else next. Shards shed rested keys at different times, so the next one may have none while
+// others do. A search that finds none is not repeated for a while.
+func (ks *keyspace) firstToSample(next uint64) uint64 {
+	now := ks.clock.NowNano()
+	if now < ks.evictor.searchAt.Load() {
+		return next
+	}
+	for at, p := range ks.parts(next) {
+		seen, rested := 0, 0
+		for _, word := range p.table.All() {
+			if p.table.Meta.weight(word, max(now, p.table.Meta.base)) == 0 {
+				rested++
+			}
+			if seen++; seen == glanceSize {
+				break
+			}
+		}
+		if rested*glanceDivisor > seen {
+			return at
+		}
+	}
+	ks.evictor.searchAt.Store(now + searchPause)
+	return next
 }
 
 // evictionThreshold chooses which keys to evict, from a sample of usages: all

@@ -25,7 +25,12 @@ func (k Key) rate(ver *limitVersion) *rate {
 }
 
 // Allow is [Limiter.Allow] for this key.
-func (k Key) Allow() bool { return k.keyspace.decide(nil, k.fp, 1, allowMode, k.under) }
+func (k Key) Allow() bool {
+	if k.keyspace.isTokenBucket && k.under == nil {
+		return k.keyspace.allow(k.fp)
+	}
+	return k.keyspace.decide(nil, k.fp, 1, allowMode, k.under)
+}
 
 // Take is [Limiter.Take] for this key.
 func (k Key) Take(cost int64) (d Decision) {

@@ -129,7 +129,7 @@ func (l *ledger) see(ks *keyspace, lk *lookup) {
 func (s *ledgerShard) sweep(ks *keyspace) {
 	check := func(l *ledger) {
 		had, lk := l.Len(), lookup{recheckUpTo: recheckWait}
-		if ks.shards.For(l.fp).Table().Find(l.fp) != nil {
+		if ks.locate(l.fp).table.Find(l.fp) != nil {
 			ks.find(&lk, l.fp)
 			l.follow(ks, &lk)
 		}

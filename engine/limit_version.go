@@ -83,9 +83,7 @@ func (ks *keyspace) setVersion(limit Limit, perKey bool) error {
 	old.next.Store(ver)
 	ks.publish(ver)
 	ver.start(ks.clock)
-	for i := range ks.shards {
-		ks.currentTable(&ks.shards[i])
-	}
+	ks.settle()
 	ks.waiters.wakeAll()
 	return nil
 }

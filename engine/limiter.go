@@ -88,7 +88,11 @@ func New(limit Limit, opts ...Option) (*Limiter, error) {
 // Allow takes one unit from key if the call may go now, and reports whether it did.
 func (l *Limiter) Allow(key string) bool {
 	ks := l.current()
-	return ks.decide(nil, ks.hasher.String(key), 1, allowMode, l.under)
+	fp := ks.hasher.String(key)
+	if ks.isTokenBucket && l.under == nil { // Key.Allow is too large to be inlined
+		return ks.allow(fp)
+	}
+	return ks.decide(nil, fp, 1, allowMode, l.under)
 }
 
 // Take takes cost units from key if they fit. A cost of 0 is allowed and free.
@@ -178,7 +182,7 @@ func (l *Limiter) TakeBatch(keys []string, cost int64, out []Decision) {
 			fps[i] = ks.hasher.String(keys[i])
 		}
 		for _, fp := range fps {
-			ks.shards.For(fp).Table().Prefetch(fp)
+			ks.tableFor(fp).Prefetch(fp)
 		}
 		for i, fp := range fps {
 			ks.decide(&out[i], fp, cost, 0, l.under)

@@ -42,7 +42,7 @@ func (lk *lookup) rate() *rate { return Key{under: lk.under}.rate(lk.table.Meta.
 // step calls the meter's Step, and also handles the costs that Step does not
 // take: 0 is always allowed, and one that is negative or too large never is.
 func (lk *lookup) step(cost int64, mode algorithms.Mode) (uint64, algorithms.Outcome) {
-	if meta := &lk.table.Meta; lk.under == nil && !lk.inCell && uint64(cost-1) < meta.capacity {
+	if meta := &lk.table.Meta; lk.under == nil && !lk.inCell && uint64(cost-1) < uint64(meta.version.Capacity) {
 		return meta.meter.Step(lk.word, lk.now, cost, mode)
 	}
 	return lk.stepAny(cost, mode)
@@ -90,9 +90,8 @@ func (ks *keyspace) update(fp uint64, intent intent, change func(word uint64) ui
 // precise time is never older than the word. The clock comes before the limit's
 // version; see limitVersion.since.
 func (ks *keyspace) find(lk *lookup, fp uint64) {
-	sh := ks.shards.For(fp)
 	for {
-		t := sh.Table()
+		t := ks.tableFor(fp)
 		lk.table, lk.wordAddr, lk.word = t, t.Find(fp), 0
 		if lk.wordAddr != nil {
 			lk.word = atomic.LoadUint64(lk.wordAddr)
@@ -107,7 +106,9 @@ func (ks *keyspace) find(lk *lookup, fp uint64) {
 		}
 		switch {
 		case lk.word&shard.Frozen != 0 || !t.Meta.covers(lk.now) || t.Meta.version != ks.version.Load():
-			ks.rebuild(sh, t)
+			if p := ks.locate(fp); p.table == t {
+				ks.rebuild(p)
+			}
 		case t.Meta.cells.all == nil || lk.resolve():
 			return
 		default:
@@ -141,14 +142,16 @@ func (ks *keyspace) commit(lk *lookup, fp, next uint64) bool {
 			return false
 		}
 	}
-	var added newcomer
-	if lk.word == 0 { // weighed now, since others can write to the key once it is stored
-		added = newcomer{fp, lk.table.Meta.weight(next, lk.now), lk.table.Meta.version}
+	meta := &lk.table.Meta
+	// A word that refers to more is weighed now, since others can write to that once it is stored.
+	weighed, added := lk.word == 0 && (ks.isIndirect || !isPlain(next)), newcomer{fp: fp, version: meta.version}
+	if weighed {
+		added.usage = meta.weight(next, lk.now)
 	}
 	var won bool
 	var grown int64
-	if indirect := lk.table.Meta.indirect; indirect != nil {
-		won, grown = indirect.Swap(lk.wordAddr, lk.word, next)
+	if ks.isIndirect {
+		won, grown = meta.indirect.Swap(lk.wordAddr, lk.word, next)
 	} else {
 		won = atomic.CompareAndSwapUint64(lk.wordAddr, lk.word, next)
 	}
@@ -163,6 +166,9 @@ func (ks *keyspace) commit(lk *lookup, fp, next uint64) bool {
 		ks.clock.Refresh()
 	}
 	if over {
+		if !weighed {
+			added.usage = meta.weight(next, lk.now)
+		}
 		ks.evict(added)
 	}
 	if short {

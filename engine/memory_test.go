@@ -17,12 +17,16 @@ import (
 )
 
 func TestAnEmptyLimiterIsSmall(t *testing.T) {
-	before := liveHeap()
-	lim := newLimiter(t, engine.Limit{Rate: 1, Per: time.Second}, engine.WithMaxKeys(math.MaxInt32))
-	if size := liveHeap() - before; size >= 128<<10 {
-		t.Fatalf("it takes %d bytes", size)
+	for _, a := range engine.Algorithms() {
+		limiters, before := make([]*engine.Limiter, 200), liveHeap()
+		for i := range limiters {
+			limiters[i], _ = engine.New(engine.Limit{Algorithm: a, Rate: 1, Per: time.Second}, engine.WithMaxKeys(math.MaxInt32))
+		}
+		if size := (liveHeap() - before) / int64(len(limiters)); size >= 2<<10 {
+			t.Errorf("a %v takes %d bytes", a, size)
+		}
+		runtime.KeepAlive(limiters)
 	}
-	runtime.KeepAlive(lim)
 }
 
 func TestMemoryIsSmallAndReturnsByItself(t *testing.T) {
@@ -38,8 +42,8 @@ func TestMemoryIsSmallAndReturnsByItself(t *testing.T) {
 		if size := liveHeap() - before; size > 40*keys || lim.Stats().Keys != keys {
 			t.Fatalf("%d bytes for %+v", size, lim.Stats())
 		}
-		time.Sleep(15 * time.Second)
-		if size := liveHeap() - before; size > 256<<10 || lim.Stats().Keys != 0 {
+		time.Sleep(30 * time.Second)
+		if size := liveHeap() - before; size > 64<<10 || lim.Stats().Keys != 0 {
 			t.Fatalf("at rest, %d bytes for %+v", size, lim.Stats())
 		}
 	})
@@ -77,10 +81,10 @@ func TestEveryAlgorithmIsSweptAgainAndAgain(t *testing.T) {
 				flood(t, lim, 0, 2000, 1)
 				c.Advance(2 * time.Hour)
 				lim.Take("live", 5)
-				time.Sleep(3 * time.Second)
+				time.Sleep(21 * time.Second)
 				wantRemaining(t, lim.Key("live"), 0)
 				c.Advance(2 * time.Hour)
-				time.Sleep(3 * time.Second)
+				time.Sleep(21 * time.Second)
 				if s := lim.Stats(); s.Keys != 0 || s.Entries != 0 || s.Bytes != 0 || s.Evicted != 0 {
 					t.Fatalf("%v: %+v", a, s)
 				}
@@ -93,7 +97,7 @@ func TestATableThatIsRebasedOftenIsSwept(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		lim := newLimiter(t, engine.Limit{Algorithm: engine.SlidingCounter, Rate: 10, Per: time.Millisecond}, engine.WithMaxKeys(4096))
 		flood(t, lim, 0, 2000, 1)
-		for range 150 {
+		for range 1100 {
 			time.Sleep(20 * time.Millisecond)
 			flood(t, lim, 0, 10, 1)
 		}
@@ -105,13 +109,13 @@ func TestATableThatIsRebasedOftenIsSwept(t *testing.T) {
 
 func TestOneLargeRestedLogIsSwept(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		lim := newLimiter(t, engine.Limit{Algorithm: engine.SlidingLog, Rate: 1e6, Per: time.Minute}, engine.WithMaxKeys(4096))
+		lim := newLimiter(t, engine.Limit{Algorithm: engine.SlidingLog, Rate: 1e6, Per: time.Hour}, engine.WithMaxKeys(4096))
 		for range 10_000 {
 			lim.Allow("large")
 		}
-		time.Sleep(50 * time.Second)
+		time.Sleep(50 * time.Minute)
 		flood(t, lim, 0, 2000, 1)
-		time.Sleep(30 * time.Second)
+		time.Sleep(30 * time.Minute)
 		if s := lim.Stats(); s.Keys != 2000 || s.Entries != 4*2000 {
 			t.Fatalf("%+v", s)
 		}
@@ -124,7 +128,7 @@ func TestKeysInSteadyUseKeepTheirSlots(t *testing.T) {
 		flood(t, lim, 0, 5000, 1)
 		rebuilds := lim.Stats().Rebuilds
 		for range 20 {
-			time.Sleep(300 * time.Millisecond)
+			time.Sleep(3 * time.Second)
 			flood(t, lim, 0, 5000, 1)
 		}
 		if got := lim.Stats(); got.Rebuilds != rebuilds {

@@ -4,7 +4,6 @@ import (
 	"sync/atomic"
 
 	"github.com/weir/weir/algorithms"
-	"github.com/weir/weir/shard"
 )
 
 const (
@@ -17,8 +16,8 @@ const (
 
 // merger keeps a sliding log's entries under their cap, without dropping a key.
 type merger struct {
-	busy      atomic.Bool
-	nextShard atomic.Uint64
+	busy atomic.Bool
+	next atomic.Uint64 // a fingerprint of the shard to start at
 }
 
 func (ks *keyspace) entryCap() int64 {
@@ -45,15 +44,17 @@ func (ks *keyspace) mergeLogs() {
 		return
 	}
 	var counts algorithms.SizeCounts
-	for i := range ks.shards {
-		countSizes(ks.shards[i].Table(), &counts)
+	for _, p := range ks.parts(0) {
+		countSizes(p.table, &counts)
 	}
 	most := ks.entryCap()
 	size := counts.SizeToFree(ks.entries.Load() - (most - most/spareDivisor))
-	first, n := ks.merger.nextShard.Add(1), uint64(len(ks.shards))
-	for i := first; i-first < n && ks.overEntryCap(anyExcess); i++ {
-		ks.merger.nextShard.Store(i)
-		ks.shrinkLogs(&ks.shards[i%n], size)
+	for at, p := range ks.parts(ks.merger.next.Load()) {
+		if !ks.overEntryCap(anyExcess) {
+			return
+		}
+		ks.merger.next.Store(p.after(at))
+		ks.shrinkLogs(p.table, size)
 	}
 }
 
@@ -63,9 +64,8 @@ func countSizes(t *table, counts *algorithms.SizeCounts) {
 	}
 }
 
-// shrinkLogs shrinks each of the shard's logs that has room for more than size entries.
-func (ks *keyspace) shrinkLogs(sh *shard.Shard[tableMeta], size int64) {
-	t := sh.Table()
+// shrinkLogs shrinks each of t's logs that has room for more than size entries.
+func (ks *keyspace) shrinkLogs(t *table, size int64) {
 	var counts algorithms.SizeCounts
 	if countSizes(t, &counts); counts.Excess(size) <= 0 {
 		return

@@ -129,13 +129,13 @@ func TestARefundFindsItsMergedEntry(t *testing.T) {
 
 func TestEntriesFollowTheirCapDownAfterASweep(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		lim := newLimiter(t, engine.Limit{Algorithm: engine.SlidingLog, Rate: 1000, Per: time.Minute}, engine.WithMaxEntries(1024), engine.WithMaxKeys(8000))
+		lim := newLimiter(t, engine.Limit{Algorithm: engine.SlidingLog, Rate: 1000, Per: time.Hour}, engine.WithMaxEntries(1024), engine.WithMaxKeys(8000))
 		flood(t, lim, 50, 7000, 1)
-		time.Sleep(50 * sec)
+		time.Sleep(50 * time.Minute)
 		for i := range uint64(50 * 300) {
 			lim.Uint64(i % 50).Allow()
 		}
-		time.Sleep(30 * sec)
+		time.Sleep(30 * time.Minute)
 		if s := lim.Stats(); s.Keys != 50 || s.Entries > 1024 {
 			t.Errorf("%+v", s)
 		}

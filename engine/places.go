@@ -26,13 +26,9 @@ const (
 // reservePlaces is reserveInto with a fast path that reads no clock.
 func (k Key) reservePlaces(h *Hold, d *Decision, n int64) {
 	ks := k.keyspace
-	t := ks.shards.For(k.fp).Table()
-	wordAddr, capacity := t.Find(k.fp), t.Meta.capacity
-	if k.under != nil {
-		capacity = uint64(k.under.Capacity)
-	}
-	if wordAddr != nil && uint64(n-1) < capacity {
-		word := atomic.LoadUint64(wordAddr)
+	t := ks.tableFor(k.fp)
+	if wordAddr := t.Find(k.fp); wordAddr != nil && n > 0 {
+		word, capacity := atomic.LoadUint64(wordAddr), uint64(k.rate(t.Meta.version).Capacity)
 		if held := algorithms.Held(word) + uint64(n); int64(word) > 0 && held <= capacity && t.Meta.version == ks.unqueued.Load() {
 			// As in decide, the results are written before the CAS.
 			d.Allowed, d.Remaining = true, int64(capacity-held)
@@ -51,7 +47,7 @@ func (k Key) reservePlaces(h *Hold, d *Decision, n int64) {
 // freePlaces gives back n places of the given generation.
 func (k Key) freePlaces(generation, n int64) {
 	ks := k.keyspace
-	t := ks.shards.For(k.fp).Table()
+	t := ks.tableFor(k.fp)
 	if wordAddr := t.Find(k.fp); wordAddr != nil {
 		word := atomic.LoadUint64(wordAddr)
 		next := algorithms.Free(word, generation, n)
@@ -94,26 +90,31 @@ func (k Key) holdsPlaces(generation int64) bool {
 // hasRoom reports whether a limiter of places can track the key, which it did not just
 // now. At the cap it drops keys that hold none, and never any other.
 func (ks *keyspace) hasRoom(fp uint64) bool {
-	first, n := ks.evictor.nextShard.Load(), uint64(len(ks.shards))
-	for i, scanned := first, 0; ks.keys.Load() >= int64(ks.maxKeys); {
-		if scanned >= roomScan || i-first == n {
-			wordAddr := ks.shards.For(fp).Table().Find(fp) // the last room may have gone to this very key
-			return wordAddr != nil && atomic.LoadUint64(wordAddr)<<1 != 0
+	full := func() bool { return ks.keys.Load() >= int64(ks.maxKeys) }
+	if !full() {
+		return true
+	}
+	scanned := 0
+	for at, p := range ks.parts(ks.evictor.next.Load()) {
+		for ; p.table != emptyTable && p.table.Meta.scan.Load() != allHeld; p = ks.currentPart(at) {
+			ks.evictor.next.Store(p.after(at))
+			if keys, found := scanPlaces(p.table); !found {
+				scanned += keys
+				break
+			}
+			if ks.drop(p, restedOnly); !full() {
+				return true
+			}
 		}
-		sh := &ks.shards[i%n]
-		t := ks.currentTable(sh)
-		if t == emptyTable || t.Meta.scan.Load() == allHeld {
-			i++
-			continue
-		}
-		ks.evictor.nextShard.Store(i + 1)
-		if keys, found := scanPlaces(t); found {
-			ks.drop(sh, t, restedOnly)
-		} else {
-			i, scanned = i+1, scanned+keys
+		if scanned >= roomScan || !full() {
+			break
 		}
 	}
-	return true
+	if !full() {
+		return true
+	}
+	wordAddr := ks.locate(fp).table.Find(fp) // the last room may have gone to this very key
+	return wordAddr != nil && atomic.LoadUint64(wordAddr)<<1 != 0
 }
 
 // scanPlaces reads t's keys until one holds no place, and reports whether it found one.

@@ -99,7 +99,7 @@ func (l *Limiter) Under(limit Limit) (*Limiter, error) {
 // decideUnder is decide for a call that brings a rate. Its fast path is for a key
 // that is under that rate already.
 func (ks *keyspace) decideUnder(d *Decision, fp uint64, cost int64, mode algorithms.Mode, r *rate) bool {
-	t := ks.shards.For(fp).Table()
+	t := ks.tableFor(fp)
 	meta := &t.Meta
 	var wordAddr *uint64
 	var origin uint64 // if the key and the pace are those of the word's tag

@@ -27,72 +27,94 @@ var restedOnly = new(dropFilter)
 
 var scratch = sync.Pool{New: func() any { return new([]shard.Slot) }}
 
-// rebuild replaces old with a table of the right size, based at the present time
+// rebuild replaces p's table with one of the right size, based at the present time
 // and under the present limit, unless another goroutine does so first.
 //
-// Unless old has a dropFilter, rested keys are kept too. Under a generous limit
+// Unless the table has a dropFilter, rested keys are kept too. Under a generous limit
 // every key is rested between its calls, and dropping them would make each call
 // an insert.
-func (ks *keyspace) rebuild(sh *shard.Shard[tableMeta], old *table) {
-	if ks.finishRebuild(sh, old) {
+func (ks *keyspace) rebuild(p part) {
+	old := p.table
+	if ks.finishRebuild(p.shard, old) {
 		return
 	}
-	buf := scratch.Get().(*[]shard.Slot)
-	defer scratch.Put(buf)
-	slots := (*buf)[:0]
-	if old != emptyTable {
-		slots = old.Freeze(slots)
-		*buf = slots
-		old.Meta.cells.freeze(slots)
-		if ks.finishRebuild(sh, old) {
-			return
-		}
-	}
-
-	// The clock is read after the freeze, so no word was written later than now.
-	now := ks.clock.Refresh()
-	ver := ks.version.Load()
-	since := ver.start(ks.clock)
-	now = max(now, since)
-
-	// Usages under two limits cannot be compared, so the filter is ignored if the
-	// limit has changed. Whoever set it will try again.
-	from, filter := &old.Meta, old.Meta.filter.Load()
-	var dropped, evicted, freed int64
-	if filter != nil && from.version == ver && (filter == restedOnly || filter.version == ver) {
-		kept := slots[:0]
-		for _, slot := range slots {
-			usage := from.weight(slot.Word, now)
-			if !filter.drops(slot.Fingerprint, usage) {
-				kept = append(kept, slot)
-				continue
-			}
-			evicted += int64(min(usage, 1))
-			if from.indirect != nil {
-				freed += from.indirect.Size(slot.Word)
-			}
-		}
-		dropped, slots = int64(len(slots)-len(kept)), kept
-	}
-
-	next := emptyTable
-	if len(slots) > 0 || filter == nil {
-		spare := int(from.spare.Load())
-		next = ver.newTable(len(slots)+spare, from.cells.count(slots)+spare, now)
-		carryOver(slots, from, &next.Meta, since)
-		next.Fill(slots)
-	}
 	if old == emptyTable { // which shards share, so it can have no successor
-		if sh.Replace(old, next) {
+		ver, now := ks.afterFreeze()
+		if p.shard.Replace(old, ks.copyKeys(p.layout, ver, now, 0)) {
 			ks.rebuilds.Add(1)
 			ks.startSweeping(now)
 		}
 		return
 	}
-	s := &successor{keys: decrement{by: dropped}, entries: decrement{by: freed}, evicted: evicted}
-	s.table.Store(next)
-	from.successor.CompareAndSwap(nil, s)
-	ks.finishRebuild(sh, old)
+	buf := scratch.Get().(*[]shard.Slot)
+	defer scratch.Put(buf)
+	if *buf = freeze(old, *buf); ks.finishRebuild(p.shard, old) {
+		return
+	}
+	ver, now := ks.afterFreeze()
+	kept, filter, s := source{&old.Meta, *buf}, old.Meta.filter.Load(), new(successor)
+	// Usages under two limits cannot be compared, so the filter is ignored if the
+	// limit has changed. Whoever set it will try again.
+	if filter != nil && old.Meta.version == ver && (filter == restedOnly || filter.version == ver) {
+		kept.remove(s, filter, now)
+	}
+	next := emptyTable
+	if len(kept.slots) > 0 || filter == nil {
+		next = ks.copyKeys(p.layout, ver, now, int(old.Meta.spare.Load()), kept)
+	}
+	ks.succeed(p.shard, old, next, s)
+}
+
+// freeze makes all of t final, and returns its keys, in buf if that is large enough.
+func freeze(t *table, buf []shard.Slot) []shard.Slot {
+	buf = t.Freeze(buf)
+	t.Meta.cells.freeze(buf)
+	return buf
+}
+
+// afterFreeze returns the limit and the base for a new table. No word of a table that is
+// frozen by now was written later than that base.
+func (ks *keyspace) afterFreeze() (ver *limitVersion, base int64) {
+	now := ks.clock.Refresh()
+	ver = ks.version.Load()
+	return ver, max(now, ver.start(ks.clock))
+}
+
+// source is keys of a frozen table.
+type source struct {
+	*tableMeta
+	slots []shard.Slot
+}
+
+// remove takes out the keys that filter drops, and counts them in s.
+func (from *source) remove(s *successor, filter *dropFilter, now int64) {
+	kept := from.slots[:0]
+	for _, slot := range from.slots {
+		usage := from.weight(slot.Word, now)
+		if !filter.drops(slot.Fingerprint, usage) {
+			kept = append(kept, slot)
+			continue
+		}
+		s.evicted += int64(min(usage, 1))
+		if from.indirect != nil {
+			s.entries.by += from.indirect.Size(slot.Word)
+		}
+	}
+	s.keys.by, from.slots = int64(len(from.slots)-len(kept)), kept
+}
+
+// copyKeys returns a table for a shard of l, with the keys of the sources and spare room for more.
+func (ks *keyspace) copyKeys(l *layout, ver *limitVersion, now int64, spare int, sources ...source) *table {
+	keys, cells := spare, spare
+	for _, from := range sources {
+		keys, cells = keys+len(from.slots), cells+from.cells.count(from.slots)
+	}
+	t := ks.newTable(l, ver, keys, cells, now)
+	for _, from := range sources {
+		carryOver(from.slots, from.tableMeta, &t.Meta, ver.start(ks.clock))
+		t.Fill(from.slots)
+	}
+	return t
 }
 
 // maxFullTables bounds a table's spare room, at more than there can be callers.
@@ -109,7 +131,14 @@ func (ks *keyspace) makeRoom(lk *lookup, fp uint64) {
 		lk.table.Meta.spare.Or(1 << (3 * lk.fullTables))
 	}
 	lk.fullTables = min(lk.fullTables+1, maxFullTables)
-	ks.rebuild(ks.shards.For(fp), lk.table)
+	p := ks.locate(fp)
+	if p.table != lk.table {
+		return
+	}
+	ks.rebuild(p)
+	if n := ks.shardsFor(ks.keys.Load()); n > len(p.layout.Set) {
+		ks.resize(p.layout, n)
+	}
 }
 
 // successor is the copy that replaces a table, and what that copy lacks.
@@ -121,6 +150,13 @@ type successor struct {
 	table         atomic.Pointer[table]
 	keys, entries decrement
 	evicted       int64
+}
+
+// succeed replaces old with next, which lacks what s counts, unless old has another successor by now.
+func (ks *keyspace) succeed(sh *shard.Shard[tableMeta], old, next *table, s *successor) {
+	s.table.Store(next)
+	old.Meta.successor.CompareAndSwap(nil, s)
+	ks.finishRebuild(sh, old)
 }
 
 // finishRebuild publishes old's successor if it has one, and reports whether old
@@ -146,9 +182,6 @@ func (ks *keyspace) finishRebuild(sh *shard.Shard[tableMeta], old *table) bool {
 // carryOver converts the words of one table for another, whose limit took effect
 // at since.
 func carryOver(slots []shard.Slot, from, to *tableMeta, since int64) {
-	if len(slots) == 0 {
-		return
-	}
 	if _, shift := to.version.windows(); shift != 0 && from.version != to.version {
 		shiftWindows(slots, from, to, since, shift)
 		return
@@ -162,11 +195,14 @@ func carryOver(slots []shard.Slot, from, to *tableMeta, since int64) {
 	}
 }
 
-func (ver *limitVersion) newTable(keys, cells int, now int64) *table {
-	t := shard.NewTable[tableMeta](keys)
+// All of a keyspace's sparse tables have a slot for each key of the cap, within these bounds (16 KiB and 2 MiB).
+const minSparseSlots, maxSparseSlots = 1 << 10, 1 << 17
+
+func (ks *keyspace) newTable(l *layout, ver *limitVersion, keys, cells int, now int64) *table {
+	t := shard.NewTable[tableMeta](keys, min(max(ks.maxKeys, minSparseSlots), maxSparseSlots)/len(l.Set))
 	meta := &t.Meta
 	meta.meter, meta.version, meta.base, meta.span = ver.compiled.Meter(ver.meterBase(now), t.Room()), ver, now, uint64(ver.Span)
-	meta.capacity = uint64(ver.Capacity)
+	meta.fenced = ks.ledgers.Load() != nil
 	meta.indirect, _ = meta.meter.(algorithms.Indirect)
 	if meta.counting, _ = meta.meter.(algorithms.Counting); ver.perKey && ver.bucket != nil {
 		meta.cells = newCells(cells, keys)
@@ -174,24 +210,12 @@ func (ver *limitVersion) newTable(keys, cells int, now int64) *table {
 	return t
 }
 
-// currentTable returns the shard's table, first rebuilding it if the limit has
-// changed. It may return emptyTable.
-func (ks *keyspace) currentTable(sh *shard.Shard[tableMeta]) *table {
-	for {
-		t := sh.Table()
-		if t == emptyTable || t.Meta.version == ks.version.Load() {
-			return t
-		}
-		ks.rebuild(sh, t)
-	}
-}
-
-// drop rebuilds t without the keys that filter selects. It does nothing once t has
+// drop rebuilds p's table without the keys that filter selects. It does nothing once that has
 // been replaced, since the reasons for the filter may have gone with it. A rebuild
 // that is already under way may also win and keep them, so callers check the result.
-func (ks *keyspace) drop(sh *shard.Shard[tableMeta], t *table, filter *dropFilter) {
-	if t != emptyTable {
-		t.Meta.filter.Store(filter)
-		ks.rebuild(sh, t)
+func (ks *keyspace) drop(p part, filter *dropFilter) {
+	if p.table != emptyTable {
+		p.table.Meta.filter.Store(filter)
+		ks.rebuild(p)
 	}
 }

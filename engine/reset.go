@@ -82,13 +82,11 @@ func (k Key) reset() {
 // fenceRefunds makes sure that no refund without the lock can still write to the key.
 // Its CAS alone would not fail, since later takes can bring the same word back.
 //
-// Such a refund found its table before ks.ledgers was set, so it is enough to
-// replace each shard's table once after that.
+// Such a refund found its table before ks.ledgers was set, so it cannot write to
+// one that was made later.
 func (k Key) fenceRefunds() {
-	ks, i := k.keyspace, k.keyspace.shards.Index(k.fp)
-	if ks.fenced[i].Load() {
-		return
+	ks := k.keyspace
+	for p := ks.locate(k.fp); p.table != emptyTable && !p.table.Meta.fenced; p = ks.locate(k.fp) {
+		ks.drop(p, restedOnly) // so that a sweep loses nothing to this
 	}
-	ks.drop(&ks.shards[i], ks.shards[i].Table(), restedOnly) // so that a sweep loses nothing to this
-	ks.fenced[i].Store(true)
 }

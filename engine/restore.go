@@ -91,6 +91,7 @@ const (
 // are in use at a time.
 type loader struct {
 	ks      *keyspace
+	layout  *layout
 	pending [][]importedKey // for each shard
 	checked []int           // each list's length at the last buildQuiet
 	spare   [][]importedKey // emptied lists
@@ -125,7 +126,8 @@ func (ks *keyspace) load(r *snapshotReader) error {
 		return err
 	}
 	ks.origin = o
-	ld := loader{ks: ks, pending: make([][]importedKey, len(ks.shards)), checked: make([]int, len(ks.shards))}
+	ld := loader{ks: ks}
+	ld.divide(1)
 	var batch *importBatch
 	var keys, reads int
 	for fp, entries, pace := r.key(nil); fp != 0; fp, entries, pace = r.key(entries) {
@@ -143,15 +145,39 @@ func (ks *keyspace) load(r *snapshotReader) error {
 		if ld.weight(key, batch.base) > 0 {
 			ld.add(key)
 		}
-		if keys++; keys%(quietKeys*len(ks.shards)) == 0 {
+		if keys++; int64(keys) == shard.MaxKeys {
+			ld.divide(ks.shardsFor(ld.expectedKeys()))
+		} else if int64(keys) > shard.MaxKeys && keys%(quietKeys*len(ld.pending)) == 0 {
 			ld.buildQuiet(r)
 		}
 	}
-	for i := range ks.shards {
+	for i := range ld.pending {
 		ld.build(i, r)
 	}
 	o.loadedAt = ks.clock.NowNano()
 	return r.finish()
+}
+
+// expectedKeys estimates how many keys the snapshot has, from the first ones, which are all in one
+// list. They come from its lowest shards, so the more there are, the lower their fingerprints.
+// The last of those shards may be partly read, which the estimate allows for.
+func (ld *loader) expectedKeys() int64 {
+	keys := ld.pending[0]
+	if len(keys) == 0 {
+		return int64(ld.ks.maxKeys)
+	}
+	slices.SortFunc(keys, func(a, b importedKey) int { return cmp.Compare(a.Fingerprint, b.Fingerprint) })
+	return shard.MaxKeys << 32 / int64(keys[len(keys)/2].Fingerprint>>32+1)
+}
+
+// divide gives the keyspace n shards. None may have been built yet.
+func (ld *loader) divide(n int) {
+	keys := slices.Concat(ld.pending...)
+	ld.layout, ld.pending, ld.checked = newLayout(n, emptyTable), make([][]importedKey, n), make([]int, n)
+	ld.ks.layout.Store(ld.layout)
+	for _, key := range keys {
+		ld.add(key)
+	}
 }
 
 func (ld *loader) newBatch(keys int) *importBatch {
@@ -160,13 +186,13 @@ func (ld *loader) newBatch(keys int) *importBatch {
 }
 
 func (ld *loader) add(key importedKey) {
-	i := ld.ks.shards.Index(key.Fingerprint)
+	i := ld.layout.Index(key.Fingerprint)
 	if last := len(ld.spare) - 1; ld.pending[i] == nil && last >= 0 {
 		ld.pending[i], ld.spare = ld.spare[last], ld.spare[:last]
 	}
 	ld.pending[i] = append(ld.pending[i], key)
 	// Chance never gives a shard a quarter more than its share of the cap.
-	if share := max(ld.ks.maxKeys/len(ld.ks.shards), batchKeys); len(ld.pending[i])/2 >= share {
+	if share := max(ld.ks.maxKeys/len(ld.pending), batchKeys); len(ld.pending[i])/2 >= share {
 		ld.pending[i] = ld.keepHeaviest(ld.pending[i], share+share/4)
 	}
 }
@@ -187,7 +213,7 @@ func (ld *loader) keepHeaviest(keys []importedKey, n int) []importedKey {
 // gets more keys after all waits for the end, so none is built more than twice.
 func (ld *loader) buildQuiet(r *snapshotReader) {
 	for i, keys := range ld.pending {
-		if len(keys) == ld.checked[i] && ld.ks.shards[i].Table() == emptyTable {
+		if len(keys) == ld.checked[i] && ld.layout.Set[i].Table() == emptyTable {
 			ld.build(i, r)
 		}
 		ld.checked[i] = len(keys)
@@ -200,7 +226,7 @@ func (ld *loader) build(i int, r *snapshotReader) {
 	if len(keys) == 0 || r.err != nil {
 		return
 	}
-	old, added := ks.shards[i].Table(), len(keys)
+	old, added := ld.layout.Set[i].Table(), len(keys)
 	built := &importBatch{old.Meta.meter, old.Meta.base}
 	for fp, word := range old.All() {
 		key := importedKey{shard.Slot{Fingerprint: fp, Word: word}, built, nil}
@@ -217,7 +243,7 @@ func (ld *loader) build(i int, r *snapshotReader) {
 	}
 	// The table starts halfway to full. The saved one may have been full, and a new
 	// one for as many keys would be over half as large again.
-	t := ks.version.Load().newTable(len(keys)-len(keys)/5, cells, ks.clock.NowNano())
+	t := ks.newTable(ld.layout, ks.version.Load(), len(keys)-len(keys)/5, cells, ks.clock.NowNano())
 	var entries int64
 	ld.slots = ld.slots[:0]
 	for j, key := range keys {
@@ -233,7 +259,7 @@ func (ld *loader) build(i int, r *snapshotReader) {
 	if !t.Fill(ld.slots) {
 		r.fail("a key comes twice")
 	}
-	ks.shards[i].Replace(old, t)
+	ld.layout.Set[i].Replace(old, t)
 	ks.keys.Add(int64(added))
 	ks.entries.Add(entries)
 	ld.pending[i], ld.spare = nil, append(ld.spare, keys[:0])

@@ -63,12 +63,15 @@ func (l *Limiter) Save(w io.Writer) error {
 
 	var sum uint32
 	var entries []algorithms.Entry
-	for i := range ks.shards {
+	for first, p := range ks.parts(0) {
 		// If t is replaced during the loop, its frozen words are still ones that the
 		// keys had during this call.
-		t := ks.shards[i].Table()
+		t := p.table
 		now := ks.clock.NowNano()
 		for fp, word := range t.All() {
+			if fp < first { // it came with an earlier part
+				continue
+			}
 			var pace algorithms.Pace
 			entries, pace = ks.export(entries[:0], t, fp, word, now)
 			if len(entries) == 0 {

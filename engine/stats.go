@@ -24,14 +24,16 @@ func (l *Limiter) Stats() Stats {
 	ks := l.current()
 	stats := Stats{Keys: max(ks.keys.Load(), 0), Entries: max(ks.entries.Load(), 0), Evicted: ks.evicted.Load(), Rebuilds: ks.rebuilds.Load()}
 	stats.Bytes = stats.Entries * algorithms.EntryBytes
-	for i := range ks.shards {
-		if t := ks.shards[i].Table(); t != emptyTable {
+	for first, p := range ks.parts(0) {
+		if t := p.table; t != emptyTable {
 			stats.Bytes += int64(t.Bytes() + t.Meta.cells.bytes())
-			for _, word := range t.All() {
+			for fp, word := range t.All() {
 				if !ks.isPlaces {
 					break
 				}
-				stats.Places += int64(t.Meta.meter.Usage(word, 0))
+				if fp >= first {
+					stats.Places += int64(t.Meta.meter.Usage(word, 0))
+				}
 			}
 		}
 	}

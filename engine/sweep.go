@@ -8,9 +8,9 @@ import (
 )
 
 const (
-	// sweepGrace is how long, in real time, a key stays after it has rested, so
-	// that a key in steady use under a generous limit keeps its slot.
-	sweepGrace = time.Second
+	// sweepGrace is how long, in real time, the sweep leaves a key that has rested, so
+	// that one that comes back finds its slot.
+	sweepGrace = 10 * time.Second
 	// The pause between sweeps is an eighth of the limit's Lifetime, up to
 	// maxPause.
 	maxPause = int64(time.Minute)
@@ -89,12 +89,16 @@ func (ks *keyspace) sweep(cutoff int64) {
 	s := &ks.sweeper
 	s.sweeping.Lock()
 	defer s.sweeping.Unlock()
-	for i := 0; i < len(ks.shards) && !s.stopped.Load(); i++ {
-		sh := &ks.shards[i]
-		if t := ks.currentTable(sh); worthSweeping(t, cutoff) {
-			ks.drop(sh, t, restedOnly)
+	for _, p := range ks.parts(0) {
+		if s.stopped.Load() {
+			return
+		}
+		if worthSweeping(p.table, cutoff) {
+			ks.drop(p, restedOnly)
 		}
 	}
+	ks.shrink()
+	ks.denying.Store(false)
 	ks.mergeLogs() // the cap on entries falls with the keys
 	ks.sweepLedgers()
 	// Whoever makes a table while started is set starts no chain. So look for
@@ -105,8 +109,8 @@ func (ks *keyspace) sweep(cutoff int64) {
 }
 
 func (ks *keyspace) hasTables() bool {
-	for i := range ks.shards {
-		if ks.shards[i].Table() != emptyTable {
+	for _, p := range ks.parts(0) {
+		if p.table != emptyTable {
 			return true
 		}
 	}

@@ -1,6 +1,7 @@
 package fuzz_test
 
 import (
+	"bytes"
 	"fmt"
 	"runtime"
 	"slices"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/weir/weir/clock"
 	"github.com/weir/weir/engine"
+	"github.com/weir/weir/shard"
 )
 
 // yieldingClock gives the processor away around its readings. The engine reads
@@ -45,11 +47,11 @@ func (c *yieldingClock) NowNano() int64 {
 	return now
 }
 
-// newSmallLimiter returns a limiter with so low a cap that it has one shard:
+// newSmallLimiter returns a limiter with so low a cap that it keeps one shard:
 // every key shares a table, and meets each of its rebuilds.
 func newSmallLimiter(t rapid.TB, limit engine.Limit, c clock.Clock) *engine.Limiter {
 	t.Helper()
-	lim, err := engine.New(limit, engine.WithClock(c), engine.WithMaxKeys(4000))
+	lim, err := engine.New(limit, engine.WithClock(c), engine.WithMaxKeys(int(shard.MaxKeys)))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -173,5 +175,50 @@ func TestNewKeysSurviveGrowth(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+// Shards split several times while keys arrive, and while they are saved.
+func TestKeysSurviveSplits(t *testing.T) {
+	const workers, keys, budget = 4, 14_000, 2
+	for _, a := range []engine.Algorithm{engine.TokenBucket, engine.SlidingLog} {
+		limit := engine.Limit{Algorithm: a, Rate: budget, Per: time.Hour}
+		c := engine.WithClock(clock.NewManual(time.Unix(1e9, 0)))
+		lim, err := engine.New(limit, c)
+		if err != nil {
+			t.Fatal(err)
+		}
+		admitted := make([]atomic.Int64, keys)
+		var wg sync.WaitGroup
+		for range workers {
+			wg.Go(func() {
+				for key := range admitted {
+					if lim.Uint64(uint64(key)).Take(1).Allowed {
+						admitted[key].Add(1)
+					}
+				}
+			})
+		}
+		for range 5 {
+			var file bytes.Buffer
+			if err := lim.Save(&file); err != nil {
+				t.Fatal(err)
+			}
+			saved, err := engine.Load(&file, c) // which refuses a key that comes twice
+			if err != nil {
+				t.Fatal(err)
+			}
+			saved.Close()
+		}
+		wg.Wait()
+		for key := range admitted {
+			if n := admitted[key].Load(); n != budget {
+				t.Fatalf("%v: key %d was admitted %d times, want %d", a, key, n, budget)
+			}
+		}
+		if stats := lim.Stats(); stats.Keys != keys {
+			t.Fatalf("%v: %+v", a, stats)
+		}
+		lim.Close()
 	}
 }

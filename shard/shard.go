@@ -17,17 +17,11 @@
 // nobody.
 package shard
 
-import (
-	"math/bits"
-	"sync/atomic"
-	"unsafe"
-)
+import "sync/atomic"
 
-// Shard holds one table at a time. It is padded to a cache line.
-type Shard[M any] struct {
-	table atomic.Pointer[Table[M]]
-	_     [64 - unsafe.Sizeof(uintptr(0))]byte
-}
+// Shard holds one table at a time. Only a rebuild writes to it, so shards lie side by
+// side; the padding is in the tables, around what inserts write.
+type Shard[M any] struct{ table atomic.Pointer[Table[M]] }
 
 // Table returns the current table.
 func (s *Shard[M]) Table() *Table[M] { return s.table.Load() }
@@ -35,21 +29,36 @@ func (s *Shard[M]) Table() *Table[M] { return s.table.Load() }
 // Replace publishes next if old is still current, and reports whether it did.
 func (s *Shard[M]) Replace(old, next *Table[M]) bool { return s.table.CompareAndSwap(old, next) }
 
-// Set is the shards of one limiter.
+// MaxKeys is how many keys a Set should have for each shard, at most. More shards make a
+// rebuild shorter, and fewer keep their headers in the processor's cache. Only tests change it.
+var MaxKeys int64 = 3000
+
+const (
+	// A Set grows by this factor, which is about that of three growths of a table. So a
+	// split takes the place of the third, and adds no copying.
+	splitFactor = 4
+	maxShards   = 1024
+)
+
+// CountFor returns the number of shards that suits so many keys.
+func CountFor(keys int64) int {
+	n := 1
+	for n < maxShards && keys > int64(n)*MaxKeys {
+		n *= splitFactor
+	}
+	return n
+}
+
+// Set divides all fingerprints among its shards, in order. Its length comes from
+// CountFor, so each shard of a smaller Set has the keys of some whole shards of a larger.
 type Set[M any] []Shard[M]
 
-// NewSet returns enough shards for maxKeys keys. All start with the table empty,
-// so memory is taken only as keys arrive. They share that table, so the caller
-// must replace it and never write to it.
-//
-// More shards make a rebuild shorter, and fewer keep their headers in the
-// processor's cache, so the count follows the square root of maxKeys: 128 for
-// a million keys, and 1,024 at most. A shard is meant for 4,096 keys or more,
-// so that each holds a fair sample of all keys when some must be evicted.
-func NewSet[M any](maxKeys int, empty *Table[M]) Set[M] {
-	s := make(Set[M], max(1, min(1<<(bits.Len(uint(maxKeys))/2)/8, maxKeys/4096, 1024)))
+// NewSet returns n shards that all have the same table, which the caller must
+// replace and never write to.
+func NewSet[M any](n int, first *Table[M]) Set[M] {
+	s := make(Set[M], n)
 	for i := range s {
-		s[i].table.Store(empty)
+		s[i].table.Store(first)
 	}
 	return s
 }
@@ -59,3 +68,25 @@ func (s Set[M]) Index(fp uint64) int { return int((fp >> 32) * uint64(len(s)) >>
 
 // For returns fp's shard.
 func (s Set[M]) For(fp uint64) *Shard[M] { return &s[s.Index(fp)] }
+
+// Range returns the least and the greatest fingerprint of the shard that has fp.
+func (s Set[M]) Range(fp uint64) (first, last uint64) {
+	rest := ^uint64(0) / uint64(len(s))
+	return fp &^ rest, fp | rest
+}
+
+// Within returns the shards that have any of the fingerprints from first to last.
+func (s Set[M]) Within(first, last uint64) []Shard[M] { return s[s.Index(first) : s.Index(last)+1] }
+
+// Divide copies keys into one list for each of the n shards from index first, which must have them all.
+func (s Set[M]) Divide(keys []Slot, first, n int) [][]Slot {
+	lists := make([][]Slot, n)
+	for i := range lists {
+		lists[i] = make([]Slot, 0, len(keys)/n+len(keys)/n/4)
+	}
+	for _, key := range keys {
+		list := &lists[s.Index(key.Fingerprint)-first]
+		*list = append(*list, key)
+	}
+	return lists
+}

@@ -12,14 +12,15 @@ import (
 const Frozen = 1 << 63
 
 // A new table is 45% full and takes keys until it is 72% full, which makes 22 to
-// 36 bytes a key. Small tables are sparser, up to sparseSlots (16 KiB), because
-// a key that is not in its first slot costs a mispredicted branch.
+// 36 bytes a key. A small table may be sparser, because a key that is not in its
+// first slot costs a mispredicted branch.
 const (
 	newPercent    = 45
 	growthPercent = 160
 	sparseFactor  = 6
-	sparseSlots   = 1024
 	minRoom       = 4
+	// From sampleFrom keys on, one slot in sampleStride tells how full a table is, to within about 4%.
+	sampleFrom, sampleStride = 700, 8
 )
 
 const pageSlots = 4096 / int(unsafe.Sizeof(Slot{}))
@@ -41,21 +42,32 @@ type Table[M any] struct {
 	Meta M
 
 	room int
-	_    [32]byte // keeps taken, which inserts write, off the cache line that lookups read
-	// taken counts the slots promised to callers of Insert. It rises before a slot
-	// is filled, so the table always keeps an empty slot and every probe ends.
+	// Only every stride-th slot is counted, as that many. So in a large table few inserts
+	// write to taken, which cores would otherwise pass back and forth.
+	stride int
+	_      [24]byte // keeps taken off the cache lines that lookups read
+	// taken estimates the slots promised to callers of Insert. It rises before a counted slot
+	// is filled, so the table always keeps one of those empty and every probe ends.
 	taken atomic.Int64
 }
 
-// NewTable returns an empty table sized for the given number of keys, with
-// room for over half as many again.
-func NewTable[M any](keys int) *Table[M] {
+// NewTable returns an empty table sized for the given number of keys, with room for
+// over half as many again. It is sparse as far as that takes no more than sparseSlots.
+func NewTable[M any](keys, sparseSlots int) *Table[M] {
 	keys = max(keys, minRoom)
 	slots := max(int(int64(keys)*100/newPercent), min(keys*sparseFactor, sparseSlots))
-	return &Table[M]{slots: make([]Slot, slots), room: int(int64(keys) * growthPercent / 100)}
+	t := &Table[M]{slots: make([]Slot, slots), room: int(int64(keys) * growthPercent / 100), stride: 1}
+	if keys >= sampleFrom {
+		t.stride = sampleStride
+	}
+	// Write to each page first: a fresh one that is read first faults twice.
+	for i := 0; i < slots; i += pageSlots {
+		t.slots[i] = Slot{}
+	}
+	return t
 }
 
-// Room returns how many keys the table takes before Insert fails.
+// Room returns about how many keys the table takes before Insert fails.
 func (t *Table[M]) Room() int { return t.room }
 
 // Bytes returns the size of the slots.
@@ -95,15 +107,15 @@ func (t *Table[M]) Find(fp uint64) *uint64 {
 // Insert is Find, but gives fp a slot, whose word is 0, if it has none. It
 // returns nil if the table is out of room.
 func (t *Table[M]) Insert(fp uint64) *uint64 {
-	if t.taken.Add(1) > int64(t.room) {
-		return nil
-	}
 	for i := home(fp, len(t.slots)); ; i++ {
 		if i == len(t.slots) {
 			i = 0
 		}
 		s := &t.slots[i]
 		if atomic.LoadUint64(&s.Fingerprint) == 0 {
+			if i&(t.stride-1) == 0 && t.taken.Add(int64(t.stride)) > int64(t.room) {
+				return nil
+			}
 			atomic.CompareAndSwapUint64(&s.Fingerprint, 0, fp)
 		}
 		if atomic.LoadUint64(&s.Fingerprint) == fp {
@@ -112,14 +124,10 @@ func (t *Table[M]) Insert(fp uint64) *uint64 {
 	}
 }
 
-// Fill stores the given keys, which must fit, in a table that is new and not
+// Fill stores the given keys, which must fit, in a table that is not
 // yet shared. It stops and reports false if a fingerprint comes twice.
 func (t *Table[M]) Fill(keys []Slot) bool {
-	t.taken.Store(int64(len(keys)))
-	// Write to each page first: a fresh one that is read first faults twice.
-	for i := 0; i < len(t.slots); i += pageSlots {
-		t.slots[i] = Slot{}
-	}
+	counted := 0
 	for _, key := range keys {
 		i := home(key.Fingerprint, len(t.slots))
 		for t.slots[i].Fingerprint != 0 {
@@ -131,7 +139,9 @@ func (t *Table[M]) Fill(keys []Slot) bool {
 			}
 		}
 		t.slots[i] = key
+		counted += 1 - min(i&(t.stride-1), 1)
 	}
+	t.taken.Add(int64(counted * t.stride))
 	return true
 }
 
@@ -141,7 +151,7 @@ func (t *Table[M]) Fill(keys []Slot) bool {
 // was made. Any number of goroutines may freeze one table; all get the same
 // keys.
 func (t *Table[M]) Freeze(buf []Slot) []Slot {
-	buf = slices.Grow(buf[:0], t.room+1)[:t.room+1]
+	buf = slices.Grow(buf[:0], len(t.slots))[:len(t.slots)]
 	slots, n := t.slots, 0
 	for i := range slots {
 		s := &slots[i]

@@ -2,10 +2,11 @@ package shard
 
 import (
 	"maps"
+	"math"
+	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"testing"
-	"unsafe"
 )
 
 // lastHome makes fingerprints whose probes all start in the last slot.
@@ -13,7 +14,7 @@ func lastHome(i int) uint64 { return uint64(i)<<32 | (1<<32 - 1) }
 
 func TestRacingInsertsAgreeOnOneSlot(t *testing.T) {
 	const keys, racers = 100, 4
-	table := NewTable[struct{}](keys * racers)
+	table := NewTable[struct{}](keys*racers, 1024)
 	var wg sync.WaitGroup
 	for range racers {
 		wg.Go(func() {
@@ -34,8 +35,8 @@ func TestRacingInsertsAgreeOnOneSlot(t *testing.T) {
 }
 
 func TestAFullTableRefusesAndProbesStillEnd(t *testing.T) {
-	for _, size := range []int{0, 5, 200, 1000} {
-		table := NewTable[struct{}](size)
+	for _, size := range []int{0, 5, 200, sampleFrom - 1} {
+		table := NewTable[struct{}](size, 1024)
 		for i := range table.Room() {
 			*table.Insert(lastHome(i)) = 1
 		}
@@ -48,8 +49,34 @@ func TestAFullTableRefusesAndProbesStillEnd(t *testing.T) {
 	}
 }
 
+func TestALargeTableRefusesAtAboutItsRoom(t *testing.T) {
+	rng := rand.New(rand.NewPCG(1, 2))
+	for range 100 {
+		size := sampleFrom + rng.IntN(3000)
+		table, keys := NewTable[struct{}](size, 0), make([]Slot, size)
+		for i := range keys {
+			keys[i] = Slot{rng.Uint64(), 1}
+		}
+		table.Fill(keys)
+		n := size
+		for table.Insert(rng.Uint64()) != nil {
+			n++
+		}
+		if n < table.Room()*8/10 || n > table.Room()*12/10 {
+			t.Fatalf("a table with room for %d took %d", table.Room(), n)
+		}
+		// Callers go on inserting until the rebuild has frozen it.
+		for range 10 * size {
+			table.Insert(rng.Uint64())
+		}
+		if table.Find(7) != nil {
+			t.Fatal("found a key that was never claimed")
+		}
+	}
+}
+
 func TestRebuildKeepsKeysAndShutsOutLateWrites(t *testing.T) {
-	old, want := NewTable[struct{}](50), map[uint64]uint64{}
+	old, want := NewTable[struct{}](50, 1), map[uint64]uint64{}
 	for i := range 50 {
 		want[lastHome(i)], *old.Insert(lastHome(i)) = uint64(i+1), uint64(i+1)
 	}
@@ -58,7 +85,7 @@ func TestRebuildKeepsKeysAndShutsOutLateWrites(t *testing.T) {
 	if atomic.CompareAndSwapUint64(old.Find(lastHome(0)), 1, 2) || atomic.CompareAndSwapUint64(unwritten, 0, 1) || atomic.CompareAndSwapUint64(old.Insert(1<<31), 0, 1) {
 		t.Fatal("a frozen table took a write")
 	}
-	next := NewTable[struct{}](len(keys))
+	next := NewTable[struct{}](len(keys), 1024)
 	next.Fill(keys)
 	if got := maps.Collect(next.All()); !maps.Equal(got, want) || !maps.Equal(maps.Collect(old.All()), want) {
 		t.Fatalf("the copy holds %v", got)
@@ -69,8 +96,18 @@ func TestRebuildKeepsKeysAndShutsOutLateWrites(t *testing.T) {
 	}
 }
 
-func TestAShardFillsACacheLine(t *testing.T) {
-	if size := unsafe.Sizeof(Shard[struct{}]{}); size != 64 {
-		t.Fatalf("a shard has %d bytes", size)
+func TestTheShardsOfASmallerSetHaveWholeShardsOfALarger(t *testing.T) {
+	rng := rand.New(rand.NewPCG(1, 2))
+	for _, keys := range []int64{0, MaxKeys, MaxKeys + 1, 100_000, math.MaxInt32} {
+		small, large := NewSet[struct{}](CountFor(keys), nil), NewSet[struct{}](maxShards, nil)
+		for _, fp := range []uint64{0, math.MaxUint64, rng.Uint64(), rng.Uint64()} {
+			first, last := small.Range(fp)
+			if i := small.Index(fp); small.Index(first) != i || small.Index(last) != i || len(small) > 1 && (small.Index(first-1) == i || small.Index(last+1) == i) {
+				t.Fatalf("of %d shards, that of %x is said to run from %x to %x", len(small), fp, first, last)
+			}
+			if got := len(large.Within(first, last)); got != len(large)/len(small) {
+				t.Fatalf("one of %d shards has %d of %d", len(small), got, len(large))
+			}
+		}
 	}
 }

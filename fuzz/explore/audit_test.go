@@ -67,7 +67,7 @@ func (w *world) auditCounts() {
 func (w *world) startSweep(d time.Duration) {
 	w.clock.Advance(d)
 	sched.Quiesce()
-	sched.Elapse(time.Second)
+	sched.Elapse(10 * time.Second)
 }
 
 // tracked counts the keys that have usage.

@@ -114,6 +114,7 @@ func TestAFloodPardonsNobody(t *testing.T) {
 			do(flood(100, 12), withinCap), do(flood(200, 12), withinCap),
 			flood(100, 12), do(flood(300, 12), withinCap),
 		},
-		adjust: fewer(10),
+		// In lockstep, all four can copy a table to grow it and again to evict before any call ends.
+		adjust: func(e *effort) { e.random, e.maxSteps = e.random/10, 30_000 },
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weir/weir/engine"
 	"github.com/weir/weir/internal/sched"
 )
 
@@ -95,4 +96,13 @@ func TestRacersWinExactlyTheCapacity(t *testing.T) {
 	t.Run("new", func(t *testing.T) { explore(t, racers(64, nil)) })
 	// Each of these copies a log's full ring, and they outnumber the indexes for rings.
 	t.Run("tracked", func(t *testing.T) { explore(t, racers(16, times(3, func(w *world) { w.Take("contested", 1) }))) })
+}
+
+func TestALongDenialAtTheCachedTime(t *testing.T) {
+	// The first denial is at the precise time, and lets the rest use the cache.
+	exploreEach(t, scenario{
+		algorithms: []engine.Algorithm{engine.LeakyBucket, engine.SlidingLog},
+		before:     do(take(a, 2), reserve(0, a, 2), take(a, 3)),
+		race:       actions{do(take(a, 3), allow(a))},
+	}, append(verbs, named{"time", do(tick(period), take(a, 1))}, named{"rate", setRate(8)})...)
 }

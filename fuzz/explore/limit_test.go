@@ -40,7 +40,7 @@ func TestAChangeOfLimitBeforeTheFirstKey(t *testing.T) {
 }
 
 func TestAllShardsChangeLimitAtOneInstant(t *testing.T) {
-	exploreEach(t, scenario{large: true, maxKeys: 8192, before: do(take(a, 3), take(far, 3)), race: actions{setRate(8)}},
+	exploreEach(t, scenario{large: true, shardKeys: 5, before: do(fourShards, take(a, 3), take(far, 3)), race: actions{setRate(8)}},
 		named{"one", do(peek(a, 2), tick(unit/2))}, named{"both", do(peek(a, 2), tick(unit/2), take(far, 2))})
 }
 

@@ -139,7 +139,7 @@ func (h *history) overlapsReset(c *call) bool {
 func (spec *specification) mayUseCache(c *call) bool {
 	precise := spec.limit.Algorithm == engine.LeakyBucket || spec.limit.Algorithm == engine.SlidingLog
 	rechecked := c.got.RetryAfter > 0 && c.got.RetryAfter <= time.Second
-	return !precise && !rechecked && c.verb != verbSettle && c.span.First < afterRace
+	return (!precise || !c.got.Allowed) && !rechecked && c.verb != verbSettle && c.span.First < afterRace
 }
 
 func (spec *specification) modelLimit(rate int64) model.Limit {

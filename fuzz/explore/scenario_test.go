@@ -21,7 +21,8 @@ import (
 type scenario struct {
 	algorithms          []engine.Algorithm // nil means all
 	rate                int64              // in each period; 0 means capacity
-	maxKeys, maxEntries int                // 0 means a cap that is never met, and one shard
+	maxKeys, maxEntries int                // 0 means a cap that is never met
+	shardKeys           int64              // in place of shard.MaxKeys, so that a few keys have several shards
 
 	before action
 	race   actions // one for each goroutine

@@ -120,8 +120,8 @@ func TestAStalledSweepDoesNotRaiseTheCap(t *testing.T) {
 
 func TestTwoShardsLowerTheCountsAtOnce(t *testing.T) {
 	explore(t, scenario{
-		algorithms: logOnly, maxKeys: 8192,
-		before:     do(take(a, 1), take(far, 1), sweepAfter(2*period)),
+		algorithms: logOnly, shardKeys: 2,
+		before:     do(fourShards, take(a, 1), take(far, 1), sweepAfter(2*period)),
 		race:       actions{take(a, 1), take(far, 1)},
 		background: true,
 	})

@@ -58,7 +58,7 @@ func (w *world) caller(k key) *engine.Limiter {
 	return lim
 }
 
-// far is in the second shard of two, and a, b and c are in the first.
+// far is in the second half of the shards, and a, b and c are in the first.
 const far = others
 
 var keyNames = nameKeys(1000)
@@ -113,6 +113,7 @@ func (w *world) open(s *scenario, algorithm engine.Algorithm) {
 		limit.Per = 0
 	}
 	w.clock, w.maxKeys, w.maxEntries = clock.NewManual(start), int64(cmp.Or(s.maxKeys, 4096)), int64(cmp.Or(s.maxEntries, 1<<20))
+	shard.MaxKeys = cmp.Or(s.shardKeys, w.maxKeys)
 	w.history.reset(limit)
 	w.holds, w.saves, w.flooded, w.inFlight = [maxHolds]heldKey{}, nil, w.flooded[:0], 0
 	w.lag, w.closed, w.waited, w.wasReset = 0, false, false, false

@@ -1,0 +1,101 @@
+//go:build explore
+
+package explore
+
+import (
+	"testing"
+
+	"github.com/weir/weir/engine"
+	"github.com/weir/weir/internal/sched"
+)
+
+// fourShards outgrows the first table, which splits if a shard is for two to five keys.
+var fourShards = flood(0, 7)
+
+// splitting is a scenario whose goroutine makes one shard into four.
+var splitting = scenario{algorithms: bothLayouts, shardKeys: 5, before: full, race: actions{take(b, 1)}, adjust: onePreemption}
+
+func TestASplit(t *testing.T) {
+	exploreEach(t, splitting, append(verbs, named{"new", take(c, 1)}, named{"rate", setRate(8)}, named{"save", save})...)
+}
+
+func TestTwoCallsMoveTheSameKeys(t *testing.T) {
+	s := splitting
+	s.race, s.after, s.adjust = actions{take(b, 1), do(take(c, 1), take(a, 1), take(far, 1))}, allAccountedFor, fewer(2)
+	explore(t, s)
+}
+
+func TestASplitWhileTheLimitChangesTwice(t *testing.T) {
+	s := splitting
+	s.algorithms, s.race = nil, actions{take(b, 1), do(setRate(8), tick(unit/2), setRate(2), tick(unit/2), take(a, 1))}
+	explore(t, s)
+}
+
+func TestASplitOfKeysWithRatesOfTheirOwn(t *testing.T) {
+	s := splitting
+	s.algorithms, s.before, s.after = tokenOnly, do(reserve(0, fast, 2), crowd(0, 5, 1)), drains
+	exploreEach(t, s, rivalsInACell...)
+}
+
+func TestARefundDoesNotReachPastAResetAndASplit(t *testing.T) {
+	s := splitting
+	s.algorithms, s.before = counterOnly, do(reserve(0, a, 2), crowd(0, 5, 1))
+	s.race = actions{settle(0, 0), do(take(b, 1), reset(a), take(a, 2))}
+	explore(t, s)
+}
+
+func TestAMoverStallsThroughFurtherSplits(t *testing.T) {
+	s := splitting
+	s.shardKeys, s.after = 2, allAccountedFor
+	s.race = actions{do(take(b, 1), take(a, 1)), do(flood(0, 60), take(a, 1), take(b, 1))}
+	s.adjust = func(e *effort) { e.preemptions, e.random = 0, e.random/2 }
+	explore(t, s)
+}
+
+func TestASplitAtTheCap(t *testing.T) {
+	s := splitting
+	s.maxKeys, s.before = 7, do(take(a, capacity), flood(0, 5))
+	s.race = actions{do(flood(5, 2), withinCap), do(flood(7, 2), peek(a, 1))}
+	s.after = allAccountedFor
+	explore(t, s)
+}
+
+// joining is a scenario whose sweep leaves so few keys that four shards become one.
+var joining = scenario{
+	algorithms: bothLayouts, shardKeys: 5, background: true, adjust: onePreemption,
+	before: do(fourShards, tick(2*period), take(far, 2), reserve(0, a, 1), sweepAfter(unit/2)),
+}
+
+func TestShardsJoin(t *testing.T) {
+	exploreEach(t, joining, append(verbs, named{"new", take(c, 1)}, named{"rate", setRate(8)}, named{"save", save}, named{"regrow", flood(7, 7)})...)
+}
+
+func TestShardsDoJoin(t *testing.T) {
+	s := joining
+	s.race = actions{peek(far, 1)}
+	s.after = func(w *world) {
+		alone := w.newLimiter(w.history.limit)
+		for k := range uint64(w.Stats().Keys) {
+			alone.Uint64(k).Allow()
+		}
+		if got, want := w.Stats(), alone.Stats(); got.Bytes != want.Bytes {
+			sched.Fail("the stats are %+v, and those of a limiter that never split %+v", got, want)
+		}
+		must(alone.Close())
+	}
+	explore(t, s)
+}
+
+func TestPlacesAreKeptThroughASplit(t *testing.T) {
+	s := splitting
+	s.algorithms = []engine.Algorithm{engine.Concurrent}
+	s.before = func(w *world) {
+		for _, name := range []string{"1", "2", "3", "4", "5"} {
+			h, _ := w.Reserve(name, 1)
+			h.Release()
+		}
+		tryPlace(0, "x")(w)
+	}
+	s.race, s.after = actions{tryPlace(1, "y"), do(tryPlace(2, "x"), release(0))}, do(wantPlaces("x", 1), wantPlaces("y", 1))
+	explore(t, s)
+}
