@@ -1,6 +1,6 @@
-// Command benchmarks measures Weir beside other limiters, and writes
-// docs/performance.md from the results. Run it in its own folder; docs/bench.md
-// describes it.
+// Command benchmarks measures Weir beside other limiters, and writes RESULTS.md
+// and docs/performance.md from the results. Run it in its own folder;
+// docs/bench.md describes it.
 package main
 
 import (
@@ -29,7 +29,7 @@ type options struct {
 	MaxKeys    int            `placeholder:"N" help:"Shrink every shape to at most this many keys."`
 	CPUProfile string         `name:"cpuprofile" placeholder:"FILE" help:"Write a CPU profile."`
 	Results    string         `default:"results.json" help:"Where the latest result of each whole suite is kept."`
-	Docs       bool           `help:"Then write docs/performance.md, its charts and the README's headline from the kept results."`
+	Docs       bool           `help:"Then write RESULTS.md, docs/performance.md, its chart and the README's headline from the kept results."`
 	NoRun      bool           `help:"Measure nothing; for use with --docs."`
 	Root       string         `default:".." type:"existingdir" help:"The Weir checkout."`
 }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"image/color"
 	"slices"
-	"strings"
 
 	"gonum.org/v1/plot"
 	"gonum.org/v1/plot/font"
@@ -21,14 +20,12 @@ const (
 	chartWidth = 620 * vg.Length(1)
 	barPitch   = 14 * vg.Length(1)
 	// panelTrim is the height of a panel's title and margins.
-	panelTrim = 34 * vg.Length(1)
+	panelTrim = 48 * vg.Length(1)
 )
 
 var roleColors = map[result.Role]color.Color{
-	result.Weir:     color.RGBA{0x0b, 0x63, 0xc5, 0xff},
-	result.Peer:     color.RGBA{0xe6, 0x8a, 0x2e, 0xff},
-	result.Baseline: color.Gray{0xb8},
-	result.Floor:    color.Gray{0xb8},
+	result.Weir: color.RGBA{0x0b, 0x63, 0xc5, 0xff},
+	result.Peer: color.RGBA{0xe6, 0x8a, 0x2e, 0xff},
 }
 
 // chart is panels of horizontal bars, each on a scale of its own from zero.
@@ -45,56 +42,25 @@ type panel struct {
 type bar struct {
 	result.Column
 	value float64
-	unit  string
 }
 
-// chartOf returns the chart of a table, if it has one.
-func chartOf(t *result.Table) (chart, bool) {
-	c := chart{title: t.Title + ": " + t.Unit}
-	switch t.ID {
-	case "admit":
-		c.panels = [][]panel{contests(t, "1 goroutine"), contests(t, "2 goroutines")}
-	case "wire":
-		c.panels = [][]panel{contests(t, "/v1/take", "/v1/batch")}
-	case "memory":
-		c.panels = [][]panel{contests(t, " 8 B", " 200 B")}
-	case "net-http":
-		c.panels = [][]panel{contests(t, "admitting")}
-	case "matrix":
-		c = chart{"Weir's speed over the best peer's, by shape", [][]panel{{leads(t, "mean / best peer", "The geometric mean of the four one-word algorithms")}}}
-	}
-	if t.Better == result.Lower {
-		c.title += " (less is better)"
-	}
-	return c, c.panels != nil
-}
-
-// contests returns a panel for each row whose shape contains one of the parts.
-func contests(t *result.Table, parts ...string) (panels []panel) {
-	for _, row := range t.Rows {
-		if !slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(row.Shape, part) }) {
-			continue
-		}
-		p := panel{title: row.Shape}
-		for _, column := range t.Columns {
-			if cell := row.Cells[column.Name]; cell != nil {
-				p.bars = append(p.bars, bar{Column: column, value: cell.Median()})
+// regimesChart has a panel for each set of keys at each pace, with Weir and the peers.
+func (p *picker) regimesChart() chart {
+	c := chart{title: "Nanoseconds a decision (less is better)", panels: make([][]panel, len(paces))}
+	for _, keys := range regimes {
+		for pace, want := range keys {
+			f := p.find(want)
+			drawn := panel{title: paces[pace] + "\n" + f.label + " keys"}
+			for _, column := range f.in.Columns {
+				if column.Name == f.column || column.Role == result.Peer && f.row.Cells[column.Name] != nil {
+					nanos, _ := f.nanos(column.Name)
+					drawn.bars = append(drawn.bars, bar{column, nanos})
+				}
 			}
-		}
-		panels = append(panels, p)
-	}
-	return panels
-}
-
-// leads returns a panel with one check of every row.
-func leads(t *result.Table, check, title string) panel {
-	p := panel{title: title}
-	for _, row := range t.Rows {
-		if c, ok := row.Check(check); ok {
-			p.bars = append(p.bars, bar{result.Column{Name: row.Shape, Role: result.Weir}, c.Value, c.Unit})
+			c.panels[pace] = append(c.panels[pace], drawn)
 		}
 	}
-	return p
+	return c
 }
 
 func sans(size vg.Length) font.Font {
@@ -117,7 +83,7 @@ func (p panel) plot(room int) (*plot.Plot, error) {
 		drawn.Horizontal, drawn.XMin, drawn.Color, drawn.LineStyle.Width = true, float64(len(names)), roleColors[b.Role], 0
 		out.Add(drawn)
 		values.XYs = append(values.XYs, plotter.XY{X: b.value, Y: drawn.XMin})
-		values.Labels = append(values.Labels, " "+number(b.value)+b.unit)
+		values.Labels = append(values.Labels, " "+number(b.value))
 		names = append(names, b.Name)
 	}
 	labels, err := plotter.NewLabels(values)

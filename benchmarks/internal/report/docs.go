@@ -1,10 +1,10 @@
 package report
 
 import (
-	_ "embed"
+	"bytes"
+	"embed"
 	"fmt"
 	"os"
-	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -17,19 +17,26 @@ import (
 	"github.com/weir/weir/benchmarks/internal/result"
 )
 
-//go:embed performance.md.tmpl
-var pageText string
+// The files that are written, from the top of the checkout.
+const (
+	readmePath      = "README.md"
+	performancePath = "docs/performance.md"
+	chartPath       = "docs/charts/paces.png"
+	resultsPath     = "benchmarks/RESULTS.md"
+)
 
-var pageTemplate = template.Must(template.New("page").Funcs(template.FuncMap{
-	"hasChart":  func(t *result.Table) bool { _, ok := chartOf(t); return ok },
-	"chartPath": func(t *result.Table) string { return chartPath(t.ID) },
+//go:embed *.md.tmpl
+var templateFiles embed.FS
+
+var templates = template.Must(template.New("").Funcs(template.FuncMap{
+	"heading": heading,
 	"grids": func(t *result.Table) (tables []string) {
 		for _, g := range grids(t) {
 			tables = append(tables, g.markdown("--:"))
 		}
 		return tables
 	},
-}).Parse(pageText))
+}).ParseFS(templateFiles, "*"))
 
 // peerModules are the modules whose versions the page states.
 var peerModules = []string{
@@ -37,29 +44,20 @@ var peerModules = []string{
 	"github.com/go-chi/httprate", "github.com/didip/tollbooth/v8", "go.uber.org/ratelimit", "github.com/go-redis/redis_rate/v10",
 }
 
-// chartPath is where a table's chart lies, from docs/.
-func chartPath(id string) string { return path.Join("charts", id+".png") }
-
-// WriteDocs writes docs/performance.md, its charts and the README's headline in
-// the checkout at root. It writes nothing unless it can render them all.
+// WriteDocs writes the full results, the performance page, its chart and the
+// README's headline in the checkout at root. It writes nothing unless it can
+// render them all.
 func WriteDocs(root string, run *result.Run) error {
-	readme, err := os.ReadFile(filepath.Join(root, "README.md"))
+	readme, err := os.ReadFile(filepath.Join(root, readmePath))
 	if err != nil {
 		return err
 	}
-	files := map[string][]byte{}
-	if files["README.md"], err = withHeadline(string(readme), run); err != nil {
+	files, err := render(run)
+	if err != nil {
 		return err
 	}
-	if files["docs/performance.md"], err = page(run); err != nil {
+	if files[readmePath], err = withHeadline(string(readme), files[readmePath]); err != nil {
 		return err
-	}
-	for _, t := range run.Tables() {
-		if c, ok := chartOf(t); ok {
-			if files["docs/"+chartPath(t.ID)], err = c.png(); err != nil {
-				return fmt.Errorf("the chart of %s: %w", t.ID, err)
-			}
-		}
 	}
 	for name, content := range files {
 		name = filepath.Join(root, name)
@@ -73,32 +71,56 @@ func WriteDocs(root string, run *result.Run) error {
 	return nil
 }
 
-func page(run *result.Run) ([]byte, error) {
+// render returns each file by its path. Of the README it has only the headline.
+func render(run *result.Run) (map[string][]byte, error) {
+	p := &picker{run: run}
+	fields, chart := fieldsOf(p), p.regimesChart()
+	if err := p.err(); err != nil {
+		return nil, err
+	}
+	image, err := chart.png()
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", chartPath, err)
+	}
+	files := map[string][]byte{chartPath: image}
+	for path, name := range map[string]string{readmePath: "headline", performancePath: "performance", resultsPath: "results"} {
+		var text bytes.Buffer
+		if err := templates.ExecuteTemplate(&text, name+".md.tmpl", fields); err != nil {
+			return nil, err
+		}
+		files[path] = text.Bytes()
+	}
+	return files, nil
+}
+
+// fields is what the templates can use. The tables in it are Markdown.
+type fields struct {
+	*result.Run
+	Memory, Peers, Dates, Chart                       string
+	Headlines, Regimes, InProcess, OverTheWire, Sizes string
+	Losses, Shortfalls                                string
+	Targets, Missed                                   int
+}
+
+func fieldsOf(p *picker) fields {
 	var peers, dates []string
 	for _, module := range peerModules {
-		peers = append(peers, strings.TrimPrefix(module, "github.com/")+" "+run.Machine.Modules[module])
+		peers = append(peers, strings.TrimPrefix(module, "github.com/")+" "+p.run.Machine.Modules[module])
 	}
-	for _, s := range run.Suites {
+	for _, s := range p.run.Suites {
 		dates = append(dates, s.Date.Format(time.DateOnly))
 	}
 	slices.Sort(dates)
-	// A grid with only its heading is left out.
-	ifAny := func(g grid) string {
-		if len(g) == 1 {
-			return ""
-		}
-		return g.markdown("---")
+	short, targets, missed := shortfalls(p.run.Tables())
+	return fields{
+		Run: p.run, Memory: humanize.IBytes(p.run.Machine.Memory), Peers: strings.Join(peers, ", "),
+		Dates: strings.Join(slices.Compact(dates), ", "), Chart: strings.TrimPrefix(chartPath, "docs/"),
+		Headlines:   p.comparisons(headlines).markdown("--:"),
+		Regimes:     p.regimes().markdown("--:"),
+		InProcess:   p.comparisons(inProcess).markdown("--:"),
+		OverTheWire: p.comparisons(overTheWire).markdown("--:"),
+		Sizes:       p.comparisons(sizes).markdown("--:"),
+		Losses:      losses(p.run.Tables(), "../"+resultsPath).markdown("---"),
+		Shortfalls:  short.markdown("---"), Targets: targets, Missed: missed,
 	}
-	short, targets, missed := shortfalls(run.Tables())
-	var text strings.Builder
-	err := pageTemplate.Execute(&text, struct {
-		*result.Run
-		Memory, Peers, Dates                   string
-		PeerLosses, BaselineLosses, Shortfalls string
-		Targets, Missed                        int
-	}{
-		run, humanize.IBytes(run.Machine.Memory), strings.Join(peers, ", "), strings.Join(slices.Compact(dates), ", "),
-		ifAny(losses(run.Tables(), result.Peer)), ifAny(losses(run.Tables(), result.Baseline)), ifAny(short), targets, missed,
-	})
-	return []byte(text.String()), err
 }

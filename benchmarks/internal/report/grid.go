@@ -1,5 +1,5 @@
-// Package report writes results for people: as text, as the performance page
-// with its charts, and as the README's headline.
+// Package report writes results for people: as text, as the page of full
+// results, as the performance page with its chart, and as the README's headline.
 package report
 
 import (
@@ -99,8 +99,12 @@ func checkText(c result.Check) string {
 	return text
 }
 
-// markdown aligns all columns but the first as align says, such as "--:".
+// markdown aligns all columns but the first as align says, such as "--:". A
+// grid with only its heading is left out.
 func (g grid) markdown(align string) string {
+	if len(g) == 1 {
+		return ""
+	}
 	var b strings.Builder
 	for i, line := range g {
 		fmt.Fprintf(&b, "| %s |\n", strings.Join(line, " | "))

@@ -1,59 +1,83 @@
 package report
 
 import (
+	"cmp"
 	"image/png"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/weir/weir/benchmarks/internal/result"
 )
 
-// madeUp has a row for each headline, in which Weir's median is 30.
-func madeUp(peer float64) *result.Run {
-	var suite result.Suite
-	columns := []result.Column{{Name: "floor", Role: result.Floor}, {Name: "Weir", Role: result.Weir}, {Name: "rival", Role: result.Peer}}
-	for _, h := range headlines {
-		if len(suite.Tables) == 0 || suite.Tables[len(suite.Tables)-1].ID != h.table {
-			suite.Tables = append(suite.Tables, &result.Table{ID: h.table, Title: "On " + h.table, Better: result.Higher})
+// madeUp has a row for each pick, and a table that nothing picks. In every row
+// Weir takes 30 ns, which the paced table gives as a time and the others as a speed.
+func madeUp(peerNanos float64) *result.Run {
+	var tables []*result.Table
+	for _, p := range slices.Concat(slices.Concat(regimes...), inProcess, overTheWire, sizes, []pick{{table: "unpicked", shape: "rare"}}) {
+		t := &result.Table{ID: p.table, Title: "On " + p.table + "'s keys", Unit: "millions of decisions a second", Better: result.Higher}
+		weir := cmp.Or(p.column, "Weir")
+		cells := map[string]result.Cell{weir: {30, 1e3 / 30, 1e3/30 + 10.0/3}, "rival": {1e3 / peerNanos}, "floor": {1000}}
+		if p.table == "paced" {
+			t.Unit, t.Better, cells = "nanoseconds a decision", result.Lower, map[string]result.Cell{weir: {30}, "rival": {peerNanos}, "floor": {1}}
 		}
-		shape := strings.NewReplacer("1 g", "1 goroutine", "2 g", "2 goroutines").Replace(h.shape) + " of 8 B"
-		row := suite.Tables[len(suite.Tables)-1].Add(shape, columns, map[string]result.Cell{"Weir": {27, 30, 33}, "rival": {peer}, "floor": {100}})
-		row.Ratio("lead", "Weir", "rival", result.Target{AtLeast: 2})
+		row := t.Add(p.shape, []result.Column{{Name: "floor", Role: result.Floor}, {Name: weir, Role: result.Weir}, {Name: "rival", Role: result.Peer}}, cells)
+		if p.table == "unpicked" {
+			row.Ratio("lead", weir, "rival", result.Target{AtLeast: 2})
+		}
+		tables = append(tables, t)
 	}
-	return &result.Run{Machine: result.Machine{Cores: 2}, Suites: []result.Suite{suite}}
+	return &result.Run{Machine: result.Machine{Cores: 2}, Suites: []result.Suite{{Tables: tables}}}
+}
+
+func checkout(t *testing.T, readme string) string {
+	root := t.TempDir()
+	if err := os.WriteFile(filepath.Join(root, readmePath), []byte(readme), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	return root
 }
 
 func TestTheDocsFollowTheFigures(t *testing.T) {
-	root := t.TempDir()
-	if err := os.WriteFile(filepath.Join(root, "README.md"), []byte("above\n"+headlineStart+"\nold\n"+headlineEnd+"\nbelow\n"), 0o644); err != nil {
-		t.Fatal(err)
-	}
+	root := checkout(t, "above\n"+headlineStart+"\nold\n"+headlineEnd+"\nbelow\n")
 	for _, c := range []struct {
-		peer         float64
-		page, readme []string
-		absent       string
+		peerNanos float64
+		wanted    map[string][]string
+		absent    string
 	}{
-		{60, []string{"| [On admit](#on-admit) | 4 of 4 | 2.00x | rival over Weir;", "9 of the 9 targets", "0.50x (≥ 2) SHORT"}, []string{"| 0.50x |"}, "No other limiter"},
-		{10, []string{"No other limiter is ahead", "All 9 targets", "| 30.0 ±10% |", "past 2 cores"}, []string{"above\n", "| 3.00x |", "\nbelow\n"}, "0.50x"},
+		{15, map[string][]string{
+			performancePath: {"| 1,000 | 30.0 ns, 0.50x | 30.0 ns, 0.50x | 30.0 ns, 0.50x |", "RESULTS.md#unpicked-on-unpickeds-keys) | 1 of 1 | 2.00x | rival | Weir; rare |"},
+			resultsPath:     {"### unpicked: On unpicked's keys", "1 of the 1 targets", "0.50x (≥ 2) SHORT"},
+			readmePath:      {"| 30.0 ns | rival, 15.0 ns | 0.50x |"},
+		}, "No other limiter"},
+		{3000, map[string][]string{
+			performancePath: {"No other limiter is ahead", "past 2 cores"},
+			resultsPath:     {"All 1 targets", "| 33.3 ±10% |"},
+			readmePath:      {"above\n", "| rival, 3.00 µs | 100x |", "\nbelow\n"},
+		}, "0.50x"},
 	} {
-		if err := WriteDocs(root, madeUp(c.peer)); err != nil {
+		if err := WriteDocs(root, madeUp(c.peerNanos)); err != nil {
 			t.Fatal(err)
 		}
-		for name, wanted := range map[string][]string{"docs/performance.md": c.page, "README.md": c.readme} {
-			text, err := os.ReadFile(filepath.Join(root, name))
+		for name, wanted := range c.wanted {
+			data, err := os.ReadFile(filepath.Join(root, name))
 			if err != nil {
 				t.Fatal(err)
 			}
+			text := string(data)
 			for _, want := range wanted {
-				if !strings.Contains(string(text), want) || strings.Contains(string(text), c.absent) {
-					t.Errorf("peer at %v: want %q and no %q in %s:\n%s", c.peer, want, c.absent, name, text)
+				if !strings.Contains(text, want) || strings.Contains(text, c.absent) {
+					t.Errorf("peer at %v: want %q and no %q in %s:\n%s", c.peerNanos, want, c.absent, name, text)
 				}
+			}
+			if name != resultsPath && (strings.Contains(text, "SHORT") || strings.Contains(text, "target")) {
+				t.Errorf("%s is for users, but speaks of targets:\n%s", name, text)
 			}
 		}
 	}
-	chart, err := os.Open(filepath.Join(root, "docs", chartPath("admit")))
+	chart, err := os.Open(filepath.Join(root, chartPath))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -63,9 +87,19 @@ func TestTheDocsFollowTheFigures(t *testing.T) {
 	}
 }
 
-func TestAReadmeWithoutMarkersIsRefused(t *testing.T) {
-	if _, err := withHeadline("# Weir\n"+headlineStart, madeUp(10)); err == nil {
-		t.Error("the rest of the README would have been lost")
+func TestNothingIsWrittenWithAFigureOrAMarkerMissing(t *testing.T) {
+	lacking := madeUp(60)
+	lacking.Suites[0].Tables = slices.DeleteFunc(lacking.Suites[0].Tables, func(t *result.Table) bool { return t.ID == "wire" })
+	for _, c := range []struct {
+		readme string
+		run    *result.Run
+		want   string
+	}{{headlineStart + headlineEnd, lacking, "wire: /v1/batch"}, {headlineStart, madeUp(60), headlineEnd}} {
+		root := checkout(t, c.readme)
+		err := WriteDocs(root, c.run)
+		if written, _ := os.ReadDir(root); err == nil || !strings.Contains(err.Error(), c.want) || len(written) != 1 {
+			t.Errorf("want an error with %q and only the README, got %v and %v", c.want, err, written)
+		}
 	}
 }
 

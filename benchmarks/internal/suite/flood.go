@@ -72,7 +72,6 @@ func newKeys(c Config) ([]*result.Table, error) {
 	for _, f := range []flood{
 		{cap: 1_000_000, keys: 1_000_000, goroutines: 1},
 		{cap: 1_000_000, keys: 1_000_000, goroutines: 2},
-		{cap: 100_000, full: true, keys: 300_000, goroutines: 1},
 		{cap: 100_000, full: true, keys: 300_000, goroutines: 2},
 		{cap: 1_000_000, full: true, keys: 500_000, goroutines: 1},
 		{cap: 1_000_000, full: true, keys: 500_000, goroutines: 2},

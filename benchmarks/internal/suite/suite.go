@@ -32,7 +32,7 @@ type Suite struct {
 	measure     func(Config) ([]*result.Table, error)
 }
 
-// All returns the suites in the order of the performance page.
+// All returns the suites in the order of the page of results.
 func All() []Suite {
 	return []Suite{
 		{Name: "core", Title: "One decision", measure: core},

@@ -76,7 +76,7 @@ func (r *redisTarget) choose(c Config, open *pool) error {
 	case a != engine.TokenBucket:
 		return errors.New("--algorithm: CL.THROTTLE is a token bucket; for another, name one of the daemon's limits with --limit")
 	case of.Per <= 0 || of.Per%time.Second != 0:
-		return fmt.Errorf("--limit: CL.THROTTLE needs a period of whole seconds, which %q lacks", c.Limit)
+		return fmt.Errorf("--limit: CL.THROTTLE needs a fixed period of whole seconds, which %q lacks", c.Limit)
 	}
 	number := func(n int64) string { return strconv.FormatInt(n, 10) }
 	r.before, r.after = []string{"CL.THROTTLE"}, []string{number(of.Rate - 1), number(of.Rate), number(int64(of.Per / time.Second))}
