@@ -24,7 +24,7 @@ func (p pick) as(label string) pick {
 }
 
 var (
-	netHTTP   = pick{"net/http middleware", "net-http", "admitting, 10,000 keys", ""}
+	netHTTP   = pick{"net/http middleware", "net-http", "admitting, 10,000 keys", "Weir, 5 headers"}
 	take      = pick{"HTTP API, `/v1/take`", "wire", "/v1/take", ""}
 	pipelined = pick{"Redis protocol, pipelined 100 deep", "resp", "pipelined", ""}
 	perKey    = pick{"A key", "memory", "1,000,000 keys", ""}
@@ -39,6 +39,8 @@ var inProcess = []pick{
 	netHTTP,
 	{"fasthttp middleware", "fasthttp", "admitting", ""},
 	{"net/http middleware, with an API key under ten rules", "requests", "10 rules", "net/http"},
+	{"gRPC interceptor", "interceptor", "admitting", "Weir, 5 headers"},
+	{"Outgoing request", "outgoing", "sending, 10,000 keys", ""},
 	{"A shared limit, on busy keys", "fleet", "100 busy keys, 1 g", ""},
 	{"A shared limit, on keys seen once", "fleet", "5,000 keys seen once, 1 g", ""},
 }
@@ -49,6 +51,7 @@ var overTheWire = []pick{
 	{"Forward auth", "wire", "/v1/auth/nginx, admitting", ""},
 	{"Redis protocol, `CL.THROTTLE`", "resp", "one at a time", ""},
 	pipelined,
+	{"Envoy's `ShouldRateLimit`, in processor time", "envoy-cpu", "one descriptor, 64", ""},
 }
 
 var sizes = []pick{
