@@ -7,7 +7,6 @@ import (
 
 	"github.com/valyala/fasthttp"
 
-	"github.com/weir/weir/server/internal/fastwire"
 	"github.com/weir/weir/server/internal/front/httpapi/wire"
 	"github.com/weir/weir/server/internal/front/httpd"
 	"github.com/weir/weir/server/internal/limits"
@@ -93,7 +92,7 @@ func describe(ctx *fasthttp.RequestCtx, r *limits.Result) {
 	if !r.Allowed {
 		ctx.SetStatusCode(fasthttp.StatusTooManyRequests)
 	}
-	fastwire.SetHeaders(&ctx.Response.Header, r)
+	httpd.Describe(ctx, r)
 }
 
 func appendAnswer(dst []byte, r *limits.Result, id service.ID) []byte {

@@ -93,7 +93,7 @@ func (c *conn) readBody(x *exchange, b *body, length int) (*exchange, error) {
 		return x, b.read(length)
 	}
 	if x.ctx.Request.MayContinue() {
-		c.send([]byte("HTTP/1.1 100 Continue\r\n\r\n"), "", nil)
+		c.send([]byte("HTTP/1.1 100 Continue\r\n\r\n"), nil, "", nil)
 	}
 	x.release()
 	var err error
@@ -137,7 +137,7 @@ func (c *conn) answer(x *exchange, body []byte) {
 	if c.last = request.ConnectionClose() || c.server.listener.Closing(); !c.last && !request.IsHTTP11() {
 		ctx.Response.Header.Set("Connection", "keep-alive")
 	}
-	c.respond(&ctx.Response, request.IsHead())
+	c.respond(&ctx.Response, x.lines, request.IsHead())
 }
 
 // refuseUnreadable says why the connection ends, if its client is waiting to hear.
@@ -161,11 +161,11 @@ func (c *conn) refuseUnreadable(err error) {
 	problem{Message: err.Error()}.write(&resp, status)
 	c.server.unrouted.End(traffic.Timing{}, status)
 	c.last = true
-	c.respond(&resp, bytes.HasPrefix(c.in.data, []byte("HEAD ")))
+	c.respond(&resp, nil, bytes.HasPrefix(c.in.data, []byte("HEAD ")))
 }
 
-// respond queues an answer. None may be cached: each is true only for its moment.
-func (c *conn) respond(resp *fasthttp.Response, headOnly bool) {
+// respond queues an answer, with some further header lines. None may be cached: each is true only for its moment.
+func (c *conn) respond(resp *fasthttp.Response, lines []byte, headOnly bool) {
 	body := resp.Body()
 	if resp.Header.SetContentLength(len(body)); headOnly {
 		body = nil
@@ -174,17 +174,17 @@ func (c *conn) respond(resp *fasthttp.Response, headOnly bool) {
 		resp.SetConnectionClose()
 	}
 	head := resp.Header.Header()
-	c.send(head[:len(head)-len("\r\n")], "Cache-Control: no-store\r\n\r\n", body)
+	c.send(head[:len(head)-len("\r\n")], lines, "Cache-Control: no-store\r\n\r\n", body)
 }
 
-func (c *conn) send(head []byte, more string, body []byte) {
-	if size := len(c.out.data) + len(head) + len(more) + len(body); size > c.out.size() {
+func (c *conn) send(head, lines []byte, more string, body []byte) {
+	if size := len(c.out.data) + len(head) + len(lines) + len(more) + len(body); size > c.out.size() {
 		if c.out.resize(size); size > smallBuffer {
 			c.taken += int64(c.out.size())
 			c.server.room.used.Add(int64(c.out.size()))
 		}
 	}
-	c.out.data = append(append(append(c.out.data, head...), more...), body...)
+	c.out.data = append(append(append(append(c.out.data, head...), lines...), more...), body...)
 }
 
 // flush writes the queued answers. After a failure nothing more is read or answered.

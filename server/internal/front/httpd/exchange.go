@@ -15,7 +15,8 @@ import (
 type exchange struct {
 	*listen.Conn // makes the exchange what ctx.Conn returns
 	ctx          fasthttp.RequestCtx
-	oversized    bool // fasthttp keeps what it has grown, so this one is not reused
+	lines        []byte // header lines of the answer that are written already; see Describe
+	oversized    bool   // fasthttp keeps what it has grown, so this one is not reused
 }
 
 var exchanges = sync.Pool{New: func() any {
@@ -35,7 +36,7 @@ func (x *exchange) release() {
 	if x.oversized || len(x.ctx.Response.Body()) > maxWork {
 		return
 	}
-	x.Conn = nil
+	x.Conn, x.lines = nil, x.lines[:0]
 	x.ctx.Request.Reset()
 	x.ctx.Response.Reset()
 	exchanges.Put(x)

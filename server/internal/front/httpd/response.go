@@ -6,6 +6,9 @@ import (
 
 	"github.com/valyala/fasthttp"
 
+	"github.com/weir/weir/server/internal/fastwire"
+	"github.com/weir/weir/server/internal/limits"
+	"github.com/weir/weir/server/internal/respond"
 	"github.com/weir/weir/server/internal/service"
 )
 
@@ -49,7 +52,25 @@ func (p problem) write(resp *fasthttp.Response, status int) {
 }
 
 func refuse(ctx *fasthttp.RequestCtx, status int, cause error) {
+	if x, ok := ctx.Conn().(*exchange); ok {
+		x.lines = x.lines[:0]
+	}
 	problem{Message: cause.Error()}.write(&ctx.Response, status)
+}
+
+// Describe gives the answer the result's headers, which cannot then be read or changed. They
+// need none of fasthttp's checks and copies, which take longer than the decision.
+func Describe(ctx *fasthttp.RequestCtx, r *limits.Result) {
+	x, ok := ctx.Conn().(*exchange)
+	if !ok { // the request came through Server.Handler
+		fastwire.SetHeaders(&ctx.Response.Header, r)
+		return
+	}
+	lines := x.lines
+	for h := range respond.Headers(r) {
+		lines = append(respond.AppendHeader(append(append(lines, h.String()...), ": "...), r, h), "\r\n"...)
+	}
+	x.lines = lines
 }
 
 // WriteJSON is for the routes where speed does not matter.
