@@ -1,12 +1,15 @@
 package contestant
 
 import (
+	"net/http"
+
 	"github.com/puzpuzpuz/xsync/v3"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/weir/weir/benchmarks/internal/measure"
 	"github.com/weir/weir/benchmarks/internal/result"
 	"github.com/weir/weir/engine"
+	"github.com/weir/weir/server/httplimit"
 )
 
 // UnderPlan calls Take under a kept rate that is not the limiter's own.
@@ -77,5 +80,19 @@ func openSemaphores(s Setup) (Limiter, error) {
 			}
 		}
 		return n
+	})
+}
+
+// Settling is the net/http middleware with one limit by address, whose handler settles each charge.
+func Settling(name string) Contestant {
+	return netHTTP(name, result.Weir, func(s Setup) (middleware, error) {
+		limit := httplimit.PerIP(s.Rate, s.Per, httplimit.WithSettle())
+		return func(next http.Handler) http.Handler {
+			return limit(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				if httplimit.Settle(r, "default", 1) == nil {
+					next.ServeHTTP(w, r)
+				}
+			}))
+		}, nil
 	})
 }

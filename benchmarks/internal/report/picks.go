@@ -34,7 +34,7 @@ var inProcess = []pick{
 	{"`Allow`", "admit", "10,000 keys, 1 g", ""},
 	{"`Allow`, denying with a long wait", "deny-long", "10,000 keys, 1 g", ""},
 	{"`Allow`, on keys never seen before", "new-keys", "growing to 1,000,000 keys, 1 g", ""},
-	{"`Allow`, on keys that have rested and been swept", "returning", "10,000 keys", ""},
+	{"`Allow`, on keys that have rested and been swept", "returning", "swept, 10,000 keys", ""},
 	{"`Take`", "take", "10,000 keys", "bucket Take"},
 	netHTTP,
 	{"fasthttp middleware", "fasthttp", "admitting", ""},

@@ -15,7 +15,7 @@ func algorithms(c Config) ([]*result.Table, error) {
 		"`Take` under a limit so high that nobody has to wait. uber-go/ratelimit has no keys: it is called bare for one key, and kept in an xsync map for more.")
 	exact := speedTable("sliding-log", "The sliding log",
 		"`Allow` beside a mutex-guarded ring of times for each key, in a locked Go map and in an xsync map. "+
-			"Admitted entries expire after 5 ms, so Weir sweeps most of a million keys between its turns, and inserts them again; the rings keep theirs. Allocations are the log's growth.")
+			"Admitted entries expire after 5 ms. Allocations are the log's growth.")
 	batch := speedTable("batch", "TakeBatch", "Batches of 100 on the token bucket, beside `Take` in a loop.")
 	all := speedTable("take-all", "TakeAll", "One decision is a key claimed from three token buckets.")
 

@@ -27,7 +27,7 @@ func core(c Config) ([]*result.Table, error) {
 		"`Allow` on the token bucket and the sliding counter, under a monthly limit that admits every call and leaves every key with usage.")
 	rest := speedTable("rested", "Admissions, keys at rest",
 		"The same under a limit of a billion a second, so that a bucket is full again by its next call. "+
-			"Weir sweeps such keys once they have been idle for a second. Most of a million are, between its turns, and are then inserted again; the peers keep theirs.")
+			"These keys are called again within seconds. [Keys that have rested](#keys-that-have-rested) for longer may have been swept.")
 	long := speedTable("deny-long", "Denials with a long wait", "Every key has spent a limit of one a year.")
 	short := speedTable("deny-short", "Denials with a short wait",
 		"The limit is one in 400 ms, so Weir reads the precise clock before it denies. At least 99% of the calls are denied. "+

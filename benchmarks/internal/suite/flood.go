@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"runtime"
 	"runtime/debug"
+	"slices"
 	"time"
 
 	"github.com/weir/weir/benchmarks/internal/contestant"
@@ -79,7 +80,7 @@ func newKeys(c Config) ([]*result.Table, error) {
 		f.cap, f.keys = c.size(f.cap), c.size(f.keys)
 		contestants := append(oneWord(), contestant.Peers()...)
 		if f.full {
-			contestants = append(contestants, contestant.ThrottledLRU())
+			contestants[slices.IndexFunc(contestants, func(x contestant.Contestant) bool { return x.Name == "throttled" })] = contestant.ThrottledLRU()
 		}
 		if contestants = c.chosen(contestants); !c.wants(table, f.shape()) || len(contestants) == 0 {
 			continue

@@ -36,6 +36,10 @@ func (c Config) kindsOfLimit() (*result.Table, error) {
 			races = append(races, race{table: table, label: kind.name, contestants: contestants, load: kind.load, keys: keys, form: keygen.Sized(36), collect: true})
 		}
 	}
+	for _, keys := range []int{100, cached} {
+		races = append(races, race{table: table, label: "settled, by address", contestants: []contestant.Contestant{contestant.Settling("net/http")},
+			load: inUse, keys: keys, form: keygen.RemoteAddr, collect: true})
+	}
 	return table, c.race(races...)
 }
 

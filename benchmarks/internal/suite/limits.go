@@ -54,50 +54,41 @@ func (c Config) smallLimiters() (*result.Table, error) {
 // idlers is many limits in one process, each of which is called on a few keys.
 type idlers struct {
 	name string
-	open func(lab *wire.Lab, limits int, per time.Duration) (p *process.Process, done func(), err error)
+	open func(lab *wire.Lab, limits int) (p *process.Process, done func(), err error)
 }
 
 func (c Config) idleLimits() (*result.Table, error) {
 	table := &result.Table{ID: "idle", Title: "Idle limits", Unit: "percent of a core", Better: result.Lower,
 		Note: "Each limit is called on three keys and then left alone. The figure is the whole process's processor time from then on, " +
-			"for long enough that every limit is swept: by default 3 s under the shorter period and 9 s under the longer."}
+			"for long enough that every limit is swept: by default 11 s. Limits with longer periods are swept less often."}
 	lab, err := wire.NewLab(c.Root)
 	if err != nil {
 		return nil, err
 	}
 	defer lab.Close()
 	n := c.size(5000)
-	for _, shape := range []struct {
-		name  string
-		per   time.Duration
-		turns int
-	}{{"second", time.Second, leadInTurns / 3}, {"minute", time.Minute, leadInTurns}} {
-		name := counted(n, "limit") + " of 100 a " + shape.name
-		if !c.wants(table, name) {
-			continue
-		}
-		names, shares, err := c.leaveAlone(lab, n, shape.per, c.whole(shape.turns))
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", name, err)
-		}
-		if len(names) > 0 {
-			row := table.Add(name, names, shares)
-			row.Bound("largest", table.Worst(row, result.Weir), atMost(1))
-		}
+	name := counted(n, "limit") + " of 100 a second"
+	if !c.wants(table, name) {
+		return table, nil
 	}
-	return table, nil
+	names, shares, err := c.leaveAlone(lab, n)
+	if len(names) > 0 {
+		row := table.Add(name, names, shares)
+		row.Bound("largest", table.Worst(row, result.Weir), atMost(1))
+	}
+	return table, err
 }
 
 // leaveAlone returns the percentage of a core that the daemon and this process
 // each take, side by side, for n idle limits. The daemon goes first, since
 // calling it is work for this process.
-func (c Config) leaveAlone(lab *wire.Lab, n int, per, d time.Duration) (names []result.Column, shares map[string]result.Cell, err error) {
+func (c Config) leaveAlone(lab *wire.Lab, n int) (names []result.Column, shares map[string]result.Cell, err error) {
 	meters := map[string]func() (float64, error){}
 	for _, x := range []idlers{{"daemon", idleDaemon}, {"library", idleLibrary}} {
 		if !c.runs(x.name) {
 			continue
 		}
-		p, done, err := x.open(lab, n, per)
+		p, done, err := x.open(lab, n)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -107,7 +98,7 @@ func (c Config) leaveAlone(lab *wire.Lab, n int, per, d time.Duration) (names []
 		}
 		names = append(names, result.Column{Name: x.name, Role: result.Weir})
 	}
-	time.Sleep(d)
+	time.Sleep(c.whole(sweepTurns * 11 / 10))
 	shares = map[string]result.Cell{}
 	for name, read := range meters {
 		share, err := read()
@@ -125,21 +116,21 @@ func meter(p *process.Process) (func() (float64, error), error) {
 	return func() (float64, error) { return p.Percent(0) }, err
 }
 
-func idleLibrary(_ *wire.Lab, limits int, per time.Duration) (*process.Process, func(), error) {
+func idleLibrary(_ *wire.Lab, limits int) (*process.Process, func(), error) {
 	debug.FreeOSMemory() // or the runtime would give back earlier suites' memory meanwhile
 	all := make([]contestant.Contestant, limits)
 	for i := range all {
 		all[i] = contestant.Weir(bucket, engine.TokenBucket, contestant.Allow)
 	}
-	_, closeAll, err := openFilled(all, contestant.Setup{Rate: pacedRate, Per: per, Keys: fewKeys}, keygen.IPv4)
+	_, closeAll, err := openFilled(all, contestant.Setup{Rate: pacedRate, Per: time.Second, Keys: fewKeys}, keygen.IPv4)
 	return &process.Process{Pid: int32(os.Getpid())}, closeAll, err
 }
 
-func idleDaemon(lab *wire.Lab, limits int, per time.Duration) (*process.Process, func(), error) {
+func idleDaemon(lab *wire.Lab, limits int) (*process.Process, func(), error) {
 	var file strings.Builder
 	file.WriteString("limits:\n")
 	for i := range limits {
-		fmt.Fprintf(&file, "  l%d: %d/%ds\n", i, pacedRate, per/time.Second)
+		fmt.Fprintf(&file, "  l%d: %d/s\n", i, pacedRate)
 	}
 	server, err := lab.Weir(file.String(), false)
 	if err != nil {

@@ -11,52 +11,80 @@ import (
 	"github.com/weir/weir/internal/keygen"
 )
 
-// restTurns is a pause in slices. By default it is 2.2 s, within which Weir
-// sweeps every key that has rested.
-const restTurns = 110
+// returningSetup rests a key within a microsecond. Its period puts the instant
+// that Weir's first sweep judges by a second after the first call, when all have rested.
+func returningSetup(keys int) contestant.Setup {
+	return contestant.Setup{Rate: 1e8, Per: 8 * time.Second, Keys: keys}
+}
+
+// absentees is keys that every contestant has been called on, once for each round.
+type absentees struct {
+	visits []string
+	rounds [][]measure.Loop // by round, then by contestant
+}
 
 func returning(c Config) ([]*result.Table, error) {
 	table := speedTable("returning", "Keys that return after a rest",
-		"Every key is called once after a pause of two seconds, with no warm-up for anyone. By then Weir has swept them all and given back their memory, "+
-			"so it inserts each again. The peers never forget a key.")
+		"Every key is called once after a pause, with no warm-up for anyone. After 12 s Weir has swept them all and given back their memory, so it inserts each again; "+
+			"the peers never forget a key. \"Kept\" is the same after a further pause of 2 s. The keys left are those of another limiter, filled last, after the first pause.")
 	contestants := c.chosen(append([]contestant.Contestant{contestant.Weir(bucket, engine.TokenBucket, contestant.Allow)}, contestant.Peers()...))
-	for _, n := range []int{c.size(10_000), c.size(1_000_000)} {
-		shape := counted(n, "key") + ", 1 goroutine"
-		if !c.wants(table, shape) || len(contestants) == 0 {
+	shape := func(state string, keys int) string { return state + ", " + counted(keys, "key") }
+	// All shapes wait out one pause together.
+	var all []absentees
+	for _, size := range []struct{ keys, rounds int }{{c.size(10_000), c.Rounds}, {c.size(1_000_000), 1}} {
+		if len(contestants) == 0 || !c.wants(table, shape("swept", size.keys)) && !c.wants(table, shape("kept", size.keys)) {
 			continue
 		}
-		tallies, err := c.afterRests(contestants, n)
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", shape, err)
+		a := absentees{visits: keygen.Uniform(keygen.IPv4, size.keys).Keys[:size.keys]}
+		for range size.rounds {
+			loops, closeAll, err := openFilled(contestants, returningSetup(size.keys), keygen.IPv4)
+			if err != nil {
+				return nil, err
+			}
+			defer closeAll()
+			a.rounds = append(a.rounds, loops)
 		}
-		row := table.Add(shape, columns(contestants), cells(tallies, measure.Tally.Millions))
-		row.Ratio("bucket / best peer", bucket, table.Best(row, result.Peer), atLeast(1.5))
+		all = append(all, a)
+	}
+	if all == nil {
+		return nil, nil
+	}
+	witness, err := contestant.NewEngine(engine.TokenBucket, returningSetup(1))
+	if err != nil {
+		return nil, err
+	}
+	defer witness.Close()
+	witness.Allow("witness")
+	for _, pause := range []struct {
+		state string
+		turns int
+	}{{"swept", sweepTurns * 12 / 10}, {"kept", sweepTurns / 5}} {
+		time.Sleep(c.whole(pause.turns))
+		for _, a := range all {
+			tallies, err := a.comeBack(contestants)
+			if err != nil {
+				return nil, fmt.Errorf("%s: %w", shape(pause.state, len(a.visits)), err)
+			}
+			row := table.Add(shape(pause.state, len(a.visits)), columns(contestants), cells(tallies, measure.Tally.Millions))
+			row.Ratio("bucket / best peer", bucket, table.Best(row, result.Peer), atLeast(1.5))
+			if pause.state == "swept" {
+				row.Checks = append(row.Checks, result.Check{Name: "keys left", Value: float64(witness.Stats().Keys), Target: none})
+			}
+		}
 	}
 	return []*result.Table{table}, nil
 }
 
-// afterRests times one pass over n keys by each contestant, after a pause before each round.
-func (c Config) afterRests(contestants []contestant.Contestant, n int) (map[string][]measure.Tally, error) {
-	visits := keygen.Uniform(keygen.IPv4, n)
-	loops, closeAll, err := openFilled(contestants, rested.setup(n, visits), keygen.IPv4)
-	if err != nil {
-		return nil, err
-	}
-	defer closeAll()
+// comeBack times one pass over the keys by each contestant, in each round.
+func (a absentees) comeBack(contestants []contestant.Contestant) (map[string][]measure.Tally, error) {
 	var entrants []measure.Entrant[measure.Tally]
-	turns := 0
 	for i, x := range contestants {
+		round := 0
 		entrants = append(entrants, measure.Entrant[measure.Tally]{Name: x.Name, Round: func() (measure.Tally, error) {
-			if turns%len(contestants) == 0 {
-				// Spinning keeps the core awake, so the first to go is at no disadvantage.
-				for start := time.Now(); time.Since(start) < restTurns*c.Slice; {
-					continue
-				}
-			}
-			turns++
-			t := measure.Once(visits.Keys[:n], 1, loops[i])
+			t := measure.Once(a.visits, 1, a.rounds[round][i])
+			round++
 			return t, t.Expect(1, 0)
 		}})
 	}
-	return measure.Interleave(c.longRounds(), entrants)
+	return measure.Interleave(len(a.rounds), entrants)
 }
