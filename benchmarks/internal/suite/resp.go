@@ -14,34 +14,46 @@ const (
 	redisIncr = "Redis INCR"
 )
 
-func respStations(keys, depth int) []station {
-	weir := func(name string, command ...string) station {
+// generator returns the load of one command.
+type generator func(lab *wire.Lab, c wire.Command, keys, depth int) (wire.Turn, error)
+
+func redisBenchmark(lab *wire.Lab, c wire.Command, keys, depth int) (wire.Turn, error) {
+	return lab.RedisCommand(c, keys, depth), nil
+}
+
+func respStations(load generator, keys, depth int) []station {
+	weir := func(name string, lines int, words ...string) station {
 		return station{result.Column{Name: name, Role: result.Weir}, func(lab *wire.Lab) (wire.Turn, error) {
 			server, err := lab.WeirRESP(oneLimit)
 			if err != nil {
 				return nil, err
 			}
-			return lab.RedisCommand(server, keys, depth, command...), nil
+			return load(lab, wire.Command{Server: server, Words: words, Lines: lines}, keys, depth)
 		}}
 	}
-	return []station{
-		weir(throttle, "CL.THROTTLE", wire.RandomKey, "99999", "100000", "86400"), // the script's limit
-		weir(namedTake, "WEIR.TAKE", "default", wire.RandomKey),
-		redisStation(keys, depth),
-		{result.Column{Name: redisIncr, Role: result.Floor}, func(lab *wire.Lab) (wire.Turn, error) {
+	redis := func(name string, role result.Role, command func(*wire.Redis) wire.Command) station {
+		return station{result.Column{Name: name, Role: role}, func(lab *wire.Lab) (wire.Turn, error) {
 			server, err := lab.Redis()
 			if err != nil {
 				return nil, err
 			}
-			return lab.Incr(server, keys, depth), nil
-		}},
+			return load(lab, command(server), keys, depth)
+		}}
+	}
+	return []station{
+		weir(throttle, 6, "CL.THROTTLE", wire.RandomKey, "99999", "100000", "86400"), // the script's limit
+		weir(namedTake, 7, "WEIR.TAKE", "default", wire.RandomKey),
+		redis(redisScript, result.Peer, (*wire.Redis).Script),
+		redis(redisIncr, result.Floor, (*wire.Redis).Incr),
 	}
 }
 
 func redisProtocol(c Config) ([]*result.Table, error) {
 	n := c.size(10_000)
 	speed := &result.Table{ID: "resp", Title: "CL.THROTTLE beside Redis", Unit: "thousands of decisions a second", Better: result.Higher, Note: fmt.Sprintf(
-		"Over loopback with %d connections and %s, each server on one core and redis-benchmark on another. "+
+		"Over loopback with %d connections and %s, each server on one core and its load generator on another. "+
+			"redis-benchmark parses five integers in each of Weir's replies and one in INCR's, and with deep pipelines that fills its core. "+
+			"So the first row has [a generator](../benchmarks/internal/wire/pipeliner/main.go) that only counts lines, for every server. "+
 			"Redis runs a GCRA script under the same limit, and a bare INCR, which limits nothing. "+
 			"The programs are %s. A server that was less than 90%% busy is listed here, since it could have done more.",
 		wire.Connections, counted(n, "key"), strings.Join(wire.Versions(), ", "))}
@@ -52,19 +64,21 @@ func redisProtocol(c Config) ([]*result.Table, error) {
 		return nil, err
 	}
 	defer lab.Close()
-	c.Slice = c.Slice * 3 / 5 // there are eight stations, and their turns can be a fraction of a second
+	c.Slice = c.Slice * 2 / 5 // there are twelve stations, and their turns can be a fraction of a second
 	for _, shape := range []struct {
 		name             string
+		load             generator
 		depth            int
 		ofScript, ofIncr result.Target
 	}{
-		{"pipelined 100 deep", 100, atLeast(15), atLeast(1.5)},
-		{"one at a time", 1, atLeast(1.15), noTarget},
+		{"pipelined 100 deep", (*wire.Lab).Pipeliner, 100, atLeast(15), atLeast(1.5)},
+		{"pipelined 100 deep, by redis-benchmark", redisBenchmark, 100, atLeast(15), noTarget},
+		{"one at a time, by redis-benchmark", redisBenchmark, 1, atLeast(1.15), noTarget},
 	} {
 		if !c.wants(speed, shape.name) {
 			continue
 		}
-		names, samples, err := c.load(lab, respStations(n, shape.depth))
+		names, samples, err := c.load(lab, respStations(shape.load, n, shape.depth))
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", shape.name, err)
 		}

@@ -142,21 +142,21 @@ func (l *Lab) Wrk(s *Server, r Requests) (Turn, error) {
 // RedisBenchmark calls the GCRA script on random keys, pipelined so deep, with a
 // daily limit of 100,000.
 func (l *Lab) RedisBenchmark(r *Redis, keys, depth int) Turn {
-	return l.RedisCommand(r.Server, keys, depth, "evalsha", r.script, "1", RandomKey, "864000", "100000")
+	return l.RedisCommand(r.Script(), keys, depth)
 }
 
 // RandomKey, in a command for redis-benchmark, stands for one of its keys.
 const RandomKey = "key:__rand_int__"
 
 // RedisCommand has redis-benchmark send a command to any server of the Redis protocol, pipelined so deep.
-func (l *Lab) RedisCommand(s *Server, keys, depth int, command ...string) Turn {
-	host, port, _ := net.SplitHostPort(s.Addr)
+func (l *Lab) RedisCommand(c Command, keys, depth int) Turn {
+	host, port, _ := net.SplitHostPort(c.Server.Addr)
 	// The generator takes a count, not a time, so each turn is sized by the last.
 	perSecond := 100_000.0
 	return func(d time.Duration) (Sample, error) {
 		round := Connections * depth
 		calls := (int(perSecond*d.Seconds())/round + 1) * round
-		sample, err := l.generate(s, false, func(out []byte, sample *Sample) error {
+		sample, err := l.generate(c.Server, false, func(out []byte, sample *Sample) error {
 			// The last line is "command","rps", then six latencies.
 			fields := strings.Split(strings.TrimSpace(string(out)), `","`)
 			if len(fields) < 8 {
@@ -166,7 +166,7 @@ func (l *Lab) RedisCommand(s *Server, keys, depth int, command ...string) Turn {
 			sample.Decisions, sample.Seconds = int64(calls), float64(calls)/rate
 			return err
 		}, "redis-benchmark", append([]string{"-h", host, "-p", port, "-c", strconv.Itoa(Connections), "-P", strconv.Itoa(depth), "-n", strconv.Itoa(calls),
-			"-r", strconv.Itoa(keys), "--csv"}, command...)...)
+			"-r", strconv.Itoa(keys), "--csv"}, c.Words...)...)
 		if err == nil {
 			perSecond = sample.PerSecond()
 		}

@@ -22,7 +22,9 @@ type command struct {
 	beforeAuth bool
 	immediate  bool // it is not queued after MULTI
 
-	route *traffic.Route // set by New
+	// New sets these.
+	upper string // the name in upper case
+	route *traffic.Route
 }
 
 // commands returns them all, the busiest first.
@@ -69,8 +71,9 @@ func is(word []byte, name string) bool {
 
 func (s *Server) find(name []byte) *command {
 	for i := range s.commands {
-		if is(name, s.commands[i].name) {
-			return &s.commands[i]
+		// Comparing whole strings is much quicker than is, and clients seldom mix their cases.
+		if c := &s.commands[i]; len(name) == len(c.name) && (string(name) == c.upper || string(name) == c.name || is(name, c.name)) {
+			return c
 		}
 	}
 	return nil

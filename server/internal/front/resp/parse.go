@@ -44,11 +44,11 @@ func parse(in []byte, args [][]byte) (_ [][]byte, n int, _ error) {
 		return args, 0, errManyArgs
 	}
 	for range count {
-		var size int
-		if n+3 < len(in) && in[n] == '$' && in[n+1]-'0' <= 9 && in[n+2] == '\r' && in[n+3] == '\n' {
-			size, n = int(in[n+1]-'0'), n+4 // as most are, which saves a call
-		} else if size, n, err = parseLength(in, n, '$'); err != nil {
-			return args, 0, err
+		size, width := shortLength(in[n:], '$')
+		if n += width; width == 0 {
+			if size, n, err = parseLength(in, n, '$'); err != nil {
+				return args, 0, err
+			}
 		}
 		end := n + size
 		if end+2 > len(in) {
@@ -60,6 +60,20 @@ func parse(in []byte, args [][]byte) (_ [][]byte, n int, _ error) {
 		args, n = append(args, in[n:end]), end+2
 	}
 	return args, n, nil
+}
+
+// shortLength is parseLength for one or two digits, and small enough to be inlined. For anything else the width is 0.
+func shortLength(in []byte, kind byte) (length, width int) {
+	if len(in) < 5 || in[0] != kind || in[1]-'0' > 9 {
+		return 0, 0
+	}
+	if string(in[2:4]) == "\r\n" {
+		return int(in[1] - '0'), 4
+	}
+	if in[2]-'0' <= 9 && string(in[3:5]) == "\r\n" {
+		return int(10*(in[1]-'0') + in[2] - '0'), 5
+	}
+	return 0, 0
 }
 
 // maxDigits is enough for maxSkipped, and bounds leading zeros.

@@ -3,6 +3,7 @@ package resp
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/weir/weir/server/internal/service"
@@ -65,12 +66,23 @@ func appendLine(dst []byte, kind byte, n int64) []byte {
 	switch {
 	case uint64(n) < 10:
 		return append(dst, kind, '0'+byte(n), '\r', '\n')
-	case uint64(n) < 100:
-		return append(dst, kind, '0'+byte(n)/10, '0'+byte(n)%10, '\r', '\n')
 	case n == -1:
 		return append(dst, kind, '-', '1', '\r', '\n')
+	case n < 0:
+		return append(strconv.AppendInt(append(dst, kind), n, 10), '\r', '\n')
 	}
-	return append(strconv.AppendInt(append(dst, kind), n, 10), '\r', '\n')
+	// strconv would write the digits elsewhere, and then copy them.
+	digits := 2
+	for bound := uint64(100); uint64(n) >= bound; bound *= 10 {
+		digits++
+	}
+	dst = slices.Grow(dst, digits+3)
+	line := dst[len(dst) : len(dst)+digits+3]
+	line[0], line[digits+1], line[digits+2] = kind, '\r', '\n'
+	for rest := uint64(n); digits > 0; digits, rest = digits-1, rest/10 {
+		line[digits] = '0' + byte(rest%10)
+	}
+	return dst[:len(dst)+len(line)]
 }
 
 func appendInt(dst []byte, n int64) []byte { return appendLine(dst, ':', n) }

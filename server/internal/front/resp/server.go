@@ -7,6 +7,7 @@ import (
 	"context"
 	"log/slog"
 	"net"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -48,6 +49,7 @@ func New(svc *service.Service, o Options) *Server {
 	s.routes = append(s.routes, s.other)
 	for i := range s.commands {
 		c := &s.commands[i]
+		c.upper = strings.ToUpper(c.name)
 		if c.route = s.other; c.onLimits() {
 			c.route = traffic.NewRoute(c.name, true)
 			s.routes = append(s.routes, c.route)
