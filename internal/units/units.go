@@ -4,6 +4,7 @@ package units
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"math/big"
 	"regexp"
 	"strconv"
@@ -121,9 +122,9 @@ func Duration(text string) (time.Duration, *Error) {
 // Rate reads a count and a period, such as "100/min", "5/15m" or "100 per minute". One
 // month or year is the calendar's.
 func Rate(text string) (int64, time.Duration, *Error) {
-	// The usual form needs no pattern, which matters for rates that come with calls.
+	// The usual forms need no pattern, which matters for rates that come with calls.
 	count, unit, _ := strings.Cut(text, "/")
-	if per := cmp.Or(lengths[unit], uneven[unit]); per != 0 {
+	if per := cmp.Or(lengths[unit], uneven[unit], plainPeriod(unit)); per != 0 {
 		if n, err := strconv.ParseUint(count, 10, 63); err == nil && n > 0 {
 			return int64(n), per, nil
 		}
@@ -158,6 +159,19 @@ func Rate(text string) (int64, time.Duration, *Error) {
 		return 0, 0, err
 	}
 	return n, per, nil
+}
+
+// plainPeriod reads digits and then one unit, such as "15min", or returns 0.
+func plainPeriod(text string) time.Duration {
+	unit := strings.TrimLeft(text, "0123456789")
+	if len(unit) == len(text) || lengths[unit] == 0 || len(text) > maxText {
+		return 0
+	}
+	n, err := strconv.ParseInt(text[:len(text)-len(unit)], 10, 64)
+	if err != nil || time.Duration(n) > math.MaxInt64/lengths[unit] {
+		return 0
+	}
+	return time.Duration(n) * lengths[unit]
 }
 
 // FormatDuration writes d in the largest unit that divides it. Duration reads it back.
