@@ -20,7 +20,10 @@ type Bounded struct {
 	Timeouts Timeouts
 	Refusal  []byte      // sent to a connection that there is no room for
 	OnError  func(error) // told of a failed accept, which is then retried
+	// ReadAhead is how much input the connections may take in, all together, while their writes are held up.
+	ReadAhead int64
 
+	ahead   atomic.Int64
 	refused atomic.Int64
 	closing atomic.Bool
 

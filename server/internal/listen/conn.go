@@ -41,6 +41,8 @@ type Conn struct {
 
 	admitted, bulky, ended, linger, closed bool
 
+	ahead [][]byte // input for Read; see ahead.go
+
 	phase       phase
 	since       time.Time // when a deadline first passed in this phase, or zero
 	farDeadline bool      // the deadline is further off than a tick
@@ -97,6 +99,7 @@ func (c *Conn) Close() error {
 		return net.ErrClosed
 	}
 	c.closed = true
+	c.dropAhead()
 	b := c.owner
 	b.mu.Lock()
 	refused := c.refused.Load()

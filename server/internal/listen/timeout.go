@@ -74,8 +74,12 @@ func (c *Conn) extend(err error) bool {
 }
 
 // Read fails with os.ErrDeadlineExceeded once the client has had its time, or lost its place.
-func (c *Conn) Read(p []byte) (int, error) {
-	n, err := c.Conn.Read(p)
+func (c *Conn) Read(p []byte) (n int, err error) {
+	if len(c.ahead) > 0 {
+		n = c.takeAhead(p)
+	} else {
+		n, err = c.Conn.Read(p)
+	}
 	for n == 0 && c.extend(err) {
 		n, err = c.Conn.Read(p)
 	}
@@ -92,6 +96,10 @@ func (c *Conn) Write(p []byte) (int, error) {
 	c.enter(answering)
 	n, err := c.Conn.Write(p)
 	for err != nil && c.extend(err) {
+		if c.owner.ReadAhead > 0 {
+			c.readAhead()
+			c.arm(c.owner.Timeouts.tick())
+		}
 		var more int
 		more, err = c.Conn.Write(p[n:])
 		n += more

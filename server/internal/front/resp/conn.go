@@ -60,7 +60,7 @@ func (c *conn) serve() {
 	if c.last {
 		c.Ended()
 	}
-	if c.last && unanswered {
+	if unanswered {
 		c.Linger()
 	}
 	// A shutdown waits while the last answers are read, but not for earlier lingering.
@@ -74,10 +74,14 @@ func (c *conn) serve() {
 
 // answerAll returns when the connection is to end, and reports whether its client was still sending.
 func (c *conn) answerAll(buffer []byte) (unanswered bool) {
-	held := 0 // bytes at the start of buffer, which are part of a command
+	held := 0       // bytes at the start of buffer, which are part of a command
+	filled := false // by the last read, so that more is likely to be waiting
 	for {
-		if c.last = c.last || c.outOfTime(); c.last {
-			return c.midway(held)
+		if c.outOfTime() {
+			c.last = true
+			return true
+		} else if c.last {
+			return filled || c.midway(held)
 		}
 		if !c.midway(held) {
 			c.Idle()
@@ -87,8 +91,9 @@ func (c *conn) answerAll(buffer []byte) (unanswered bool) {
 			if errors.Is(err, os.ErrDeadlineExceeded) && !c.Refused() && c.midway(held) {
 				_, _ = c.Write(c.server.appendRefusal(nil, nil, errSlow))
 			}
-			return false
+			return filled && c.server.listener.Closing()
 		}
+		filled = held+n == len(buffer)
 		c.scratch = scratches.Get().(*scratch)
 		held = copy(buffer, c.answer(buffer[:held+n]))
 		c.send()
@@ -177,7 +182,7 @@ func (c *conn) sendIfFull() {
 	}
 }
 
-// send writes the answers so far. A client that does not read them is thus not read from either.
+// send writes the answers so far. No more is carried out until the client has made room for them.
 func (c *conn) send() {
 	if len(c.out) == 0 {
 		return

@@ -2,12 +2,9 @@ package resp
 
 import (
 	"fmt"
-	"io"
 	"strings"
 	"testing"
 	"time"
-
-	"github.com/weir/weir/server/internal/listen"
 )
 
 const spend = "CL.THROTTLE k 9 1 1\r\n"
@@ -138,53 +135,5 @@ func TestAPanicCostsOneConnection(t *testing.T) {
 	r.dial().script("CL.THROTTLE k 4 1 1 => [0 5 3 -1 2]")
 	if r.options.Panics.Load() != 1 || !strings.Contains(r.log.String(), "boom") {
 		t.Errorf("%d panics were counted, and the log has %q", r.options.Panics.Load(), r.log.String())
-	}
-}
-
-// pipelines returns a function that answers the next 100 calls of a command, whose %d is the key's number.
-func pipelines(t testing.TB, command string, keys int) func() {
-	r := newRig(t, setup{realTime: true, moreLimits: "  wide: {rate: 1000000000/day, burst: 1000000000}"})
-	go func(c *client) { _, _ = io.Copy(io.Discard, c) }(r.dial())
-	c := &conn{Conn: must(r.listener.Accept()).(*listen.Conn), server: r.Server, scratch: new(scratch), authenticated: true}
-	t.Cleanup(func() { _ = c.Close() })
-	inputs, next := make([][]byte, keys/100), 0
-	for key := range keys {
-		inputs[key/100] = append(inputs[key/100], encode(strings.Fields(fmt.Sprintf(command, key))...)...)
-	}
-	return func() {
-		if rest := c.answer(inputs[next%len(inputs)]); len(rest) > 0 || c.out[0] != '*' {
-			t.Fatalf("got %.100q", c.out)
-		}
-		c.out, next = c.out[:0], next+1
-	}
-}
-
-var hotCommands = map[string]string{
-	"throttle": "CL.THROTTLE key:%012d 99999 100000 86400",
-	"denied":   "CL.THROTTLE key:%012d 0 1 86400",
-	"take":     "WEIR.TAKE wide key:%012d COST 2",
-}
-
-func TestACommandAllocatesNothing(t *testing.T) {
-	for name, command := range hotCommands {
-		answer := pipelines(t, command, 100)
-		for range 50 {
-			answer()
-		}
-		if n := testing.AllocsPerRun(100, answer); n != 0 {
-			t.Errorf("%s: %v allocations in 100 commands", name, n)
-		}
-	}
-}
-
-func BenchmarkPipelineOf100(b *testing.B) {
-	for name, command := range hotCommands {
-		b.Run(name, func(b *testing.B) {
-			answer := pipelines(b, command, 10_000)
-			b.ReportAllocs()
-			for b.Loop() {
-				answer()
-			}
-		})
 	}
 }

@@ -18,6 +18,7 @@ import (
 
 const (
 	ioTimeout = 10 * time.Second
+	readAhead = 32 << 20
 	// Redis never closes an idle connection, so some pools neither check theirs nor
 	// retry on them. TCP's keep-alive finds the peers that are gone.
 	idleTimeout = 100 * 365 * 24 * time.Hour
@@ -61,7 +62,7 @@ func New(svc *service.Service, o Options) *Server {
 // Bound returns ln, held to the protocol's timeouts and to so many connections.
 func (s *Server) Bound(ln net.Listener, conns int) *listen.Bounded {
 	s.listener = &listen.Bounded{
-		Listener: ln, Max: conns, Timeouts: listen.Timeouts{IO: ioTimeout, Idle: idleTimeout},
+		Listener: ln, Max: conns, ReadAhead: readAhead, Timeouts: listen.Timeouts{IO: ioTimeout, Idle: idleTimeout},
 		Refusal: []byte("-ERR max number of clients reached\r\n"), // clients know Redis's words
 	}
 	return s.listener
@@ -86,7 +87,9 @@ func (s *Server) Drain(ctx context.Context) error {
 }
 
 // Held returns roughly how many bytes the clients are tying up.
-func (s *Server) Held() int64 { return s.queued.Load() + s.serving.Load()*bufferSize }
+func (s *Server) Held() int64 {
+	return s.queued.Load() + s.listener.Ahead() + s.serving.Load()*bufferSize
+}
 
 // Traffic returns the figures of each command on limits, and of all the others together.
 func (s *Server) Traffic() []*traffic.Route { return s.routes }
