@@ -51,6 +51,22 @@ func BareHTTP(name string) Contestant {
 	})
 }
 
+// FiveHeaders decides nothing, and sets Weir's five headers to a value that it has ready.
+func FiveHeaders(name string) Contestant {
+	names, value := []string{"X-Ratelimit-Limit", "X-Ratelimit-Remaining", "X-Ratelimit-Reset", "Ratelimit", "Ratelimit-Policy"}, []string{"1"}
+	return netHTTP(name, result.Floor, func(Setup) (middleware, error) {
+		return func(next http.Handler) http.Handler {
+			return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				header := w.Header()
+				for _, name := range names {
+					header[name] = value
+				}
+				next.ServeHTTP(w, r)
+			})
+		}, nil
+	})
+}
+
 // HTTPLimit is Weir's net/http middleware, with one limit by address.
 func HTTPLimit(name string, options ...httplimit.Option) Contestant {
 	return netHTTP(name, result.Weir, func(s Setup) (middleware, error) { return httplimit.PerIP(s.Rate, s.Per, options...), nil })
