@@ -84,18 +84,13 @@ func (m *middleware) setHeaders(ctx *fasthttp.RequestCtx, r *rules.Result) {
 	if r.Allowed && m.described(header) {
 		return
 	}
-	var buf [128]byte
-	for h := range respond.Headers(r) {
-		if m.Writes(h) {
-			header.SetCanonical(view.Bytes(adapter.HeaderNames[h]), respond.AppendHeader(buf[:0], r, h))
-		}
-	}
+	fastwire.SetSome(header, r, adapter.HeaderNames, m.Writes())
 }
 
 // described reports whether something further in has set the rate-limit headers.
 func (m *middleware) described(header *fasthttp.ResponseHeader) bool {
 	for h := range rules.HeaderRetryAfter {
-		if m.Writes(h) {
+		if m.Writes().Has(h) {
 			return header.PeekCanonical(view.Bytes(adapter.HeaderNames[h])) != nil
 		}
 	}

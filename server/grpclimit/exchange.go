@@ -4,13 +4,13 @@ import (
 	"context"
 	"strings"
 
-	"google.golang.org/genproto/googleapis/rpc/errdetails"
+	spb "google.golang.org/genproto/googleapis/rpc/status"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/anypb"
 
 	"github.com/weir/weir/server/internal/adapter"
 	"github.com/weir/weir/server/internal/address"
@@ -136,7 +136,7 @@ func (x *exchange) Cost(limit string) (int64, bool) {
 
 func (x *exchange) Outer() *limits.Trail { return x.outer.reachableTrail() }
 
-var metadataKeys = adapter.NamesBy(strings.ToLower)
+var metadataKeys = respond.NamesBy(strings.ToLower)
 
 // Describe writes over what interceptors further out have said.
 func (x *exchange) Describe(r *rules.Result, slab *adapter.Slab) {
@@ -148,7 +148,7 @@ func (x *exchange) Describe(r *rules.Result, slab *adapter.Slab) {
 		outermost.trailer = metadata.MD{}
 	}
 	if slab.SetHeaders(outermost.trailer, metadataKeys, r, &x.interceptors.middleware); !r.Allowed && (r.Blocked || r.Limiter != nil) {
-		outermost.trailer[respond.PushbackKey] = []string{respond.Pushback(r)}
+		outermost.trailer[respond.PushbackKey] = slab.Line(respond.Pushback(r))
 	}
 }
 
@@ -158,11 +158,11 @@ func (x *exchange) Deny(r *rules.Result, _ *adapter.Slab) {
 			return
 		}
 	}
-	denial := status.New(codes.Code(respond.Code(r)), string(respond.AppendMessage(make([]byte, 0, 128), r)))
+	denial := &spb.Status{Code: respond.Code(r), Message: string(respond.AppendMessage(make([]byte, 0, 128), r))}
 	if delay, ok := respond.RetryDelay(r); ok {
-		denial, _ = denial.WithDetails(&errdetails.RetryInfo{RetryDelay: durationpb.New(delay)}) // it fails only for the code OK
+		denial.Details = []*anypb.Any{{TypeUrl: respond.RetryInfoURL, Value: respond.RetryInfo(delay)}}
 	}
-	x.err = denial.Err()
+	x.err = status.ErrorProto(denial)
 }
 
 func (x *exchange) Fail() { x.err = status.Error(codes.Internal, adapter.Failure) }

@@ -56,8 +56,9 @@ func (x exchange) Describe(r *rules.Result, slab *adapter.Slab) {
 	slab.SetHeaders(x.w.Header(), adapter.HeaderNames, r, &x.Middleware)
 }
 
-func (x exchange) Deny(r *rules.Result, _ *adapter.Slab) {
-	if header := x.w.Header(); x.r.Header["Origin"] != nil && header[respond.AllowOrigin] == nil {
+func (x exchange) Deny(r *rules.Result, slab *adapter.Slab) {
+	header := x.w.Header()
+	if x.r.Header["Origin"] != nil && header[respond.AllowOrigin] == nil {
 		header.Set(respond.AllowOrigin, "*")
 		header.Set(respond.ExposeHeaders, respond.Exposed)
 	}
@@ -68,10 +69,10 @@ func (x exchange) Deny(r *rules.Result, _ *adapter.Slab) {
 	var status int
 	var body []byte
 	if rpc, ok := respond.RPCOf(x.r.Method, target(x.r), rules.HeaderMap(x.r.Header)); ok {
-		status, body = rpc.Deny(r, x.w.Header().Set, x.w.Header().Add)
+		status, body = rpc.Deny(r, header.Set, header.Add)
 	} else {
-		x.w.Header()["Content-Type"] = []string{"application/json"}
-		status, body = respond.Status(r), append(respond.AppendJSON(make([]byte, 0, 256), r), '\n')
+		header["Content-Type"] = slab.Line("application/json")
+		status, body = respond.Status(r), slab.JSON(r)
 	}
 	if x.w.WriteHeader(status); len(body) > 0 {
 		_, _ = x.w.Write(body) // the client may have gone

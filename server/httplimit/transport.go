@@ -13,6 +13,7 @@ import (
 
 	"github.com/weir/weir/server/internal/adapter"
 	"github.com/weir/weir/server/internal/limits"
+	"github.com/weir/weir/server/internal/respond"
 	"github.com/weir/weir/server/rules"
 )
 
@@ -43,7 +44,7 @@ func Transport(set *rules.Set, base http.RoundTripper, opts ...Option) http.Roun
 	for _, opt := range opts {
 		opt(&t.middleware)
 	}
-	if t.deny != nil || t.ChoosesHeaders() {
+	if t.deny != nil || t.Writes() != respond.All {
 		panic("a Transport writes no response, and would ignore WithDenial and WithHeaders")
 	}
 	t.Start(t.identify != nil, maps.Keys(t.costs))

@@ -81,8 +81,8 @@ func (v *Verdict) conclude(binding int) {
 		v.Result, v.Rule = b.Results[binding], m.Charges[binding].Rule.Name
 	}
 	for i, r := range m.Rules {
-		if r != g.matcher.Preflight {
-			g.ruleCounts[r.Index].Add(&b.Results[m.ChargeOf[i]])
+		if g.limits.Counting && r != g.matcher.Preflight {
+			g.ruleCounts[r.Index].AddAsOne(b.Results, m.ChargesOf(i), 0)
 		}
 	}
 	for i := range b.Claims {

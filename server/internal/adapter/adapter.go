@@ -10,6 +10,7 @@ import (
 
 	"github.com/weir/weir/engine"
 	"github.com/weir/weir/server/internal/limits"
+	"github.com/weir/weir/server/internal/respond"
 	"github.com/weir/weir/server/rules"
 )
 
@@ -38,19 +39,7 @@ const IgnoredIdentity = "PerIP and PerKey make their own keys, and would ignore 
 
 // HeaderNames are the headers' names in the canonical form under which net/http
 // and fasthttp look them up. Setting them so saves converting them each time.
-var HeaderNames = NamesBy(textproto.CanonicalMIMEHeaderKey)
-
-// Names has a name for each rules.Header.
-type Names [rules.HeaderRetryAfter + 1]string
-
-// NamesBy returns the headers' names in some server's spelling.
-func NamesBy(spell func(string) string) *Names {
-	var names Names
-	for h := range names {
-		names[h] = spell(rules.Header(h).String())
-	}
-	return &names
-}
+var HeaderNames = respond.NamesBy(textproto.CanonicalMIMEHeaderKey)
 
 // Middleware is the settings that every adapter has.
 type Middleware struct {
@@ -58,7 +47,7 @@ type Middleware struct {
 	hasCallback bool
 	nesting     *limits.Nesting
 	settle      []string // as rules.Request.Hold
-	omitted     uint8    // a bit for each header
+	omitted     respond.HeaderSet
 }
 
 // Start checks the settings against the rules. It panics on a mistake, which is the program's.
@@ -83,16 +72,13 @@ func (m *Middleware) AllowSettle(names []string) {
 // Settles names the limits that AllowSettle was given, as rules.Request.Hold does.
 func (m *Middleware) Settles() []string { return m.settle }
 
-// ChoosesHeaders reports whether WriteOnly has omitted any.
-func (m *Middleware) ChoosesHeaders() bool { return m.omitted != 0 }
-
 // WriteOnly omits every header but those given and Retry-After.
 func (m *Middleware) WriteOnly(headers []rules.Header) {
-	m.omitted = ^uint8(1 << rules.HeaderRetryAfter)
+	m.omitted = ^respond.HeaderSet(1 << rules.HeaderRetryAfter)
 	for _, h := range headers {
 		m.omitted &^= 1 << h
 	}
 }
 
-// Writes reports whether responses have the header.
-func (m *Middleware) Writes(h rules.Header) bool { return m.omitted&(1<<h) == 0 }
+// Writes returns the headers that responses have.
+func (m *Middleware) Writes() respond.HeaderSet { return ^m.omitted }

@@ -9,33 +9,60 @@ import (
 // Slab is unused room for header values, allocated for many responses at once.
 // What is handed out is never written again, so a response may keep it for ever.
 type Slab struct {
-	values []string
+	values *[slabValues]string
+	left   uint8 // of values
 	text   []byte
+
+	// policy is the value of RateLimit-Policy under the last limit.
+	limiter *rules.Limiter
+	policy  string
+
+	body []byte
 }
 
 const (
-	slabValues = 63   // with the allocator's header, 1 KiB
-	slabText   = 1024 // bytes
-	maxValue   = 128  // a name of 64 bytes and two numbers
+	slabValues = 255  // with the allocator's header, 4 KiB
+	slabText   = 4096 // bytes
 )
 
-// SetHeaders sets those of the result's headers that m writes.
-func (s *Slab) SetHeaders(header map[string][]string, names *Names, r *rules.Result, m *Middleware) {
-	values, text := s.values, s.text
-	for h := range respond.Headers(r) {
-		if !m.Writes(h) {
-			continue
-		}
-		if len(values) == 0 {
-			values = make([]string, slabValues)
-		}
-		if cap(text) < maxValue {
-			text = make([]byte, 0, slabText)
-		}
-		text = respond.AppendHeader(text, r, h)
-		values[0] = view.String(text)
-		header[names[h]] = values[:1:1]
-		values, text = values[1:], text[len(text):]
+// Line returns a header's lines, of which value is the only one.
+func (s *Slab) Line(value string) []string {
+	if s.left == 0 {
+		s.values, s.left = new([slabValues]string), slabValues
 	}
-	s.values, s.text = values, text
+	s.left--
+	s.values[s.left] = value
+	return s.values[s.left:][:1:1]
+}
+
+// SetHeaders sets those of the result's headers that m writes.
+func (s *Slab) SetHeaders(header map[string][]string, names *respond.Names, r *rules.Result, m *Middleware) {
+	n, wanted := respond.Headers(r), m.Writes()
+	if wanted &= 1<<n - 1; wanted == 0 {
+		return
+	}
+	if cap(s.text)-len(s.text) < respond.MaxText {
+		s.text = make([]byte, 0, slabText)
+	}
+	if start := len(s.text); s.limiter != r.Limiter {
+		s.text = respond.AppendPolicy(s.text, r.Limiter)
+		s.limiter, s.policy = r.Limiter, view.String(s.text[start:])
+	}
+	text, spans := respond.Format(s.text, r)
+	s.text = text
+	for h := range n {
+		switch {
+		case !wanted.Has(h):
+		case h == respond.HeaderPolicy:
+			header[names[h]] = s.Line(s.policy)
+		default:
+			header[names[h]] = s.Line(spans.Of(h, text, r))
+		}
+	}
+}
+
+// JSON returns a denial's body. Unlike the rest, it is valid only until the request ends.
+func (s *Slab) JSON(r *rules.Result) []byte {
+	s.body = append(respond.AppendJSON(s.body[:0], r), '\n')
+	return s.body
 }

@@ -59,9 +59,26 @@ func AllowPage(ctx *fasthttp.RequestCtx) {
 
 // SetHeaders sets all of the result's headers, in their usual spelling.
 func SetHeaders(header *fasthttp.ResponseHeader, r *limits.Result) {
-	var buf [128]byte
-	for h := range respond.Headers(r) {
-		header.SetCanonical(view.Bytes(h.String()), respond.AppendHeader(buf[:0], r, h))
+	SetSome(header, r, usualNames, respond.All)
+}
+
+var usualNames = respond.NamesBy(func(name string) string { return name })
+
+// SetSome sets those of the result's headers that are wanted.
+func SetSome(header *fasthttp.ResponseHeader, r *limits.Result, names *respond.Names, wanted respond.HeaderSet) {
+	n := respond.Headers(r)
+	if n == 0 {
+		return
+	}
+	text, spans := respond.Format(make([]byte, 0, respond.MaxText), r)
+	for h := range n {
+		switch {
+		case !wanted.Has(h):
+		case h == respond.HeaderPolicy:
+			header.SetCanonical(view.Bytes(names[h]), respond.AppendPolicy(text[len(text):], r.Limiter))
+		default:
+			header.SetCanonical(view.Bytes(names[h]), view.Bytes(spans.Of(h, text, r)))
+		}
 	}
 }
 

@@ -29,6 +29,27 @@ var headerNames = [...]string{"X-RateLimit-Limit", "X-RateLimit-Remaining", "X-R
 // String returns the header's name.
 func (h Header) String() string { return headerNames[h] }
 
+// Names has a name for each Header.
+type Names [HeaderRetryAfter + 1]string
+
+// NamesBy returns the headers' names in some server's spelling.
+func NamesBy(spell func(string) string) *Names {
+	var names Names
+	for h := range names {
+		names[h] = spell(Header(h).String())
+	}
+	return &names
+}
+
+// HeaderSet has a bit for each Header.
+type HeaderSet uint8
+
+// All has every header.
+const All = ^HeaderSet(0)
+
+// Has reports whether h is in the set.
+func (s HeaderSet) Has(h Header) bool { return s&(1<<(h&7)) != 0 }
+
 // A denial to a request from a page has these headers too, unless the response has
 // the first already, so that the page can read it. It holds nothing private.
 const (
@@ -46,7 +67,7 @@ func Headers(r *limits.Result) Header {
 	switch {
 	case r.Limiter == nil, r.Limiter.Unlimited() && (r.Allowed || !r.Banned), r.Allowed && limits.InShadow(r.Limiter):
 		return 0
-	case r.Allowed || r.RetryAfter == engine.Never:
+	case !waits(r):
 		return HeaderRetryAfter
 	}
 	return HeaderRetryAfter + 1
@@ -63,33 +84,17 @@ func Status(r *limits.Result) int {
 	return 429
 }
 
-// AppendHeader appends the value of one of the result's [Headers].
+// AppendHeader appends the value of one of the result's [Headers]. [Format] is quicker for all of them.
 func AppendHeader(dst []byte, r *limits.Result, h Header) []byte {
-	l := r.Limiter
-	switch h {
-	case HeaderLimit:
-		return append(dst, l.Labels().Count...)
-	case HeaderRemaining:
-		return appendInt(dst, min(r.Remaining, l.Labels().Most))
-	case HeaderReset:
-		return appendInt(dst, r.ResetUnix())
-	case HeaderRateLimit:
-		dst = appendInt(append(append(append(dst, '"'), l.Name()...), `";r=`...), min(r.Remaining, l.Labels().Most))
-		if Headers(r) > HeaderRetryAfter { // t must not be later than Retry-After
-			return appendInt(append(dst, ";t="...), retrySeconds(r))
-		}
-		return appendInt(append(dst, ";t="...), roundUp(r.UntilMore(), time.Second))
-	case HeaderPolicy:
-		dst = append(append(append(append(dst, '"'), l.Name()...), `";q=`...), l.Labels().Count...)
-		if seconds := l.Labels().Seconds; seconds != "" { // the field cannot say any other window
-			dst = append(append(dst, ";w="...), seconds...)
-		} else if l.CountsPlaces() {
-			dst = append(dst, `;qu="concurrent-requests"`...)
-		}
-		return dst
+	if h == HeaderPolicy {
+		return AppendPolicy(dst, r.Limiter)
 	}
-	return appendInt(dst, retrySeconds(r))
+	text, spans := Format(make([]byte, 0, MaxText), r)
+	return append(dst, spans.Of(h, text, r)...)
 }
+
+// waits reports whether the result is a denial that a wait would mend.
+func waits(r *limits.Result) bool { return !r.Allowed && r.RetryAfter != engine.Never }
 
 func retrySeconds(r *limits.Result) int64 { return max(roundUp(r.RetryAfter, time.Second), 1) }
 
@@ -172,11 +177,4 @@ func AppendUsage(dst []byte, l *limits.Limiter, u engine.Usage) []byte {
 		dst = appendInt(append(dst, `,"capacity":`...), u.Capacity)
 	}
 	return append(appendInt(append(dst, `,"resetAfterMs":`...), roundUp(u.ResetAfter, time.Millisecond)), '}')
-}
-
-func appendInt(dst []byte, n int64) []byte {
-	if uint64(n) < 10 {
-		return append(dst, '0'+byte(n))
-	}
-	return strconv.AppendInt(dst, n, 10)
 }

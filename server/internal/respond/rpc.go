@@ -18,7 +18,7 @@ const (
 )
 
 // Code returns the gRPC status code of a denial.
-func Code(r *limits.Result) uint32 {
+func Code(r *limits.Result) int32 {
 	if r.Blocked {
 		return permissionDenied
 	}
@@ -125,8 +125,8 @@ func (c RPC) Deny(r *limits.Result, set, add func(name, value string)) (status i
 	set("Grpc-Message", string(message))
 	set(PushbackKey, Pushback(r))
 	if delay, ok := RetryDelay(r); ok {
-		detail := appendField(appendField(nil, 1, []byte("type.googleapis.com/"+retryInfoType)), 2, retryInfo(delay)) // google.protobuf.Any
-		whole := appendField(appendField(appendNumber(nil, 1, uint64(Code(r))), 2, message), 3, detail)               // google.rpc.Status
+		detail := appendField(appendField(nil, 1, []byte(RetryInfoURL)), 2, RetryInfo(delay))           // google.protobuf.Any
+		whole := appendField(appendField(appendNumber(nil, 1, uint64(Code(r))), 2, message), 3, detail) // google.rpc.Status
 		set("Grpc-Status-Details-Bin", base64.RawStdEncoding.EncodeToString(whole))
 	}
 	return 200, nil
@@ -140,7 +140,7 @@ func appendConnectError(dst []byte, r *limits.Result) []byte {
 	dst = append(dst, `"code":"resource_exhausted"`...)
 	if delay, ok := RetryDelay(r); ok {
 		dst = append(dst, `,"details":[{"type":"`+retryInfoType+`","value":"`...)
-		dst = append(base64.RawStdEncoding.AppendEncode(dst, retryInfo(delay)), `"}]`...)
+		dst = append(base64.RawStdEncoding.AppendEncode(dst, RetryInfo(delay)), `"}]`...)
 	}
 	return dst
 }
@@ -149,8 +149,12 @@ func appendConnectError(dst []byte, r *limits.Result) []byte {
 
 const retryInfoType = "google.rpc.RetryInfo"
 
-func retryInfo(delay time.Duration) []byte {
-	return appendField(nil, 1, appendNumber(appendNumber(nil, 1, uint64(delay/time.Second)), 2, uint64(delay%time.Second)))
+// RetryInfoURL names the type of a [RetryInfo] among a status's details.
+const RetryInfoURL = "type.googleapis.com/" + retryInfoType
+
+// RetryInfo returns the encoding of a google.rpc.RetryInfo.
+func RetryInfo(delay time.Duration) []byte {
+	return appendField(make([]byte, 0, 16), 1, appendNumber(appendNumber(make([]byte, 0, 16), 1, uint64(delay/time.Second)), 2, uint64(delay%time.Second)))
 }
 
 func appendNumber(dst []byte, field byte, n uint64) []byte {
