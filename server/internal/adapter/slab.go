@@ -50,15 +50,18 @@ func (s *Slab) SetHeaders(header map[string][]string, names *respond.Names, r *r
 	}
 	text, spans := respond.Format(s.text, r)
 	s.text = text
-	for h := range n {
-		switch {
-		case !wanted.Has(h):
-		case h == respond.HeaderPolicy:
-			header[names[h]] = s.Line(s.policy)
-		default:
-			header[names[h]] = s.Line(spans.Of(h, text, r))
+	// This is quicker than a loop, in which Of would have to choose each time.
+	set := func(h respond.Header, value string) {
+		if wanted.Has(h) {
+			header[names[h]] = s.Line(value)
 		}
 	}
+	set(respond.HeaderLimit, spans.Of(respond.HeaderLimit, text, r))
+	set(respond.HeaderRemaining, spans.Of(respond.HeaderRemaining, text, r))
+	set(respond.HeaderReset, spans.Of(respond.HeaderReset, text, r))
+	set(respond.HeaderRateLimit, spans.Of(respond.HeaderRateLimit, text, r))
+	set(respond.HeaderPolicy, s.policy)
+	set(respond.HeaderRetryAfter, spans.Of(respond.HeaderRetryAfter, text, r))
 }
 
 // JSON returns a denial's body. Unlike the rest, it is valid only until the request ends.

@@ -6,7 +6,7 @@ import (
 	"strconv"
 )
 
-// appendInt is strconv.AppendInt at a third of the cost, which matters since a denial has ten numbers.
+// appendInt is strconv.AppendInt, but quicker: a denial has ten numbers.
 // It may write to dst's spare capacity beyond what it appends.
 func appendInt(dst []byte, n int64) []byte {
 	if uint64(n) < 10 {
@@ -17,17 +17,23 @@ func appendInt(dst []byte, n int64) []byte {
 
 func appendLong(dst []byte, n uint64) []byte {
 	const zeros = 0x3030303030303030 // in ASCII
-	if n >= 1e16 || cap(dst)-len(dst) < 16 {
-		return strconv.AppendInt(dst, int64(n), 10)
-	}
 	first := n
-	if n >= 1e8 {
+	switch {
+	case n >= 1e16 || cap(dst)-len(dst) < 16:
+		return strconv.AppendInt(dst, int64(n), 10)
+	case n >= 1e8:
 		first = n / 1e8
 	}
-	digits := eightDigits(first)
-	leading := bits.TrailingZeros64(digits) &^ 7 // the bits of the leading zeros
-	dst = binary.LittleEndian.AppendUint64(dst, (digits+zeros)>>(leading&63))
-	if dst = dst[:len(dst)-leading/8]; n >= 1e8 {
+	if first-10 < 90 { // as in most counts, and at the start of a Unix time
+		tens := first * 103 >> 10
+		dst = append(dst, '0'+byte(tens), '0'+byte(first-tens*10))
+	} else {
+		digits := eightDigits(first)
+		leading := bits.TrailingZeros64(digits) &^ 7 // the bits of the leading zeros
+		dst = binary.LittleEndian.AppendUint64(dst, (digits+zeros)>>(leading&63))
+		dst = dst[:len(dst)-leading/8]
+	}
+	if n >= 1e8 {
 		dst = binary.LittleEndian.AppendUint64(dst, eightDigits(n-first*1e8)+zeros)
 	}
 	return dst
