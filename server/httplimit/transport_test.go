@@ -261,7 +261,10 @@ func TestAWaitingRequestFollowsAReload(t *testing.T) {
 func TestAPlaceIsHeldUntilTheBodyEnds(t *testing.T) {
 	outgoing(t, "limits: {a: {concurrent: 1}}\nrules: [{limit: a}]", func(u *upstream) {
 		for _, end := range []func(io.ReadCloser){func(b io.ReadCloser) { b.Close() }, func(b io.ReadCloser) { _, _ = io.ReadAll(b) }} {
-			resp, _ := u.client.Get("http://x/holds")
+			resp, err := u.client.Get("http://x/holds")
+			if err != nil {
+				u.t.Fatal(err)
+			}
 			defer resp.Body.Close()
 			u.queue("x/1", "x/2")
 			time.Sleep(1500 * time.Millisecond)

@@ -19,6 +19,12 @@ import (
 // context.DeadlineExceeded. Any other denial is one that no wait would mend. An allowed verdict has no Delay left.
 // Call [Verdict.Released] after settling its Holds. req must have no Trail.
 func (s *Set) Await(ctx context.Context, req *Request, v *Verdict) error {
+	if s.claim(req, v) {
+		if binding, taken := v.batch.TakeAtOnce(); taken {
+			v.conclude(binding)
+			return v.waitOutDelay(ctx)
+		}
+	}
 	var turn limits.Turn
 	defer turn.End()
 	for {
@@ -53,13 +59,17 @@ func (s *Set) claim(req *Request, v *Verdict) bool {
 	if m.UnreadHeader != "" || m.UndefinedTier {
 		s.warn(m)
 	}
-	s.warnOfRates(g, req.Identity.Rates)
+	if len(req.Identity.Rates) > 0 {
+		s.warnOfRates(g, req.Identity.Rates)
+	}
 	v.generation, b.Claims, b.Trail = g, slices.Grow(b.Claims[:0], len(m.Charges))[:len(m.Charges)], nil
 	delays := false
 	for i, c := range m.Charges {
-		l, err := v.limiter(c.Rule, req)
-		if err != nil {
-			return false
+		l := g.limits.All[c.Rule.Limit]
+		if c.Rule.Rated || len(req.Identity.Rates) > 0 {
+			if l, v.Err = v.limiter(c.Rule, req); v.Err != nil {
+				return false
+			}
 		}
 		b.Claims[i].Set(l, c.Key, c.Rule.Cost, l.CountsPlaces() || limits.Covers(req.Hold, l.Name()), c.Rule.Shadow)
 		if delays = delays || l.Limit().Algorithm.Delays(); req.Cost != nil {

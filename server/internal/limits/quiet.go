@@ -25,7 +25,7 @@ func (b *Batch) takeQuietly() (binding int) {
 	loud := make([]*Limiter, 0, 8)
 	for i := range b.Claims {
 		c := &b.Claims[i]
-		if loud = append(loud, c.Limiter); c.Shadow || !c.Limiter.Limit().Algorithm.Delays() || c.Limiter.options.Shadow {
+		if loud = append(loud, c.Limiter); c.Shadow || !c.Limiter.terms.Limit.Algorithm.Delays() || c.Limiter.options.Shadow {
 			continue
 		}
 		if r := c.Limiter.Peek(c.Key, c.Cost); r.Delay > lead && !slices.ContainsFunc(b.Claims, neverFits) {
@@ -39,7 +39,12 @@ func (b *Batch) takeQuietly() (binding int) {
 			c.Limiter = c.Limiter.quiet()
 		}
 	}
-	binding = b.TakeAll()
+	if c := &b.Claims[0]; len(b.Claims) == 1 && !c.Reserve && !c.Shadow { // the usual case
+		b.Results, b.Holds = resize(b.Results, 1), resize(b.Holds, 1)
+		c.Limiter.TakeInto(&b.Results[0], c.Key, c.Cost)
+	} else {
+		binding = b.TakeAll()
+	}
 	for i, l := range loud {
 		b.Claims[i].Limiter, b.Results[i].Limiter, b.Holds[i].Limiter = l, l, l
 	}

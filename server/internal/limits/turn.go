@@ -43,6 +43,19 @@ func (t *Turn) End() {
 	}
 }
 
+// TakeAtOnce is the first attempt of a request that would wait. It reports false, and has taken and counted nothing,
+// unless the claims fit and nobody waits for any budget. That spares most requests a [Turn].
+func (b *Batch) TakeAtOnce() (binding int, taken bool) {
+	if lines.count.Load() != 0 {
+		return -1, false
+	}
+	if binding = b.takeQuietly(); binding >= 0 && !b.Results[binding].Allowed {
+		return binding, false
+	}
+	b.count(binding)
+	return binding, true
+}
+
 // Try is [Batch.TakeAll] if it is t's turn and the claims fit or never will. Otherwise it waits for a while,
 // and reports that it should be called again, with claims that are up to date.
 //
