@@ -21,7 +21,7 @@ type List struct {
 	fleets Table
 	// prolonged has the ends that this node has asked of the fleet through Prolong, by KeyID.
 	prolonged Table
-	member atomic.Pointer[member]
+	member    atomic.Pointer[member]
 }
 
 // A Fleet says how a list takes part in one.

@@ -21,17 +21,21 @@ func (e Entry) Public() string {
 
 // walk visits each node below n, with its public path.
 func (n *Node) walk(path string, visit func(path string, n *Node)) {
-	for key, c := range n.byKey {
-		ranks := make(map[*Node]int, c.wildcards.count)
-		for _, filed := range c.wildcards.byPrefix {
-			for _, w := range filed {
-				ranks[w.Node] = w.rank
-			}
-		}
-		for value, child := range c.byValue {
-			below := fmt.Sprintf("%s %q#%d", path, Entry{key, value}.Public(), ranks[child])
+	for _, c := range append(slices.Collect(maps.Values(n.others)), &n.first) {
+		// Only the order of wildcards matters.
+		descend := func(rank int, child *Node) {
+			below := fmt.Sprintf("%s %q#%d", path, Entry{c.key, child.value}.Public(), rank)
 			visit(below, child)
 			child.walk(below, visit)
+		}
+		for _, child := range c.exact {
+			descend(0, child)
+		}
+		for rank, child := range c.wildcards.all {
+			descend(rank, child)
+		}
+		if c.any != nil {
+			descend(0, c.any)
 		}
 	}
 }
@@ -41,7 +45,12 @@ func (n *Node) walk(path string, visit func(path string, n *Node)) {
 func (t *Tree) Outline() (lines []string) {
 	for name, root := range t.domains {
 		lines = append(lines, name)
-		root.walk(name, func(path string, n *Node) { lines = append(lines, fmt.Sprint(path, n.Pooled, n.Rule)) })
+		root.walk(name, func(path string, n *Node) {
+			if r := n.Rule; r != nil {
+				path += fmt.Sprintf(" %v %t %t %q %q", r.Rate, r.Unlimited, r.Shadow, r.Name, r.Replaces)
+			}
+			lines = append(lines, fmt.Sprint(path, " ", n.Pooled))
+		})
 	}
 	slices.Sort(lines)
 	return lines

@@ -3,9 +3,12 @@
 package descriptor
 
 import (
+	"cmp"
 	"strings"
+	"sync/atomic"
 
 	"github.com/weir/weir/server/internal/keys"
+	"github.com/weir/weir/server/internal/limits"
 )
 
 // MaxDepth bounds the entries of a descriptor, and so the nesting of a file.
@@ -23,9 +26,11 @@ type Rule struct {
 	Replaces []string
 	// Label stands for the rule in counts and denials. It holds no credential, and so several rules may have one.
 	Label string
+	// Limiter keeps the limit under Rate for the tree's user, from the first charge on.
+	Limiter atomic.Pointer[limits.Limiter]
 }
 
-// Tree is a configuration, by domain. It does not change once it is in use.
+// Tree is a configuration, by domain. Its shape does not change once it is in use.
 type Tree struct{ domains map[string]*Node }
 
 // Domain returns the root of a domain, or nil. The tree may be nil.
@@ -55,51 +60,81 @@ type Node struct {
 	Pooled bool
 
 	value string
-	byKey map[string]*choices
+	// Most nodes have one key below them, and a lookup in a map would miss the cache twice more.
+	first  choices
+	others map[string]*choices
 }
 
 // choices are a node's children under one key.
 type choices struct {
-	byValue   map[string]*Node // as written: a pattern is here too, and no value is ""
+	key       string
+	exact     map[string]*Node
 	wildcards wildcards
+	any       *Node // has no value
 }
 
 // IsWildcard reports whether a file's value is a pattern.
 func IsWildcard(value string) bool { return strings.Contains(value, "*") }
 
+func (n *Node) choices(key string) *choices {
+	if key == n.first.key {
+		return &n.first
+	}
+	return n.others[key]
+}
+
+func put[V any](m *map[string]V, key string, value V) {
+	if *m == nil {
+		*m = map[string]V{}
+	}
+	(*m)[key] = value
+}
+
 // Add returns n's child for an entry of a file, and whether that is new.
 func (n *Node) Add(e Entry) (child *Node, added bool) {
-	if n.byKey == nil {
-		n.byKey = map[string]*choices{}
+	if n.first.key == "" {
+		n.first.key = e.Key
 	}
-	c := n.byKey[e.Key]
+	c := n.choices(e.Key)
 	if c == nil {
-		c = &choices{byValue: map[string]*Node{}}
-		n.byKey[e.Key] = c
+		c = &choices{key: e.Key}
+		put(&n.others, e.Key, c)
 	}
-	if child = c.byValue[e.Value]; child != nil {
+	if child = c.written(e.Value); child != nil {
 		return child, false
 	}
-	child = &Node{value: e.Value}
-	if c.byValue[e.Value] = child; IsWildcard(e.Value) {
+	switch child = (&Node{value: e.Value}); {
+	case e.Value == "":
+		c.any = child
+	case IsWildcard(e.Value):
 		c.wildcards.add(child)
+	default:
+		put(&c.exact, e.Value, child)
 	}
 	return child, true
 }
 
+// written returns the child whose value is spelled just so in the file, or nil.
+func (c *choices) written(value string) *Node {
+	switch {
+	case value == "":
+		return c.any
+	case len(c.wildcards.all) > 0 && IsWildcard(value):
+		return c.wildcards.written(value)
+	}
+	return c.exact[value]
+}
+
 // child prefers the exact value, then the first wildcard, then the key alone.
 func (n *Node) child(e *Entry) *Node {
-	c := n.byKey[e.Key]
+	c := n.choices(e.Key)
 	if c == nil {
 		return nil
 	}
-	if exact := c.byValue[e.Value]; exact != nil && e.Value != "" {
+	if exact := c.written(e.Value); exact != nil && e.Value != "" {
 		return exact
 	}
-	if wild := c.wildcards.first(e.Value); wild != nil {
-		return wild
-	}
-	return c.byValue[""]
+	return cmp.Or(c.wildcards.first(e.Value), c.any)
 }
 
 // Match returns the rule of the node that the last entry leads to from a root, or nil. It never

@@ -83,7 +83,7 @@ func (r *descriptorReader) literal(v value) string {
 	} else if v.Kind != yaml.ScalarNode {
 		r.fail(v.Line, v.field, "expected a single value here", "write one value, in quotes if it holds a colon, a brace or a bracket")
 	}
-	return v.Value
+	return r.files.intern(v.Value)
 }
 
 func (r *descriptorReader) boolean(v value) bool {
@@ -150,7 +150,7 @@ func (r *descriptorReader) descriptor(v value, parent *descriptor.Node, path str
 	if added {
 		r.files.places[node] = place{r.source.file, v.Line}
 	}
-	path += " " + entry.Public()
+	path = r.files.intern(path + " " + entry.Public())
 	r.files.size += len(path)
 	if node.Pooled = r.boolean(s.get("share_threshold")); node.Pooled && !descriptor.IsWildcard(entry.Value) {
 		r.fail(s.get("share_threshold").Line, "share_threshold", "only the values that meet a wildcard can share a count", "put a * in the value, or remove this")

@@ -91,7 +91,7 @@ func (c *compiler) compileEnvoy() {
 	if len(c.Envoy) == 0 || !c.program.BehindProxy || c.failed["envoy"] {
 		return
 	}
-	files := &envoyFiles{compiler: c, tree: new(descriptor.Tree), read: map[string]bool{}, places: map[*descriptor.Node]place{}}
+	files := &envoyFiles{compiler: c, tree: new(descriptor.Tree), read: map[string]bool{}, places: map[*descriptor.Node]place{}, texts: map[string]string{}}
 	for i, root := range c.Envoy {
 		if field := item("envoy", i); !c.failed[field] {
 			files.load(field, root)
@@ -122,6 +122,15 @@ type envoyFiles struct {
 	read   map[string]bool // by path
 	size   int
 	places map[*descriptor.Node]place
+	texts  map[string]string
+}
+
+// intern returns one copy of a text that many descriptors have, which is then likely to be in the cache.
+func (f *envoyFiles) intern(text string) string {
+	if _, known := f.texts[text]; !known {
+		f.texts[text] = text
+	}
+	return f.texts[text]
 }
 
 // place is where a descriptor was given.

@@ -146,7 +146,14 @@ func (q *Query) aim(d *Descriptor, registry *limits.Registry) (err error) {
 	case count == 0:
 		count, d.cost = 1, d.cost+1
 	}
+	usual := !d.Overridden && d.Hits > 0
+	if d.limiter = d.rule.Limiter.Load(); d.limiter != nil && usual {
+		return nil
+	}
 	q.text = d.Rate.AppendPeriod(append(strconv.AppendInt(q.text[:0], count, 10), '/'))
 	d.limiter, err = registry.Find(d.Rate.LimitName()).Under(limits.Rate{Rate: view.String(q.text)})
+	if usual {
+		d.rule.Limiter.Store(d.limiter)
+	}
 	return err
 }

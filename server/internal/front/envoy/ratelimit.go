@@ -3,11 +3,9 @@ package envoy
 import (
 	"context"
 	"fmt"
-	"math"
 	"net/http"
 	"runtime/debug"
 	"sync"
-	"time"
 
 	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 	"google.golang.org/grpc"
@@ -15,8 +13,7 @@ import (
 	"google.golang.org/grpc/encoding"
 	"google.golang.org/grpc/mem"
 	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/types/known/durationpb"
-	"google.golang.org/protobuf/types/known/wrapperspb"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/weir/weir/server/internal/service"
 )
@@ -48,6 +45,19 @@ func (c codec) Unmarshal(data mem.BufferSlice, into any) error {
 	return c.CodecV2.Unmarshal(data, into)
 }
 
+// Marshal is the last use of a request, which stands for its response.
+func (c codec) Marshal(message any) (mem.BufferSlice, error) {
+	r, ok := message.(*request)
+	if !ok {
+		return c.CodecV2.Marshal(message)
+	}
+	data, err := proto.Marshal(&r.response.message)
+	if r.reusable {
+		requests.Put(r)
+	}
+	return mem.BufferSlice{mem.SliceBuffer(data)}, err
+}
+
 var requests = sync.Pool{New: func() any { return new(request) }}
 
 // So that clients do not choose the daemon's size, a request is not reused if it is longer than keptBytes
@@ -75,8 +85,6 @@ func (s *Server) shouldRateLimit(_ any, ctx context.Context, receive func(any) e
 			s.options.Panics.Add(1)
 			s.options.Log.Error("a handler panicked", "panic", cause, "stack", string(debug.Stack()))
 			err = status.Error(codes.Internal, "the daemon failed on this request; its log has the cause")
-		} else if len(r.message) <= keptBytes && !large {
-			requests.Put(r)
 		}
 		s.calls.End(timing, outcome)
 	}()
@@ -96,37 +104,7 @@ func (s *Server) shouldRateLimit(_ any, ctx context.Context, receive func(any) e
 	default:
 		outcome = http.StatusOK
 	}
-	return response(r.Descriptors, over), nil
-}
-
-func code(over bool) rls.RateLimitResponse_Code {
-	if over {
-		return rls.RateLimitResponse_OVER_LIMIT
-	}
-	return rls.RateLimitResponse_OK
-}
-
-func response(descriptors []service.Descriptor, over bool) *rls.RateLimitResponse {
-	// The messages of all the statuses are one allocation.
-	parts := make([]struct {
-		status rls.RateLimitResponse_DescriptorStatus
-		limit  rls.RateLimitResponse_RateLimit
-		reset  durationpb.Duration
-	}, len(descriptors))
-	out := &rls.RateLimitResponse{OverallCode: code(over), Statuses: make([]*rls.RateLimitResponse_DescriptorStatus, len(parts))}
-	for i := range parts {
-		p, d := &parts[i], &descriptors[i].Status
-		out.Statuses[i], p.status.Code = &p.status, code(d.Over)
-		if d.Unlimited {
-			p.status.LimitRemaining = math.MaxUint32
-		} else if d.Rate.Unit.Valid() {
-			p.limit.Name, p.limit.RequestsPerUnit, p.limit.Unit = d.Name, d.Rate.Count, rls.RateLimitResponse_RateLimit_Unit(d.Rate.Unit)
-			if d.Rate.Multiplied() {
-				p.limit.UnitMultiplier = wrapperspb.UInt32(d.Rate.Multiplier)
-			}
-			p.reset.Seconds = int64((d.Reset-1)/time.Second + 1) // Envoy may read only the seconds
-			p.status.CurrentLimit, p.status.LimitRemaining, p.status.DurationUntilReset = &p.limit, d.Remaining, &p.reset
-		}
-	}
-	return out
+	r.reusable = len(r.message) <= keptBytes && !large
+	r.response.fill(r.Descriptors, over)
+	return r, nil
 }

@@ -19,6 +19,9 @@ type request struct {
 	message []byte // what the strings are views of
 	entries []descriptor.Entry
 	err     error // why the message is refused
+
+	response response
+	reusable bool
 }
 
 var (
