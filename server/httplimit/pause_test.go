@@ -54,6 +54,13 @@ func TestAPauseSparesWhatAllHostsShareUnlessThatIsAll(t *testing.T) {
 	})
 }
 
+func TestAnExemptRequestPausesNothing(t *testing.T) {
+	outgoing(t, "limits: {a: 9/s}\nrules: [{path: /free, exempt: true}, {limit: a}]", func(u *upstream) {
+		u.queue("x/1", "x/free?status=429&after=5", "x/2")
+		u.want("x/1@0s x/free@0s x/2@0s")
+	})
+}
+
 func TestShadowModeHoldsUpNoRequest(t *testing.T) {
 	outgoing(t, "limits: {a: 1/h}\nrules: [{limit: a, shadow: true}]", func(u *upstream) {
 		u.queue("x/1?status=429&after=5", "x/2")

@@ -141,8 +141,8 @@ func (t *transport) await(r *http.Request, v *rules.Verdict) error {
 // send pauses the budgets before any place is freed, so that no waiting request slips through.
 func (t *transport) send(r *http.Request, v *rules.Verdict) (*http.Response, error) {
 	resp, err := t.next().RoundTrip(r)
-	if err == nil && resp != nil && (resp.StatusCode == http.StatusTooManyRequests || resp.StatusCode == http.StatusServiceUnavailable) {
-		if pause := retryAfter(resp.Header, t.Set.Now()); pause > 0 {
+	if err == nil && v.Limiter != nil && resp != nil && (resp.StatusCode == http.StatusTooManyRequests || resp.StatusCode == http.StatusServiceUnavailable) {
+		if pause := retryAfter(resp.Header, limits.Date(v.Limiter)); pause > 0 {
 			v.Pause(min(pause, MaxPause))
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"net/http/httptest"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -31,8 +32,8 @@ func startNodes(t *testing.T, upstream http.HandlerFunc) (nodes [2]node) {
 redis: redis://%s
 nodes: 2
 redis_timeout: 10s
-limits: {shared: {rate: 20/s, burst: 2, shared: true}, local: 20/s}
-rules: [{path: /shared, limit: shared}, {path: /local, limit: local}]`
+limits: {shared: {rate: 20/s, burst: 2, shared: true}, local: 20/s, places: {concurrent: 2, shared: true}}
+rules: [{path: /shared, limit: shared}, {path: /local, limit: local}, {path: /places, limit: places}]`
 	redis, server := redistest.Start(t), httptest.NewServer(upstream)
 	t.Cleanup(server.Close)
 	for i := range nodes {
@@ -54,8 +55,8 @@ func (n node) get(timeout time.Duration, host, target string) error {
 	return err
 }
 
-func (n node) paused(limit, host string) time.Duration {
-	l, key, _ := n.Budget(limit, rules.Sender{Identity: rules.Identity{Client: host}})
+func (n node) paused(host string) time.Duration {
+	l, key, _ := n.Budget("shared", rules.Sender{Identity: rules.Identity{Client: host}})
 	return l.Banned(key)
 }
 
@@ -87,7 +88,7 @@ func TestIntegrationAPauseReachesEveryNodeAndEndsAtTheSharedPace(t *testing.T) {
 	if err := errors.Join(nodes[0].get(time.Minute, "x", "/local?60"), nodes[0].get(time.Minute, "x", "/shared?2")); err != nil {
 		t.Fatal(err)
 	}
-	await(t, "the pause", func() bool { return nodes[1].paused("shared", "x") > 0 })
+	await(t, "the pause", func() bool { return nodes[1].paused("x") > 0 })
 	if err := errors.Join(nodes[1].get(10*time.Second, "x", "/local"), nodes[1].get(10*time.Second, "y", "/shared")); err != nil {
 		t.Errorf("another node's local limit, or another host, was paused: %v", err)
 	}
@@ -119,6 +120,26 @@ func TestIntegrationAPauseReachesEveryNodeAndEndsAtTheSharedPace(t *testing.T) {
 	}
 }
 
+func TestIntegrationNodesWaitForEachOthersPlaces(t *testing.T) {
+	var inFlight atomic.Int32
+	nodes := startNodes(t, func(http.ResponseWriter, *http.Request) {
+		if inFlight.Add(1) > 2 {
+			t.Error("more than two requests are in flight")
+		}
+		time.Sleep(10 * time.Millisecond)
+		inFlight.Add(-1)
+	})
+	var calls sync.WaitGroup
+	for i := range 20 {
+		calls.Go(func() {
+			if err := nodes[i%2].get(time.Minute, "x", "/places"); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	calls.Wait()
+}
+
 func TestIntegrationTheLongestPauseHoldsUntilAnOperatorLiftsIt(t *testing.T) {
 	// Each pause is asked for once the test lets its response go.
 	arrived, answer := make(chan struct{}), map[string]chan struct{}{"60": make(chan struct{}), "600": make(chan struct{})}
@@ -142,14 +163,14 @@ func TestIntegrationTheLongestPauseHoldsUntilAnOperatorLiftsIt(t *testing.T) {
 				t.Fatal(err)
 			}
 			if host == "shorter-heard" {
-				await(t, "the shorter pause", func() bool { return nodes[1].paused("shared", host) > 0 })
+				await(t, "the shorter pause", func() bool { return nodes[1].paused(host) > 0 })
 			}
 		}
 		await(t, host, func() bool {
-			return min(nodes[0].paused("shared", host), nodes[1].paused("shared", host)) > 9*time.Minute
+			return min(nodes[0].paused(host), nodes[1].paused(host)) > 9*time.Minute
 		})
 		l, key, _ := nodes[0].Budget("shared", rules.Sender{Identity: rules.Identity{Client: host}})
 		l.Unban(key)
-		await(t, "the unban", func() bool { return max(nodes[0].paused("shared", host), nodes[1].paused("shared", host)) == 0 })
+		await(t, "the unban", func() bool { return max(nodes[0].paused(host), nodes[1].paused(host)) == 0 })
 	}
 }

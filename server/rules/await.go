@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/weir/weir/clock"
 	"github.com/weir/weir/server/internal/keys"
 	"github.com/weir/weir/server/internal/limits"
 	"github.com/weir/weir/server/internal/match"
@@ -29,6 +28,7 @@ func (s *Set) Await(ctx context.Context, req *Request, v *Verdict) error {
 	defer turn.End()
 	for {
 		if !s.claim(req, v) {
+			v.batch.Claims = v.batch.Claims[:0]
 			// A reload may have come in between, and given the request a limit after all.
 			if s.Decide(req, v); v.Allowed || v.Err != nil || v.Blocked || v.SenderBanned || v.Unreadable {
 				return v.waitOutDelay(ctx)
@@ -138,9 +138,4 @@ func (v *Verdict) Pause(d time.Duration) {
 
 func forAllHosts(c match.Charge) bool {
 	return len(c.Rule.Hosts) == 0 && !c.Rule.KeyedBy(keys.Host) && !c.Rule.KeyedBy(keys.Client)
-}
-
-// Now returns the date by the Set's clock.
-func (s *Set) Now() time.Time {
-	return time.Unix(0, s.options.Clock.NowNano()+clock.Offset(s.options.Clock))
 }

@@ -82,6 +82,11 @@ func Prolong(l *Limiter, key keys.Key, d time.Duration) {
 	l.bans.Prolong(view.String(key), now, now+int64(d), MaxBans)
 }
 
+// Date returns the date by the limit's clock.
+func Date(l *Limiter) time.Time {
+	return time.Unix(0, l.options.Clock.NowNano()+clock.Offset(l.options.Clock))
+}
+
 // Unban lifts key's ban, and reports whether it had one. The key keeps its
 // usage, which may earn it a new ban at once; see [Limiter.Reset].
 func (l *Limiter) Unban(key keys.Key) bool {
