@@ -58,7 +58,9 @@ func (c *compiler) compileClients() {
 func (c *compiler) listKeys() {
 	in := &c.Clients
 	c.plan.Clients.keys.room = len(in.Keys) + min(strings.Count(c.file.text, "\n")+1, maxClientsLines)
-	for _, key := range slices.Sorted(maps.Keys(in.Keys)) {
+	sorted := slices.AppendSeq(make([]string, 0, len(in.Keys)), maps.Keys(in.Keys))
+	slices.Sort(sorted)
+	for _, key := range sorted {
 		origin := c.source.keys[key]
 		l := listing{key: key, writtenKey: cmp.Or(origin.key, key), tierReference: origin.client}
 		l.at = Error{File: c.source.file, Line: origin.line, Field: "clients.keys"}

@@ -36,7 +36,11 @@ func (r *reader) document(data []byte) value {
 		r.fail(err.Line, "", err.Cause, err.Fix)
 		return root
 	}
-	decoder := yaml.NewDecoder(strings.NewReader(bracedName.ReplaceAllString(text, "$$"+openBrace+"${1}"+closeBrace)))
+	parsed := text
+	if strings.Contains(text, "${") { // or it would be copied twice for nothing
+		parsed = bracedName.ReplaceAllString(text, "$$"+openBrace+"${1}"+closeBrace)
+	}
+	decoder := yaml.NewDecoder(strings.NewReader(parsed))
 	for len(r.list) == 0 {
 		var doc yaml.Node
 		if err := decoder.Decode(&doc); errors.Is(err, io.EOF) {

@@ -242,9 +242,11 @@ func (r *reader) exceptions(v value) (all []Matchers) {
 func (r *reader) apiKeys(section value) map[string]string {
 	all := make(map[string]string, len(section.Content)/2)
 	r.source.keys = make(map[string]keyOrigin, len(section.Content)/2)
+	name := &yaml.Node{Kind: yaml.ScalarNode} // each key in turn, to be read as a value is
 	for key, v := range r.entries(section, "write each key and its tier, as in {KEY: free}") {
 		written := keyOrigin{line: key.Line, key: trimCurlyQuotes(trim(key.Value))}
-		apiKey, client := r.text(value{&yaml.Node{Kind: yaml.ScalarNode, Value: written.key, Line: key.Line}, v.field}), r.text(v)
+		name.Value, name.Line = written.key, key.Line
+		apiKey, client := r.text(value{name, v.field}), r.text(v)
 		if hasReference(v.Value) {
 			written.client = v.Value
 		}

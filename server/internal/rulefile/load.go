@@ -87,7 +87,7 @@ func tooLarge(maxSize int64) error {
 
 // readWhole reads a file that is to be parsed as YAML.
 func readWhole(file string) ([]byte, error) {
-	return readFile(file, maxRulesSize, func(r io.Reader, _ int64) ([]byte, error) { return io.ReadAll(r) })
+	return readFile(file, maxRulesSize, readAll)
 }
 
 // readFile gives read a file and its size. Its errors do not repeat the file's name.

@@ -13,11 +13,17 @@ import (
 )
 
 // decode returns a file's text, with every line end as LF. It is UTF-8 unless a byte-order
-// mark says otherwise. Given the file's size, it takes no more memory than that.
+// mark says otherwise.
 func decode(file io.Reader, size int64) (string, error) {
-	text := bytes.NewBuffer(make([]byte, 0, size+bytes.MinRead))
-	_, err := text.ReadFrom(transform.NewReader(file, encoding.BOMOverride(transform.Nop)))
-	return view.String(endLinesWithLF(text.Bytes())), err
+	text, err := readAll(transform.NewReader(file, encoding.BOMOverride(transform.Nop)), size)
+	return view.String(endLinesWithLF(text)), err
+}
+
+// readAll is io.ReadAll, which takes no more memory than size if that is enough.
+func readAll(r io.Reader, size int64) ([]byte, error) {
+	data := bytes.NewBuffer(make([]byte, 0, size+bytes.MinRead))
+	_, err := data.ReadFrom(r)
+	return data.Bytes(), err
 }
 
 // endLinesWithLF replaces each CR LF, and each CR alone, in place.
