@@ -47,10 +47,10 @@ func example[T any](t *testing.T, name string) (filter T, connections *manager.H
 			return nil
 		}
 		switch found := any(m.Interface()).(type) {
-		case T:
-			filter = found
 		case *manager.HttpConnectionManager:
 			connections = found
+		case T:
+			filter = found
 		}
 		if v, ok := m.Interface().(interface{ ValidateAll() error }); ok {
 			return v.ValidateAll()

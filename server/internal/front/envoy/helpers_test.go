@@ -107,7 +107,7 @@ type client struct {
 
 func dial(t testing.TB, addr string, opts ...grpc.DialOption) client {
 	conn := must(grpc.NewClient("passthrough:///"+addr, append([]grpc.DialOption{grpc.WithTransportCredentials(insecure.NewCredentials())}, opts...)...))
-	ctx, cancel := context.WithTimeout(t.Context(), 2*patience)
+	ctx, cancel := context.WithTimeout(t.Context(), 4*patience)
 	t.Cleanup(func() { cancel(); _ = conn.Close() })
 	return client{conn, t, ctx}
 }

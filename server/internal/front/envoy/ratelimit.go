@@ -64,6 +64,7 @@ var requests = sync.Pool{New: func() any { return new(request) }}
 // or has many descriptors, and only maxLarge of the latter are decided at a time.
 const keptBytes, maxLarge = 8 << 10, 16
 
+//nolint:revive // the order of the parameters is gRPC's
 func (s *Server) shouldRateLimit(_ any, ctx context.Context, receive func(any) error, _ grpc.UnaryServerInterceptor) (_ any, err error) {
 	r := requests.Get().(*request)
 	if err := receive(r); err != nil {

@@ -17,7 +17,7 @@ const (
 	envoyChain = "X-Weir-Forwarded-For"
 )
 
-var errNotPrefixed = errors.New("Envoy must put the client's path after " + envoyPrefix + ", and set " + envoyChain + " to the X-Forwarded-For that ends in its peer")
+var errNotPrefixed = errors.New("the proxy must put the client's path after " + envoyPrefix + ", and set " + envoyChain + " to the X-Forwarded-For that ends in its peer")
 
 // prefixed reads a request that has the client's own method and Host. Requiring envoyChain keeps other
 // sites' pages out, since a browser's preflight lacks it. It also keeps a mistaken Envoy file from
