@@ -145,7 +145,7 @@ func (l *Lab) RedisBenchmark(r *Redis, keys, depth int) Turn {
 	return l.RedisCommand(r.Script(), keys, depth)
 }
 
-// RandomKey, in a command for redis-benchmark, stands for one of its keys.
+// RandomKey stands for one of the keys in a Command.
 const RandomKey = "key:__rand_int__"
 
 // RedisCommand has redis-benchmark send a command to any server of the Redis protocol, pipelined so deep.

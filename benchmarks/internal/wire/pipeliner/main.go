@@ -120,8 +120,8 @@ func encode(command []string) [][]byte {
 		for range *depth {
 			pipelines[i] = fmt.Appendf(pipelines[i], "*%d\r\n", len(command))
 			for _, word := range command {
-				if strings.Contains(word, "__rand_int__") {
-					word = strings.Replace(word, "__rand_int__", fmt.Sprintf("%012d", random.IntN(*keys)), 1)
+				if before, after, found := strings.Cut(word, "__rand_int__"); found {
+					word = fmt.Sprintf("%s%012d%s", before, random.IntN(*keys), after)
 				}
 				pipelines[i] = fmt.Appendf(pipelines[i], "$%d\r\n%s\r\n", len(word), word)
 			}
