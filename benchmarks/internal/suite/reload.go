@@ -73,7 +73,7 @@ func (c Config) reloads() ([]*result.Table, error) {
 		}
 		rules, clients := shape.files(c.size(shape.n))
 		var ms, mib result.Cell
-		for range c.longRounds() {
+		for range min(c.Rounds, 2) { // each starts a daemon, which takes as long again
 			r, err := lab.Reload(rules, clients)
 			if err != nil {
 				return nil, fmt.Errorf("%s: %w", name, err)
