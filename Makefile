@@ -19,7 +19,8 @@ explore explore-short: ## the core under chosen schedules; EXPLORE adds flags, a
 
 integration bench: export PATH := $(PATH):/usr/sbin
 
-integration: ## against real nginx, Caddy, Redis and wrk; and Traefik and Valkey, if WEIR_TRAEFIK and WEIR_VALKEY name them
+integration: ## against real nginx, Caddy, Redis, its clients and wrk; and those that WEIR_TRAEFIK, WEIR_VALKEY and WEIR_GRPCURL name
+	cd server/internal/integration/testdata/resp && npm ci --no-audit --no-fund
 	go test -count=1 -p 1 -timeout 30m -tags integration -run Integration ./...
 	cd benchmarks && go test -count=1 -tags integration -run Integration ./...
 
@@ -27,7 +28,7 @@ soak: ## five minutes of mixed load on the daemon
 	go test -count=1 -v -timeout 15m -tags soak -run Soak ./server/internal/integration
 
 fuzz: ## each fuzz target for FUZZTIME
-	set -e; for package in ./fuzz ./server/internal/front/httpapi/wire ./server/internal/accesslog; do \
+	set -e; for package in ./fuzz ./server/internal/accesslog $(addprefix ./server/internal/front/,httpapi/wire httpd resp envoy); do \
 		for target in $$(go test -list '^Fuzz' $$package | grep '^Fuzz'); do \
 			go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 0 $$package; \
 		done; \

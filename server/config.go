@@ -32,7 +32,7 @@ type Config struct {
 	// Rules, or else [rules.Default].
 	RulesFile string
 	Rules     *rules.Config
-	// Watch reloads when RulesFile, or the clients file that it names, changes.
+	// Watch reloads when RulesFile, or a file or folder that it names, changes.
 	Watch bool
 
 	// Listen and Admin are HOST:PORT or unix:PATH.

@@ -21,7 +21,7 @@ func TestTheBuiltInLimit(t *testing.T) {
 	d.do("GET /healthz").want(200)
 	d.doAdmin("GET /healthz").want(200)
 	d.doAdmin("POST /v1/reload").want(422, "without a rules file")
-	wantText(t, d.logs.String(), "msg=listening listen="+d.Addr()+" admin="+d.AdminAddr()+" state=off")
+	wantText(t, d.logs.String(), "msg=listening listen="+d.Addr()+" admin="+d.AdminAddr()+" resp=off envoy=off state=off")
 }
 
 func TestTakePeekAndCharge(t *testing.T) {

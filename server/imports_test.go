@@ -32,6 +32,7 @@ var layers = [][]string{
 		"server/internal/record", "server/internal/sampler"},
 	{"server/internal/bans"},
 	{"engine/fleet", "server/internal/accesslog", "server/internal/decisionlog", "server/internal/traffic", "server/internal/statefile", "server/internal/limits"},
+	{"server/internal/descriptor"},
 	{"server/internal/rulefile", "server/internal/respond", "server/internal/reservation", "server/internal/statehome"},
 	{"server/internal/match"},
 	{"server/rules", "server/internal/fastwire"},
@@ -40,7 +41,7 @@ var layers = [][]string{
 	{"server/internal/front/httpd", "server/internal/front/httpapi/wire", "server/internal/metrics"},
 	{"server/internal/front/httpapi", "server/internal/front/forwardauth", "server/internal/front/adminapi", "server/internal/front/httpd/emptyserver",
 		"server/internal/front/resp", "server/internal/front/envoy"},
-	{"server", "server/internal/conformance", "server/internal/integration"},
+	{"server", "server/internal/conformance", "server/internal/integration", "server/internal/front/envoy/emptyserver"},
 }
 
 func TestImportsPointOneWay(t *testing.T) {

@@ -21,7 +21,7 @@ import (
 
 type serveCmd struct {
 	Config string `short:"c" placeholder:"FILE" help:"Rules file. Without one there is one limit, default, of 100/min."`
-	Watch  bool   `help:"Reload when the rules file changes."`
+	Watch  bool   `help:"Reload when the rules file, or one that it names, changes."`
 	Shadow bool   `help:"Refuse nothing but what is banned, and record what would have been refused."`
 
 	Listen     string   `default:"${listen}" help:"Address of the decision routes: HOST:PORT or unix:PATH."`
