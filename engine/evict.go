@@ -37,8 +37,9 @@ type evictor struct {
 	// next is a fingerprint that cycles through the shards, so that each has gathered
 	// its share of new keys before it is evicted from again.
 	next atomic.Uint64
-	// searchAt is the instant before which firstToSample does not search again.
-	searchAt atomic.Int64
+	// dropRested goes on from the fingerprint searchFrom, and not before the instant searchAt.
+	searchFrom atomic.Uint64
+	searchAt   atomic.Int64
 }
 
 // newcomer is the key whose first write passed the cap. It is not evicted.
@@ -90,7 +91,7 @@ func (ks *keyspace) evictOnce(added newcomer) bool {
 	var end uint64
 	var light int
 sampling:
-	for at, p := range ks.parts(ks.firstToSample(next)) {
+	for at, p := range ks.parts(next) {
 		sampled, end = append(sampled, p), p.after(at)
 		now := ks.clock.NowNano()
 		for fp, word := range p.table.All() {
@@ -109,27 +110,32 @@ sampling:
 	if len(usages) == 0 {
 		return false
 	}
+	filter := &dropFilter{version: ver, salt: rand.Uint64() | 1, keep: added.fp}
+	if filter.threshold, filter.share = evictionThreshold(usages, added.usage); filter.threshold > 0 && ks.dropRested() {
+		return true
+	}
 	// If another caller has evicted meanwhile, the sample may lack the light keys.
 	if !ks.overCap(anyExcess) || !ks.evictor.next.CompareAndSwap(next, end) {
 		return true
 	}
-	filter := &dropFilter{version: ver, salt: rand.Uint64() | 1, keep: added.fp}
-	filter.threshold, filter.share = evictionThreshold(usages, added.usage)
 	for _, p := range sampled {
 		ks.drop(p, filter)
 	}
 	return true
 }
 
-// firstToSample returns a fingerprint of the first shard from next on in which many keys have rested,
-// or else next. Shards shed rested keys at different times, so the next one may have none while
+// dropRested drops the rested keys of a shard that has many, and reports whether it found one.
+// Shards shed rested keys at different times, so the one whose turn it is may have none while
 // others do. A search that finds none is not repeated for a while.
-func (ks *keyspace) firstToSample(next uint64) uint64 {
+//
+// It must not come before that shard is sampled. A shard that is cleared out of turn while all
+// have rested keys would reach its turn with no light ones, and give up heavy ones.
+func (ks *keyspace) dropRested() bool {
 	now := ks.clock.NowNano()
 	if now < ks.evictor.searchAt.Load() {
-		return next
+		return false
 	}
-	for at, p := range ks.parts(next) {
+	for at, p := range ks.parts(ks.evictor.searchFrom.Load()) {
 		seen, rested := 0, 0
 		for _, word := range p.table.All() {
 			if p.table.Meta.weight(word, max(now, p.table.Meta.base)) == 0 {
@@ -140,11 +146,13 @@ func (ks *keyspace) firstToSample(next uint64) uint64 {
 			}
 		}
 		if rested*glanceDivisor > seen {
-			return at
+			ks.evictor.searchFrom.Store(p.after(at))
+			ks.drop(p, restedOnly)
+			return true
 		}
 	}
 	ks.evictor.searchAt.Store(now + searchPause)
-	return next
+	return false
 }
 
 // evictionThreshold chooses which keys to evict, from a sample of usages: all

@@ -65,6 +65,23 @@ func TestAFloodDisplacesOnlyItsOwnKind(t *testing.T) {
 	}, engine.WithMaxKeys(room))
 }
 
+func TestAFloodThatRestsAndResumesDisplacesOnlyItsOwnKind(t *testing.T) {
+	if raceDetector {
+		t.Skip("it has no race to find, and many keys")
+	}
+	const maxKeys, heavy = 800_000, 744_000
+	c := clock.NewManual(testStart)
+	lim := newLimiter(t, engine.Limit{Rate: 5, Per: time.Hour}, engine.WithClock(c), engine.WithMaxKeys(maxKeys))
+	lim.Close() // no sweep
+	flood(t, lim, 0, heavy, 5)
+	flood(t, lim, heavy, maxKeys-heavy, 1)
+	c.Advance(12 * time.Minute)
+	flood(t, lim, maxKeys, 2*(maxKeys-heavy), 1)
+	for key := range uint64(heavy) {
+		wantRemaining(t, lim.Uint64(key), 1)
+	}
+}
+
 func TestNothingInUseIsDroppedBelowTheCap(t *testing.T) {
 	maxKeys := shrunk(40_000)
 	eachHourly(t, func(t *testing.T, lim *engine.Limiter, c *clock.Manual) {
