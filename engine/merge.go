@@ -12,6 +12,9 @@ const (
 	spareDivisor = 5
 	// minEntriesPerKey is the room for each key with which that is always possible.
 	minEntriesPerKey = algorithms.MinShrunkSize * spareDivisor / (spareDivisor - 1)
+	// A pass over a shard ends once the entries are this far under their cap. One shard
+	// may have all of them, and a single call must not copy them all.
+	enoughSpare = 1 << 16
 )
 
 // merger keeps a sliding log's entries under their cap, without dropping a key.
@@ -64,7 +67,7 @@ func countSizes(t *table, counts *algorithms.SizeCounts) {
 	}
 }
 
-// shrinkLogs shrinks each of t's logs that has room for more than size entries.
+// shrinkLogs shrinks t's logs that have room for more than size entries, until there is enoughSpare.
 func (ks *keyspace) shrinkLogs(t *table, size int64) {
 	var counts algorithms.SizeCounts
 	if countSizes(t, &counts); counts.Excess(size) <= 0 {
@@ -73,7 +76,9 @@ func (ks *keyspace) shrinkLogs(t *table, size int64) {
 	for fp, word := range t.All() {
 		// A Size of 0 may mean that the log has just been replaced.
 		if room := t.Meta.indirect.Size(word); room > size || room == 0 {
-			ks.shrinkLog(fp, size)
+			if ks.shrinkLog(fp, size); ks.entryCap()-ks.entries.Load() >= enoughSpare {
+				return
+			}
 		}
 	}
 }

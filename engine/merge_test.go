@@ -36,6 +36,23 @@ func TestLogsShortOfRoomMergeAndKeepTheirKeys(t *testing.T) {
 	}
 }
 
+func TestOneCallMergesOnlyAFewLogs(t *testing.T) {
+	if raceDetector {
+		t.Skip("it has no race to find, and many entries")
+	}
+	// The keys are in one shard, and just fill the cap until one of their rings doubles.
+	const keys, ring = 1024, 1024
+	lim, c := newLog(t, 10*ring, engine.WithMaxEntries(keys*ring))
+	for range ring - 1 {
+		flood(t, lim, 0, keys, 1)
+		c.Advance(time.Second)
+	}
+	flood(t, lim, 0, 1, 1)
+	if freed := keys*ring - lim.Stats().Entries; freed <= 0 || freed > keys*ring/10 {
+		t.Fatalf("%d of %d entries were freed", freed, keys*ring)
+	}
+}
+
 func TestMergedLogsStayBetweenTwoExactOnes(t *testing.T) {
 	const keys, rate, maxEntries = 60, 100, 400
 	rng := rand.New(rand.NewPCG(1, 2))
