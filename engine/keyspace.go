@@ -33,7 +33,8 @@ type tableMeta struct {
 	spare atomic.Int32
 	// successor is set once, by the first rebuild to finish its copy, or by seal.
 	successor atomic.Pointer[successor]
-	// sealed, if set, makes this table a seal. It is the last table that its shard had.
+	// sealed, if set, makes this table a seal. It is the last table that its shard had,
+	// or emptyTable once those keys have moved.
 	sealed *table
 	// This makes a table five cache lines. With four, the first lines of all
 	// shards would compete for a quarter of the cache.

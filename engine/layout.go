@@ -99,10 +99,15 @@ func (p part) after(fp uint64) uint64 {
 // shardsFor returns the number of shards that suits so many keys, under the cap.
 func (ks *keyspace) shardsFor(keys int64) int { return shard.CountFor(min(keys, int64(ks.maxKeys))) }
 
-// resize has a layout of n shards take over from old, unless another has. It moves no key.
+// resize has a layout of n shards take over from old, unless another has. It moves no key
+// into that layout, but first moves in those that old still awaits.
 func (ks *keyspace) resize(old *layout, n int) {
-	if old.from.Load() != nil {
-		ks.settle()
+	for fp, more := uint64(0), true; more; more = fp != 0 {
+		if old.For(fp).Table() == awaitedTable {
+			ks.moveIn(old, fp)
+		}
+		_, last := old.Range(fp)
+		fp = last + 1
 	}
 	next := newLayout(n, awaitedTable)
 	next.from.Store(old)
@@ -159,6 +164,11 @@ func (ks *keyspace) moveIn(l *layout, fp uint64) {
 		if targets[i].Replace(awaitedTable, next) && l.awaited.Add(-1) == 0 {
 			l.from.Store(nil)
 		}
+	}
+	// The old tables need not last until every shard has moved. A slower mover that
+	// now finds no keys here finds no target awaiting them either.
+	for i := range olds {
+		olds[i].Replace(olds[i].Table(), emptySeal)
 	}
 }
 

@@ -91,30 +91,31 @@ func (k Key) holdsPlaces(generation int64) bool {
 // now. At the cap it drops keys that hold none, and never any other.
 func (ks *keyspace) hasRoom(fp uint64) bool {
 	full := func() bool { return ks.keys.Load() >= int64(ks.maxKeys) }
-	if !full() {
-		return true
-	}
-	scanned := 0
-	for at, p := range ks.parts(ks.evictor.next.Load()) {
-		for ; p.table != emptyTable && p.table.Meta.scan.Load() != allHeld; p = ks.currentPart(at) {
+search:
+	for from, scanned := ks.evictor.next.Load(), 0; full(); {
+		for at, p := range ks.parts(from) {
+			if p.table == emptyTable || p.table.Meta.scan.Load() == allHeld {
+				continue
+			}
 			ks.evictor.next.Store(p.after(at))
-			if keys, found := scanPlaces(p.table); !found {
-				scanned += keys
+			keys, found := scanPlaces(p.table)
+			if found {
+				// The drop may lose to a rebuild or a split, so the search goes on from these same keys.
+				ks.drop(p, restedOnly)
+				from, _ = p.layout.Range(at)
+				continue search
+			}
+			if scanned += keys; !full() {
+				return true
+			} else if scanned >= roomScan {
 				break
 			}
-			if ks.drop(p, restedOnly); !full() {
-				return true
-			}
 		}
-		if scanned >= roomScan || !full() {
-			break
-		}
+		// The last room may have gone to this very key.
+		wordAddr := ks.locate(fp).table.Find(fp)
+		return wordAddr != nil && atomic.LoadUint64(wordAddr)<<1 != 0 || !full()
 	}
-	if !full() {
-		return true
-	}
-	wordAddr := ks.locate(fp).table.Find(fp) // the last room may have gone to this very key
-	return wordAddr != nil && atomic.LoadUint64(wordAddr)<<1 != 0
+	return true
 }
 
 // scanPlaces reads t's keys until one holds no place, and reports whether it found one.

@@ -28,7 +28,8 @@ var restedOnly = new(dropFilter)
 var scratch = sync.Pool{New: func() any { return new([]shard.Slot) }}
 
 // rebuild replaces p's table with one of the right size, based at the present time
-// and under the present limit, unless another goroutine does so first.
+// and under the present limit, unless another goroutine does so first. Then it splits
+// the shards, if the keys have outgrown them.
 //
 // Unless the table has a dropFilter, rested keys are kept too. Under a generous limit
 // every key is rested between its calls, and dropping them would make each call
@@ -63,6 +64,10 @@ func (ks *keyspace) rebuild(p part) {
 		next = ks.copyKeys(p.layout, ver, now, int(old.Meta.spare.Load()), kept)
 	}
 	ks.succeed(p.shard, old, next, s)
+	// Every rebuild makes room, so a table that is often rebuilt for other reasons never fills.
+	if n := ks.shardsFor(ks.keys.Load()); n > len(p.layout.Set) {
+		ks.resize(p.layout, n)
+	}
 }
 
 // freeze makes all of t final, and returns its keys, in buf if that is large enough.
@@ -131,13 +136,8 @@ func (ks *keyspace) makeRoom(lk *lookup, fp uint64) {
 		lk.table.Meta.spare.Or(1 << (3 * lk.fullTables))
 	}
 	lk.fullTables = min(lk.fullTables+1, maxFullTables)
-	p := ks.locate(fp)
-	if p.table != lk.table {
-		return
-	}
-	ks.rebuild(p)
-	if n := ks.shardsFor(ks.keys.Load()); n > len(p.layout.Set) {
-		ks.resize(p.layout, n)
+	if p := ks.locate(fp); p.table == lk.table {
+		ks.rebuild(p)
 	}
 }
 

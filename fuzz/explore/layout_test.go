@@ -99,3 +99,17 @@ func TestPlacesAreKeptThroughASplit(t *testing.T) {
 	s.race, s.after = actions{tryPlace(1, "y"), do(tryPlace(2, "x"), release(0))}, do(wantPlaces("x", 1), wantPlaces("y", 1))
 	explore(t, s)
 }
+
+func TestASplitHidesNoRoomForAPlace(t *testing.T) {
+	// The only key that can go is in the second half of the shards, and the new limit splits them.
+	s := splitting
+	s.algorithms, s.maxKeys = placesOnly, 6
+	s.before = func(w *world) {
+		for i := range 5 {
+			tryPlace(i, keyNames[far+1+key(i)])(w)
+		}
+		do(tryPlace(5, keyNames[far]), release(5))(w)
+	}
+	s.race, s.after = actions{tryPlace(6, "new"), setRate(8)}, wantPlaces("new", 1)
+	explore(t, s)
+}
