@@ -69,6 +69,20 @@ func TestAStaleCache(t *testing.T) {
 	}
 }
 
+func TestAStaleCacheCausesNoShortDenial(t *testing.T) {
+	t.Run("allow", func(t *testing.T) {
+		explore(t, scenario{algorithms: bucketsOnly, before: do(take(a, capacity), tick(unit/2), lag(unit/2)), race: actions{allow(a)}})
+	})
+	t.Run("after a long one", func(t *testing.T) {
+		spent := times(2, take(a, capacity))
+		explore(t, scenario{before: do(spent, tick(period-unit/2), lag(unit/2)), race: actions{take(a, capacity)}})
+	})
+}
+
+func TestAllowIgnoresAReadingOlderThanItsTable(t *testing.T) {
+	explore(t, scenario{algorithms: tokenOnly, before: do(take(a, capacity), lag(unit/2), setRate(2*capacity)), race: actions{times(capacity+2, allow(a))}})
+}
+
 // racers returns a race of n goroutines for a key that the model is not told of,
 // since it would try every order of their denials.
 func racers(n int, before action) scenario {

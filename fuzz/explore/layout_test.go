@@ -3,10 +3,12 @@
 package explore
 
 import (
+	"strconv"
 	"testing"
 
 	"github.com/weir/weir/engine"
 	"github.com/weir/weir/internal/sched"
+	"github.com/weir/weir/shard"
 )
 
 // fourShards outgrows the first table, which splits if a shard is for two to five keys.
@@ -57,6 +59,60 @@ func TestASplitAtTheCap(t *testing.T) {
 	s.maxKeys, s.before = 7, do(take(a, capacity), flood(0, 5))
 	s.race = actions{do(flood(5, 2), withinCap), do(flood(7, 2), peek(a, 1))}
 	s.after = allAccountedFor
+	explore(t, s)
+}
+
+// farNames are keys of the second half of the shards, unknown to the model.
+var farNames = func() (names []string) {
+	for i, hasher := 0, shard.NewHasher(); len(names) < 24; i++ {
+		if name := "far" + strconv.Itoa(i); hasher.String(name)>>63 == 1 {
+			names = append(names, name)
+		}
+	}
+	return names
+}()
+
+// fillFar takes from the first n farNames in one step, and then moves every shard in. Seven make
+// four shards, and all of them sixteen. Unlike in splitting, a's table is sealed with no rebuild before.
+func fillFar(n int) action {
+	return func(w *world) {
+		w.lockFree(func() {
+			sched.Atomically(func() {
+				for _, name := range farNames[:n] {
+					w.Allow(name)
+				}
+				w.Stats()
+			})
+		})
+	}
+}
+
+var splittingFromAfar = scenario{algorithms: bothLayouts, shardKeys: 2, race: actions{fillFar(len(farNames))}}
+
+func TestASplitFromAfar(t *testing.T) {
+	s := splittingFromAfar
+	s.before = do(fillFar(7), take(a, 1), reserve(0, a, 1))
+	exploreEach(t, s, verbs...)
+}
+
+func TestASplitFromAfarOfACell(t *testing.T) {
+	s := splittingFromAfar
+	s.algorithms, s.before, s.after = tokenOnly, do(fillFar(7), reserve(0, fast, 2)), drains
+	exploreEach(t, s, rivalsInACell...)
+}
+
+func TestASplitFromAfarMeetsADrop(t *testing.T) {
+	// The first Reset drops its shard's rested keys, which must leave the counts only if they do go.
+	s := splittingFromAfar
+	s.before, s.algorithms = do(fillFar(7), take(a, 1), tick(2*period)), logOnly
+	exploreEach(t, s, named{"reset", reset(a)})
+}
+
+func TestASplitFromAfarOfAnEmptyShard(t *testing.T) {
+	// One call may give the old shard a table too late, and the other find it there.
+	s := splittingFromAfar
+	s.before, s.algorithms = fillFar(7), tokenOnly
+	s.race = append(actions{take(a, 1), take(a, 2)}, s.race...)
 	explore(t, s)
 }
 

@@ -44,6 +44,15 @@ func TestAllShardsChangeLimitAtOneInstant(t *testing.T) {
 		named{"one", do(peek(a, 2), tick(unit/2))}, named{"both", do(peek(a, 2), tick(unit/2), take(far, 2))})
 }
 
+func TestNoShortcutUsesTheOldLimitAfterAnotherShardHasTheNew(t *testing.T) {
+	// The second take is a long denial, after which a log and a leaky bucket deny at the cached time.
+	exploreEach(t, scenario{
+		algorithms: bothLayouts, shardKeys: 5, adjust: onePreemption,
+		before: do(fourShards, times(2, take(a, capacity)), take(far, 3)),
+		race:   actions{setRate(8)},
+	}, named{"new", do(peek(far, 2), take(b, 1), take(c, 1))}, named{"denial", do(peek(far, 2), take(a, capacity))})
+}
+
 func TestTheWallClockIsSetBack(t *testing.T) {
 	// The model knows no steps, but this one leaves every window where it is.
 	exploreEach(t, scenario{
