@@ -71,7 +71,12 @@ func TestAStaleCache(t *testing.T) {
 
 func TestAStaleCacheCausesNoShortDenial(t *testing.T) {
 	t.Run("allow", func(t *testing.T) {
-		explore(t, scenario{algorithms: bucketsOnly, before: do(take(a, capacity), tick(unit/2), lag(unit/2)), race: actions{allow(a)}})
+		// The model excuses any denial by Allow at a stale reading, since it cannot see the wait.
+		explore(t, scenario{algorithms: tokenOnly, before: do(take(a, capacity), tick(unit/2), lag(unit/2)), race: actions{allow(a)}, after: func(w *world) {
+			if !w.history.calls[len(w.history.calls)-1].got.Allowed {
+				sched.Fail("only the cache denied the call")
+			}
+		}})
 	})
 	t.Run("after a long one", func(t *testing.T) {
 		spent := times(2, take(a, capacity))

@@ -45,12 +45,11 @@ func TestAllShardsChangeLimitAtOneInstant(t *testing.T) {
 }
 
 func TestNoShortcutUsesTheOldLimitAfterAnotherShardHasTheNew(t *testing.T) {
+	s := scenario{algorithms: bothLayouts, shardKeys: 5, before: do(flood(0, 16), take(far, 3)), race: actions{setRate(8)}, adjust: onePreemption}
+	exploreEach(t, s, named{"new", do(peek(far, 2), take(a, 1))})
 	// The second take is a long denial, after which a log and a leaky bucket deny at the cached time.
-	exploreEach(t, scenario{
-		algorithms: bothLayouts, shardKeys: 5, adjust: onePreemption,
-		before: do(fourShards, times(2, take(a, capacity)), take(far, 3)),
-		race:   actions{setRate(8)},
-	}, named{"new", do(peek(far, 2), take(b, 1), take(c, 1))}, named{"denial", do(peek(far, 2), take(a, capacity))})
+	s.before = do(s.before, times(2, take(a, capacity)))
+	exploreEach(t, s, named{"denial", do(peek(far, 1), take(a, capacity))})
 }
 
 func TestTheWallClockIsSetBack(t *testing.T) {
