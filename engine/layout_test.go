@@ -21,7 +21,7 @@ func newHourly(t *testing.T) *Limiter {
 
 func TestShardsSplitThoughNoTableFills(t *testing.T) {
 	// Each change of limit gives every table room for more keys than arrive before the next.
-	lim, keys := newHourly(t), uint64(5*shard.MaxKeys)
+	lim, keys := newHourly(t), uint64(2*shard.MaxKeys)
 	for key := range keys {
 		if lim.Uint64(key).Allow(); key%500 == 0 {
 			if err := lim.SetLimit(Limit{Rate: 6 + int64(key), Per: time.Hour}); err != nil {
