@@ -1,9 +1,8 @@
 package clock
 
 import (
-	"maps"
+	"container/list"
 	"math"
-	"slices"
 	"sync"
 	"time"
 )
@@ -44,29 +43,29 @@ func timePassed(step time.Duration, now int64) int64 { return max(min(int64(step
 // watcherSet holds the functions given to OnOffsetChange.
 type watcherSet struct {
 	mu    sync.Mutex
-	funcs map[*func()]struct{}
+	funcs list.List
 }
 
 func (w *watcherSet) add(f func()) (remove func()) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.funcs == nil {
-		w.funcs = map[*func()]struct{}{}
-	}
-	w.funcs[&f] = struct{}{}
+	added := w.funcs.PushBack(f)
 	return func() {
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		delete(w.funcs, &f)
+		w.funcs.Remove(added)
 	}
 }
 
 // notify calls the functions outside the lock, so that they may add and remove.
 func (w *watcherSet) notify() {
 	w.mu.Lock()
-	funcs := slices.Collect(maps.Keys(w.funcs))
+	var funcs []func()
+	for e := w.funcs.Front(); e != nil; e = e.Next() {
+		funcs = append(funcs, e.Value.(func()))
+	}
 	w.mu.Unlock()
 	for _, f := range funcs {
-		(*f)()
+		f()
 	}
 }
