@@ -17,8 +17,9 @@ import (
 const (
 	pacedRate = 100 // a minute
 	// Turns here are in slices for each round, which is by default tenths of a second.
-	// Weir sweeps every sweepTurns, and under this limit has first done so by firstSweepTurns.
-	sweepTurns, firstSweepTurns = 100, 180
+	// Weir sweeps every sweepTurns. It drops keys that come and go in every second sweep, and so
+	// too those of the filling.
+	sweepTurns = 100
 )
 
 // pace is a service's traffic.
@@ -27,11 +28,27 @@ type pace struct {
 	label           string
 	form            keygen.Form
 	visit           func(keygen.Form, int) keygen.Sequence
-	leadIn          int // turns before the timed stretch
+	swept           bool // whether sweeps drop keys
 }
 
 func (p pace) shape() string {
 	return fmt.Sprintf("%s a second, %s%s", humanize.Comma(int64(p.perSecond)), p.label, counted(p.keys, "key"))
+}
+
+// turns returns the length of the timed stretch, which is one whole cycle of Weir's sweeps.
+func (p pace) turns() int {
+	if p.swept {
+		return 2 * sweepTurns
+	}
+	return sweepTurns
+}
+
+// leadIn returns the turns before that stretch, which outlast the dropping of the filled keys.
+func (p pace) leadIn() int {
+	if p.swept {
+		return 2*sweepTurns + sweepTurns/10
+	}
+	return sweepTurns / 10
 }
 
 // pacedPart is what one contestant did in the timed stretch.
@@ -46,7 +63,7 @@ func paced(c Config) ([]*result.Table, error) {
 	mean := &result.Table{ID: "paced", Title: "A decision at a service's pace", Unit: "nanoseconds a decision", Better: result.Lower,
 		Note: "`Allow` under 100 a minute. Every contestant is called once on every key, and then on each request of one service, in a new order each time. " +
 			"Between requests the service makes garbage and writes across 4 MiB, with the collector on. " +
-			"The timed stretch of 10 s holds one of Weir's sweeps. Where those drop keys, a lead-in outlasts the first. Each call is timed alone, and the time of an empty call is taken off. " +
+			"The timed stretch is a whole cycle of Weir's sweeps: 10 s, or with a million keys 20 s, after a lead-in in which it drops those that were only filled. Each call is timed alone, and the time of an empty call is taken off. " +
 			"A figure is the mean of all calls, plus the running time of the contestant's own goroutines and timers, read from an execution trace. " +
 			"This floor also reads the precise clock. The Zipf keys have 36 bytes. A thousand keys go over their limit at these paces, as do the hottest Zipf keys."}
 	tails := &result.Table{ID: "paced-tail", Title: "The slowest decisions at that pace", Unit: "nanoseconds", Better: result.Lower,
@@ -54,17 +71,10 @@ func paced(c Config) ([]*result.Table, error) {
 	contestants := c.chosen(slices.Concat(
 		[]contestant.Contestant{contestant.Weir(bucket, engine.TokenBucket, contestant.Allow)}, contestant.Peers(), []contestant.Contestant{contestant.ClockedFloor()}))
 	for _, perSecond := range []int{10_000, 100_000} {
-		// Keys that all come round between two sweeps are never dropped, so the first sweep is like any other.
-		leadIn := func(keys int) int {
-			if keys <= perSecond*sweepTurns/10 {
-				return firstSweepTurns - sweepTurns
-			}
-			return firstSweepTurns
-		}
 		for _, p := range []pace{
-			{perSecond, c.size(1000), "", keygen.IPv4, keygen.Uniform, leadIn(1000)},
-			{perSecond, c.size(1_000_000), "Zipf over ", keygen.Sized(36), keygen.Zipf, firstSweepTurns},
-			{perSecond, c.size(1_000_000), "uniform over ", keygen.IPv4, keygen.Uniform, leadIn(1_000_000)},
+			{perSecond, c.size(1000), "", keygen.IPv4, keygen.Uniform, false},
+			{perSecond, c.size(1_000_000), "Zipf over ", keygen.Sized(36), keygen.Zipf, true},
+			{perSecond, c.size(1_000_000), "uniform over ", keygen.IPv4, keygen.Uniform, true},
 		} {
 			if !c.wants(mean, p.shape()) && !c.wants(tails, p.shape()) || len(contestants) == 0 {
 				continue
@@ -80,7 +90,7 @@ func paced(c Config) ([]*result.Table, error) {
 				row.Checks = append(row.Checks,
 					result.Check{Name: "Weir's background, ns", Value: ours.backgroundNanos()},
 					result.Check{Name: "Weir admitted", Value: 100 * float64(ours.Admitted) / float64(ours.Calls), Unit: "%"},
-					result.Check{Name: "pace kept", Value: 100 * float64(ours.Calls) / float64(perSecond) / c.whole(sweepTurns).Seconds(), Unit: "%", Target: atLeast(95)},
+					result.Check{Name: "pace kept", Value: 100 * float64(ours.Calls) / float64(perSecond) / c.whole(p.turns()).Seconds(), Unit: "%", Target: atLeast(95)},
 				)
 			}
 			for _, percentile := range []float64{50, 99, 99.9, 99.99} {
@@ -116,16 +126,16 @@ func (p pace) run(c Config, contestants []contestant.Contestant) (map[string][]p
 		defer closeAll()
 		service := measure.NewService(visits, p.perSecond, loops)
 		// Weir is filled first, and its first sweep is timed from then.
-		leadIn = service.For(max(c.whole(p.leadIn)-time.Since(opened), c.whole(p.leadIn)/2))
+		leadIn = service.For(max(c.whole(p.leadIn())-time.Since(opened), c.whole(p.leadIn())/2))
 		begin()
-		timed = service.For(c.whole(sweepTurns))
+		timed = service.For(c.whole(p.turns()))
 		requests = service.Requests
 		return nil
 	})
 	if err != nil {
 		return nil, err
 	}
-	least, most := admissible(visits, requests, c.whole(firstSweepTurns+sweepTurns))
+	least, most := admissible(visits, requests, c.whole(2*p.leadIn()+p.turns()))
 	parts := map[string][]pacedPart{}
 	for i, x := range contestants {
 		if admitted := leadIn[i].Admitted + timed[i].Admitted; x.Role != result.Floor && (admitted < least || admitted > most) {

@@ -11,8 +11,7 @@ import (
 	"github.com/weir/weir/internal/keygen"
 )
 
-// returningSetup rests a key within a microsecond. Its period puts the instant
-// that Weir's first sweep judges by a second after the first call, when all have rested.
+// returningSetup rests a key within a microsecond.
 func returningSetup(keys int) contestant.Setup {
 	return contestant.Setup{Rate: 1e8, Per: 8 * time.Second, Keys: keys}
 }
