@@ -96,9 +96,6 @@ func (p part) after(fp uint64) uint64 {
 	return last + 1
 }
 
-// shardsFor returns the number of shards that suits so many keys, under the cap.
-func (ks *keyspace) shardsFor(keys int64) int { return shard.CountFor(min(keys, int64(ks.maxKeys))) }
-
 // resize has a layout of n shards take over from old, unless another has. It moves no key
 // into that layout, but first moves in those that old still awaits.
 func (ks *keyspace) resize(old *layout, n int) {
@@ -115,9 +112,9 @@ func (ks *keyspace) resize(old *layout, n int) {
 	ks.layout.CompareAndSwap(old, next)
 }
 
-// shrink takes fewer shards if half of them would do, which keeps a limiter near a bound from going to and fro.
-func (ks *keyspace) shrink() {
-	if l, n := ks.layout.Load(), ks.shardsFor(2*ks.keys.Load()); n < len(l.Set) {
+// shrink takes fewer shards if those would do for twice the keys, which keeps a limiter near a bound from going to and fro.
+func (ks *keyspace) shrink(keys int64) {
+	if l, n := ks.layout.Load(), shard.CountFor(2*keys); n < len(l.Set) {
 		ks.resize(l, n)
 		ks.settle()
 	}
@@ -148,7 +145,7 @@ func (ks *keyspace) moveIn(l *layout, fp uint64) {
 		*buf = freeze(old, *buf)
 		for j, slots := range l.Divide(*buf, l.Index(first), len(targets)) {
 			if len(slots) > 0 {
-				sources[j] = append(sources[j], source{&old.Meta, slots})
+				sources[j] = append(sources[j], source{&old.Meta, slots, len(olds) == 1})
 			}
 		}
 	}
@@ -159,7 +156,7 @@ func (ks *keyspace) moveIn(l *layout, fp uint64) {
 		}
 		next := emptyTable
 		if sources[i] != nil {
-			next = ks.copyKeys(l, ver, now, 0, sources[i]...)
+			next = ks.copyKeys(l, ver, now, room{}, sources[i]...)
 		}
 		if targets[i].Replace(awaitedTable, next) && l.awaited.Add(-1) == 0 {
 			l.from.Store(nil)

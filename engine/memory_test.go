@@ -137,6 +137,28 @@ func TestKeysInSteadyUseKeepTheirSlots(t *testing.T) {
 	})
 }
 
+func TestKeysThatComeAndGoRebuildTablesOnlyInTheSweep(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		lim := newLimiter(t, engine.Limit{Rate: 100, Per: time.Minute})
+		lim.Charge("debtor", 1000)
+		var inCalls int64
+		for i := range int64(1200) {
+			before := lim.Stats().Rebuilds
+			if flood(t, lim, i*15, 15, 1); i >= 400 {
+				inCalls += lim.Stats().Rebuilds - before
+			}
+			time.Sleep(101 * time.Millisecond)
+		}
+		if s := lim.Stats(); inCalls > 0 || s.Keys > 3500 {
+			t.Fatalf("calls made %d rebuilds: %+v", inCalls, s)
+		}
+		time.Sleep(time.Minute)
+		if s := lim.Stats(); s.Keys != 1 || s.Bytes > 1<<10 {
+			t.Fatalf("once they have stopped coming: %+v", s)
+		}
+	})
+}
+
 func TestTheLogTakesMemoryAsItIsUsed(t *testing.T) {
 	const keys = 50_000
 	before := liveHeap()

@@ -11,11 +11,12 @@ import (
 // dropFilter says which keys a rebuild drops: the rested ones, those whose usage
 // is below threshold, and a share of those exactly at it.
 type dropFilter struct {
-	version   *limitVersion // the limit on whose scale threshold is
+	version   *limitVersion // the limit on whose scale threshold is; nil if only rested keys go
 	threshold uint64
 	share     uint64 // out of 2^32
 	salt      uint64 // odd; picks the share, independently of position in the table
 	keep      uint64 // a fingerprint that stays unless it is rested
+	spare     int    // how many more keys than it keeps the copy is sized for
 }
 
 func (filter *dropFilter) drops(fp, usage uint64) bool {
@@ -27,8 +28,8 @@ var restedOnly = new(dropFilter)
 
 var scratch = sync.Pool{New: func() any { return new([]shard.Slot) }}
 
-// rebuild replaces p's table with one of the right size, based at the present time
-// and under the present limit, unless another goroutine does so first. Then it splits
+// rebuild replaces p's table with one of the right size, which serves the present time
+// under the present limit, unless another goroutine does so first. Then it splits
 // the shards, if the keys have outgrown them.
 //
 // Unless the table has a dropFilter, rested keys are kept too. Under a generous limit
@@ -41,7 +42,7 @@ func (ks *keyspace) rebuild(p part) {
 	}
 	if old == emptyTable { // which shards share, so it can have no successor
 		ver, now := ks.afterFreeze()
-		if p.shard.Replace(old, ks.copyKeys(p.layout, ver, now, 0)) {
+		if p.shard.Replace(old, ks.copyKeys(p.layout, ver, now, room{})) {
 			ks.rebuilds.Add(1)
 			ks.startSweeping(now)
 		}
@@ -53,19 +54,26 @@ func (ks *keyspace) rebuild(p part) {
 		return
 	}
 	ver, now := ks.afterFreeze()
-	kept, filter, s := source{&old.Meta, *buf}, old.Meta.filter.Load(), new(successor)
+	kept, filter, s := source{&old.Meta, *buf, true}, old.Meta.filter.Load(), new(successor)
+	spare := 0
 	// Usages under two limits cannot be compared, so the filter is ignored if the
 	// limit has changed. Whoever set it will try again.
-	if filter != nil && old.Meta.version == ver && (filter == restedOnly || filter.version == ver) {
+	if filter != nil && old.Meta.version == ver && (filter.version == nil || filter.version == ver) {
 		kept.remove(s, filter, now)
+		spare = filter.spare
 	}
 	next := emptyTable
-	if len(kept.slots) > 0 || filter == nil {
-		next = ks.copyKeys(p.layout, ver, now, int(old.Meta.spare.Load()), kept)
+	if len(kept.slots)+spare > 0 || filter == nil {
+		writes := int(old.Meta.spare.Load())
+		next = ks.copyKeys(p.layout, ver, now, room{keys: spare + writes, cells: writes}, kept)
 	}
 	ks.succeed(p.shard, old, next, s)
 	// Every rebuild makes room, so a table that is often rebuilt for other reasons never fills.
-	if n := ks.shardsFor(ks.keys.Load()); n > len(p.layout.Set) {
+	keys := min(ks.keys.Load(), int64(ks.maxKeys))
+	if s.evicted > 0 { // at the cap, calls copy tables all the time, so those should be smaller
+		keys *= 2
+	}
+	if n := shard.CountFor(keys); n > len(p.layout.Set) {
 		ks.resize(p.layout, n)
 	}
 }
@@ -89,6 +97,7 @@ func (ks *keyspace) afterFreeze() (ver *limitVersion, base int64) {
 type source struct {
 	*tableMeta
 	slots []shard.Slot
+	whole bool // none of those that the copy is for was dropped
 }
 
 // remove takes out the keys that filter drops, and counts them in s.
@@ -105,16 +114,28 @@ func (from *source) remove(s *successor, filter *dropFilter, now int64) {
 			s.entries.by += from.indirect.Size(slot.Word)
 		}
 	}
-	s.keys.by, from.slots = int64(len(from.slots)-len(kept)), kept
+	s.keys.by, from.slots, from.whole = int64(len(from.slots)-len(kept)), kept, false
 }
 
+// room is what a table is sized for.
+type room struct{ keys, cells int }
+
 // copyKeys returns a table for a shard of l, with the keys of the sources and spare room for more.
-func (ks *keyspace) copyKeys(l *layout, ver *limitVersion, now int64, spare int, sources ...source) *table {
-	keys, cells := spare, spare
+func (ks *keyspace) copyKeys(l *layout, ver *limitVersion, now int64, spare room, sources ...source) *table {
+	keys, cells := spare.keys, spare.cells
 	for _, from := range sources {
 		keys, cells = keys+len(from.slots), cells+from.cells.count(from.slots)
 	}
+	// A copy that drops no key keeps a young base. Its words then need no converting, and
+	// still tell the sweep how long each key has rested.
+	keeps := len(sources) == 1 && sources[0].whole && sources[0].version == ver && uint64(now-sources[0].base) < sources[0].span/2
+	if keeps {
+		now = sources[0].base
+	}
 	t := ks.newTable(l, ver, keys, cells, now)
+	if keeps && !ks.isIndirect {
+		t.Meta.meter, t.Meta.counting = sources[0].meter, sources[0].counting
+	}
 	for _, from := range sources {
 		carryOver(from.slots, from.tableMeta, &t.Meta, ver.start(ks.clock))
 		t.Fill(from.slots)
@@ -189,7 +210,7 @@ func carryOver(slots []shard.Slot, from, to *tableMeta, since int64) {
 	for i := range slots {
 		if c := from.cells.find(slots[i].Word); c != nil {
 			slots[i].Word = to.cells.fill(slots[i].Fingerprint, carryCell(c, from.version, to.version, since))
-		} else {
+		} else if to.meter != from.meter {
 			slots[i].Word = to.meter.CarryOver(from.meter, slots[i].Word, since)
 		}
 	}

@@ -146,7 +146,7 @@ func (ks *keyspace) load(r *snapshotReader) error {
 			ld.add(key)
 		}
 		if keys++; int64(keys) == shard.MaxKeys {
-			ld.divide(ks.shardsFor(ld.expectedKeys()))
+			ld.divide(shard.CountFor(min(ld.expectedKeys(), int64(ks.maxKeys))))
 		} else if int64(keys) > shard.MaxKeys && keys%(quietKeys*len(ld.pending)) == 0 {
 			ld.buildQuiet(r)
 		}

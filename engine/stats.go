@@ -5,7 +5,7 @@ import "github.com/weir/weir/algorithms"
 // Stats describes a Limiter's keys.
 type Stats struct {
 	// Keys is the number of keys tracked. It includes rested ones, which are
-	// dropped in the background once they are about half of their shard.
+	// dropped in the background once they are two fifths of their shard.
 	Keys int64
 	// Entries is how many entries a sliding log has allocated; see WithMaxEntries.
 	Entries int64

@@ -14,11 +14,12 @@ const (
 	// The pause between sweeps is an eighth of the limit's Lifetime, up to
 	// maxPause.
 	maxPause = int64(time.Minute)
-	// A table is swept when rested keys hold 1/restedDivisor of its memory. That
+	// A table is swept when rested keys hold restedPercent of its memory. That
 	// is judged from its first sweepSample keys, or from all under an Indirect
 	// Meter.
-	restedDivisor = 2
+	restedPercent = 40
 	sweepSample   = 256
+	unusedDivisor = 8 // so is one that has under 1/unusedDivisor of the keys that it has room for
 	cellSlots     = 3 // about how many keys' slots weigh as much as a cell
 )
 
@@ -89,15 +90,19 @@ func (ks *keyspace) sweep(cutoff int64) {
 	s := &ks.sweeper
 	s.sweeping.Lock()
 	defer s.sweeping.Unlock()
+	var expected int64
 	for _, p := range ks.parts(0) {
 		if s.stopped.Load() {
 			return
 		}
-		if worthSweeping(p.table, cutoff) {
-			ks.drop(p, restedOnly)
+		// Keys that come and go will be followed by as many in each of the two graces until the next
+		// drop. With room for those, no decision has to grow the table again.
+		if worth, passing := survey(p.table, cutoff, ks.clock.NowNano()); worth {
+			ks.drop(p, &dropFilter{spare: passing * 3 / 2})
+			expected += 2 * int64(passing)
 		}
 	}
-	ks.shrink()
+	ks.shrink(ks.keys.Load() + expected)
 	ks.denying.Store(false)
 	ks.mergeLogs() // the cap on entries falls with the keys
 	ks.sweepLedgers()
@@ -117,14 +122,16 @@ func (ks *keyspace) hasTables() bool {
 	return false
 }
 
-// worthSweeping reports whether enough of t's memory belongs to rested keys to
-// pay for a rebuild. Keys are judged at cutoff, or at t's base if that is later.
-func worthSweeping(t *table, cutoff int64) bool {
+// survey reports whether t has enough memory to give back to pay for a rebuild: that of the keys
+// which had rested by cutoff, or by t's base if that is later, or room that went unused. passing
+// is about how many more keys have rested by now.
+func survey(t *table, cutoff, now int64) (worth bool, passing int) {
 	if t == emptyTable {
-		return false
+		return false, 0
 	}
 	meta := &t.Meta
 	var seen, rested int64
+	var keys int
 	for _, word := range t.All() {
 		size := int64(1)
 		if meta.indirect != nil {
@@ -132,14 +139,17 @@ func worthSweeping(t *table, cutoff int64) bool {
 		} else if meta.cells.find(word) != nil {
 			size += cellSlots
 		}
-		if meta.weight(word, max(cutoff, meta.base)) == 0 {
+		if keys++; meta.weight(word, max(cutoff, meta.base)) == 0 {
 			rested += size
+		} else if meta.weight(word, now) == 0 {
+			passing++
 		}
 		// A few keys can hold most of an Indirect Meter's entries, and a sample
 		// would miss them.
 		if seen += size; seen >= sweepSample && meta.indirect == nil {
+			passing = passing * t.Len() / keys
 			break
 		}
 	}
-	return rested*restedDivisor >= seen
+	return rested*100 >= seen*restedPercent || t.Len() < t.Room()/unusedDivisor, passing
 }

@@ -31,7 +31,7 @@ func (s *Shard[M]) Replace(old, next *Table[M]) bool { return s.table.CompareAnd
 
 // MaxKeys is how many keys a Set should have for each shard, at most. More shards make a
 // rebuild shorter, and fewer keep their headers in the processor's cache. Only tests change it.
-var MaxKeys int64 = 3000
+var MaxKeys int64 = 4096
 
 const (
 	// A Set grows by this factor, which is about that of three growths of a table. So a

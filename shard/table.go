@@ -41,11 +41,11 @@ type Table[M any] struct {
 	// Meta is what the caller needs to interpret the words.
 	Meta M
 
-	room int
+	room, filled int // filled counts the keys from Fill
 	// Only every stride-th slot is counted, as that many. So in a large table few inserts
 	// write to taken, which cores would otherwise pass back and forth.
 	stride int
-	_      [24]byte // keeps taken off the cache lines that lookups read
+	_      [16]byte // keeps taken off the cache lines that lookups read
 	// taken estimates the slots promised to callers of Insert. It rises before a counted slot
 	// is filled, so the table always keeps one of those empty and every probe ends.
 	taken atomic.Int64
@@ -69,6 +69,9 @@ func NewTable[M any](keys, sparseSlots int) *Table[M] {
 
 // Room returns about how many keys the table takes before Insert fails.
 func (t *Table[M]) Room() int { return t.room }
+
+// Len returns about how many keys the table has.
+func (t *Table[M]) Len() int { return min(int(t.taken.Load()), t.room) }
 
 // Bytes returns the size of the slots.
 func (t *Table[M]) Bytes() int { return len(t.slots) * int(unsafe.Sizeof(Slot{})) }
@@ -141,7 +144,15 @@ func (t *Table[M]) Fill(keys []Slot) bool {
 		t.slots[i] = key
 		counted += 1 - min(i&(t.stride-1), 1)
 	}
-	t.taken.Add(int64(counted * t.stride))
+	// Chance never crowds the counted slots so, but keys from a forged file could.
+	if t.filled += len(keys); t.stride > 1 && t.taken.Load()+int64(counted*t.stride) > int64(t.room) {
+		t.stride = 1
+	}
+	if t.stride > 1 {
+		t.taken.Add(int64(counted * t.stride))
+	} else {
+		t.taken.Store(int64(t.filled))
+	}
 	return true
 }
 

@@ -75,6 +75,21 @@ func TestALargeTableRefusesAtAboutItsRoom(t *testing.T) {
 	}
 }
 
+func TestKeysThatCrowdTheCountedSlotsCannotFillATable(t *testing.T) {
+	table := NewTable[struct{}](sampleFrom, 0)
+	var keys []Slot
+	for i, n := 0, len(table.slots); i < n; i += sampleStride {
+		keys = append(keys, Slot{1<<32 | (uint64(i)<<32/uint64(n) + 1), 1})
+	}
+	table.Fill(keys)
+	rng := rand.New(rand.NewPCG(1, 2))
+	for n := len(keys); table.Insert(rng.Uint64()) != nil; n++ {
+		if n >= table.Room() {
+			t.Fatalf("a table with room for %d took more", table.Room())
+		}
+	}
+}
+
 func TestRebuildKeepsKeysAndShutsOutLateWrites(t *testing.T) {
 	old, want := NewTable[struct{}](50, 1), map[uint64]uint64{}
 	for i := range 50 {

@@ -113,7 +113,7 @@ func (w *world) open(s *scenario, algorithm engine.Algorithm) {
 		limit.Per = 0
 	}
 	w.clock, w.maxKeys, w.maxEntries = clock.NewManual(start), int64(cmp.Or(s.maxKeys, 4096)), int64(cmp.Or(s.maxEntries, 1<<20))
-	shard.MaxKeys = cmp.Or(s.shardKeys, w.maxKeys)
+	shard.MaxKeys = cmp.Or(s.shardKeys, 2*w.maxKeys)
 	w.history.reset(limit)
 	w.holds, w.saves, w.flooded, w.inFlight = [maxHolds]heldKey{}, nil, w.flooded[:0], 0
 	w.lag, w.closed, w.waited, w.wasReset = 0, false, false, false
