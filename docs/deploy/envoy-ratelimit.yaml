@@ -37,7 +37,7 @@ static_resources:
                     typed_config:
                       "@type": type.googleapis.com/envoy.extensions.filters.http.ratelimit.v3.RateLimit
                       domain: app
-                      # A timeout lets the request through. The default, 20 ms, is less than Weir waits for Redis.
+                      # A timeout lets the request through. Weir waits for Redis for at most half of it.
                       timeout: 2s
                       # Write true to answer 500 while Weir is down.
                       failure_mode_deny: false

@@ -77,6 +77,7 @@ func merge(claims []Claim) (requests, of []*request, holds []*hold) {
 		if r.cost += c.Cost; c.Cost < 0 || r.cost < 0 {
 			r.cost = math.MaxInt64
 		}
+		r.hurry(c.Deadline)
 		of[i], holds[i] = r, c.newHold()
 		r.holds = append(r.holds, holds[i])
 	}
@@ -123,13 +124,13 @@ func (n *Node) rollBack(requests []*request) {
 			defer close(done)
 			n.correct(refunds...)
 		}()
-		n.await(done, requests[0].arrived)
+		await(done, requests[0].bound(n.deadline(requests[0].arrived)))
 	}
 }
 
-// await returns once done is closed, or the timeout of a call that began at start has passed.
-func (n *Node) await(done <-chan struct{}, start time.Duration) {
-	timeout := time.NewTimer(time.Until(n.deadline(start)))
+// await returns once done is closed, or the deadline has passed.
+func await(done <-chan struct{}, deadline time.Time) {
+	timeout := time.NewTimer(time.Until(deadline))
 	defer timeout.Stop()
 	select {
 	case <-done:

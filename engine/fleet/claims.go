@@ -32,6 +32,9 @@ type Claim struct {
 	// Ends promises that the caller of Reserve will settle, or call the Result's End. Without it
 	// a hold is taken to be under way for ten seconds.
 	Ends bool
+	// Deadline, unless it is zero, ends the wait for Redis if it comes before the node's timeout.
+	// The node then decides by itself. Claims that travel together go by the earliest.
+	Deadline time.Time
 }
 
 // A Result answers a [Claim].
@@ -120,6 +123,7 @@ func (c *Claim) newRequest() *request {
 		r.cost = 0
 	}
 	r.aim(c.Limiter, c.Key)
+	r.hurry(c.Deadline)
 	return r
 }
 

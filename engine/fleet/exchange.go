@@ -21,6 +21,7 @@ type exchange struct {
 	overage    int64 // what it charges beyond a reservation
 
 	accepted time.Duration // when a ticket's renewal was asked for, from which its Cost counts
+	deadline time.Time     // the caller's; zero unless it comes before the node's timeout
 
 	begun    bool
 	steward  bool
@@ -28,6 +29,17 @@ type exchange struct {
 	report   *report // of that debt, if there are holds in it
 	sent     time.Duration
 	backoff  time.Duration // how long its denial is repeated, though the cost may fit sooner
+}
+
+// hurried reports whether the caller cannot wait for the node's timeout.
+func (x *exchange) hurried() bool { return !x.deadline.IsZero() }
+
+// bound returns the earlier of a deadline and the caller's.
+func (x *exchange) bound(deadline time.Time) time.Time {
+	if x.hurried() && x.deadline.Before(deadline) {
+		return x.deadline
+	}
+	return deadline
 }
 
 func (x *exchange) more() *ledger.More {

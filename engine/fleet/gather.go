@@ -43,6 +43,9 @@ func (t *roundTrip) release() {
 // gather sends the exchanges of a caller who arrived at start, and returns when they are finished.
 func (n *Node) gather(start time.Duration, exchanges []*exchange) {
 	g := &n.gatherer
+	if slices.ContainsFunc(exchanges, (*exchange).hurried) {
+		g = &n.hurried
+	}
 	defer g.callers.Add(-1)
 	if g.callers.Add(1) == 1 || len(exchanges) >= fullTrip {
 		n.send(start, exchanges)
@@ -100,13 +103,14 @@ func (g *gatherer) lead(exchanges []*exchange) *roundTrip {
 	return t
 }
 
-// send makes one round trip, within the timeout of a caller who arrived at start, and finishes
-// each exchange.
+// send makes one round trip, within the timeout of a caller who arrived at start and the
+// deadline of each exchange, and finishes them.
 func (n *Node) send(start time.Duration, exchanges []*exchange) {
 	ops := make([]*ledger.Op, len(exchanges))
 	var few [4]*keyspace
-	counted := few[:0]
+	counted, deadline := few[:0], n.deadline(start)
 	for i, x := range exchanges {
+		deadline = x.bound(deadline)
 		if ops[i] = &x.Op; x.entry != nil && !slices.Contains(counted, x.entry.keyspace) {
 			counted = append(counted, x.entry.keyspace)
 			x.entry.redisCalls.Add(1)
@@ -116,7 +120,7 @@ func (n *Node) send(start time.Duration, exchanges []*exchange) {
 	for i := 0; n.timesBudgets && i < len(calls); i++ {
 		calls[i].At = n.date() / 1e3
 	}
-	n.ledger.Run(n.deadline(start), calls...)
+	n.ledger.Run(deadline, calls...)
 
 	for _, c := range calls {
 		n.observe(c.FirstKey(), c.Err)

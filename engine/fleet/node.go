@@ -32,6 +32,7 @@ type Node struct {
 	held        *xsync.MapOf[*hold, struct{}] // those that Redis must keep hearing of
 	lastHold    atomic.Int64                  // when a Hold was last handed out, to the second; see Holding
 	gatherer    gatherer
+	hurried     gatherer // of the callers with a deadline of their own, which must not cut the others' wait short
 	backlog     backlog
 	provisional provisional
 	// redisAhead is how far Redis's clock is ahead of the node's, once that has upset a calendar.

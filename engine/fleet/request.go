@@ -35,6 +35,13 @@ func (r *request) aim(l *Limiter, key string) {
 	}
 }
 
+// hurry gives the request its caller's deadline, if that comes before the node's timeout.
+func (r *request) hurry(deadline time.Time) {
+	if !deadline.IsZero() && deadline.Before(r.bound(r.entry.node.deadline(r.arrived))) {
+		r.deadline = deadline
+	}
+}
+
 func (r *request) neverFits() bool {
 	if r.policy.places && r.verb != ledger.Peek && r.cost > 0 {
 		unfreed := func(h *hold) bool { return !h.reserves && h.units > 0 }
@@ -208,7 +215,7 @@ func (r *request) tryLeaseOnItsWay(start time.Duration) bool {
 	}
 	n := r.entry.node
 	if done := r.entry.leaseOnItsWay(); done != nil {
-		n.await(done, start)
+		await(done, r.bound(n.deadline(start)))
 	}
 	return r.tryLease(n.now()) && r.result.Allowed
 }

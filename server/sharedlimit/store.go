@@ -31,7 +31,7 @@ func (s *store) Configure(spec *limits.Spec) {
 }
 
 func claim(c *limits.SharedClaim) fleet.Claim {
-	return fleet.Claim{Limiter: c.Store.(*store).Limiter, Key: c.Key, Cost: c.Cost, Verb: verbs[c.Verb], TTL: c.TTL, Ends: c.Ends}
+	return fleet.Claim{Limiter: c.Store.(*store).Limiter, Key: c.Key, Cost: c.Cost, Verb: verbs[c.Verb], TTL: c.TTL, Ends: c.Ends, Deadline: c.Deadline}
 }
 
 func result(r *fleet.Result) limits.SharedResult {

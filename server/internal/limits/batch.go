@@ -39,6 +39,8 @@ type Batch struct {
 	Holds   []Hold
 	// Trail, if set, is that of the request which TakeAll decides.
 	Trail *Trail
+	// Deadline, unless it is zero, ends the wait for Redis if it comes before the timeout.
+	Deadline time.Time
 	// Shadowed reports that TakeAll found a shadow claim that would have been denied.
 	Shadowed bool
 

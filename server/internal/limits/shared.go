@@ -41,6 +41,8 @@ type SharedClaim struct {
 	Verb  Verb
 	TTL   time.Duration // if not 0, Reserve gives a Ticket
 	Ends  bool          // the caller of Reserve will settle, or call End
+	// Deadline, unless it is zero, is when the store must decide by itself.
+	Deadline time.Time
 }
 
 // SharedResult answers a SharedClaim.
@@ -108,7 +110,7 @@ type trip struct {
 func (b *Batch) board(i int, verb Verb, key keys.Key) {
 	c, t := &b.Claims[i], &b.trip
 	claim := c.Limiter.sharedClaim(verb, key, c.Cost)
-	claim.TTL, claim.Ends = c.TTL, b.Trail != nil
+	claim.TTL, claim.Ends, claim.Deadline = c.TTL, b.Trail != nil, b.Deadline
 	t.of, t.claims = append(t.of, i), append(t.claims, claim)
 }
 

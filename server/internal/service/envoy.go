@@ -36,6 +36,8 @@ func (e *Envoy) Counts(yield func(label string, counts limits.Counts) bool) {
 type Query struct {
 	Domain      string
 	Descriptors []Descriptor
+	// Deadline, unless it is zero, is when the caller gives up.
+	Deadline time.Time
 
 	keys, text []byte
 	batch      limits.Batch
@@ -85,6 +87,11 @@ func (e *Envoy) Decide(q *Query) (over bool, err error) {
 	}
 	if !registry.Senders.Empty() && e.refuseBanned(q, registry) {
 		return true, nil
+	}
+	// Envoy lets a request pass if the answer is late, by default after 20 ms. So Redis
+	// gets half of what is left, and then this node decides.
+	if q.batch.Deadline = q.Deadline; !q.Deadline.IsZero() {
+		q.batch.Deadline = q.Deadline.Add(-time.Until(q.Deadline) / 2)
 	}
 	q.keys = q.keys[:0]
 	for i := range q.Descriptors {

@@ -5,6 +5,7 @@ package envoy_test
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"fmt"
 	"os"
 	"os/exec"
@@ -12,6 +13,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 	"google.golang.org/protobuf/encoding/protojson"
@@ -105,4 +107,22 @@ func TestIntegrationTwoDaemonsShareTheLimits(t *testing.T) {
 	if trips := reads() - before; trips > requests*3/2 {
 		t.Errorf("%d requests of four descriptors took %d round trips", requests, trips)
 	}
+}
+
+func TestIntegrationAFrozenRedisDoesNotOutlastEnvoysTimeout(t *testing.T) {
+	redis := redistest.Start(t)
+	_, addr := serve(t, shopRules(t, redisAt(redis, 2)), "--state", "off")
+	patient := dial(t, addr)
+	patient.want("remote_address=192.0.2.1", "OK: ok 2 of 3/year")
+	redis.Pause()
+	// This call shares no round trip with those in a hurry, and so still gets Redis's answer.
+	waited := make(chan string, 1)
+	go func() { waited <- patient.ask("remote_address=192.0.2.1") }()
+	for _, step := range [][2]string{{"a=1 4/year x2; b=1 4/year +0", "OK"}, {"a=1 4/year; c=1 4/year", "OVER"}} {
+		ctx, cancel := context.WithTimeout(t.Context(), 700*time.Millisecond) // far less than redis_timeout
+		client{patient.ClientConn, t, ctx}.want(step[0], step[1])
+		cancel()
+	}
+	redis.Resume()
+	wantText(t, <-waited, "OK: ok 1 of 3/year")
 }

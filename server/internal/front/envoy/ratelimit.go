@@ -90,6 +90,7 @@ func (s *Server) shouldRateLimit(_ any, ctx context.Context, receive func(any) e
 		s.calls.End(timing, outcome)
 	}()
 	var over bool
+	r.Deadline, _ = ctx.Deadline()
 	if r.parse(); r.err == nil {
 		over, r.err = s.svc.Decide(&r.Query)
 	}
