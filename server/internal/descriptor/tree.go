@@ -28,6 +28,9 @@ type Rule struct {
 	Label string
 	// Limiter keeps the limit under Rate for the tree's user, from the first charge on.
 	Limiter atomic.Pointer[limits.Limiter]
+	// Metered is set by the tree's user once a request has asked about the limit at no cost.
+	// That makes sense only if the cost is reported afterwards.
+	Metered atomic.Bool
 }
 
 // Tree is a configuration, by domain. Its shape does not change once it is in use.

@@ -53,8 +53,8 @@ type Descriptor struct {
 	Overridden bool
 	// Hits is the cost. 0 asks whether the count is past the limit, and charges nothing.
 	Hits uint64
-	// Owed charges the hits even if the request is denied. They may report work that is done.
-	Owed bool
+	// OwnHits says that the hits are the descriptor's and not the request's, so that they may report work that is done.
+	OwnHits bool
 	Status
 
 	rule    *descriptor.Rule
@@ -79,7 +79,7 @@ type Status struct {
 const neverFitting = math.MaxUint32 + 2
 
 // Decide answers each descriptor of q, and reports whether any is over its limit. Then none is
-// charged but those that are Owed. After an error nothing is.
+// charged, unless it reports work that is done. After an error nothing is.
 func (e *Envoy) Decide(q *Query) (over bool, err error) {
 	tree, registry := e.Set.Descriptors()
 	if err := q.match(tree); err != nil {
@@ -149,7 +149,9 @@ func (q *Query) aim(d *Descriptor, registry *limits.Registry) (err error) {
 	count := int64(d.Rate.Count)
 	switch d.cost = int64(min(d.Hits, neverFitting)); {
 	case d.Hits == 0:
-		count, d.cost = count+1, 1
+		if count, d.cost = count+1, 1; !d.rule.Metered.Load() {
+			d.rule.Metered.Store(true)
+		}
 	case count == 0:
 		count, d.cost = 1, d.cost+1
 	}

@@ -25,19 +25,37 @@ func (q *Query) spend() (admitted bool) {
 		}
 	})
 	admitted = !slices.ContainsFunc(q.of, func(d *Descriptor) bool { return !d.result.Allowed && !d.rule.Shadow }) && q.takeAll()
+	crossing := !admitted && q.crossesLimit()
 	q.step(func(d *Descriptor) {
+		owed := d.OwnHits && d.Hits > 0 && (admitted || crossing || d.rule.Metered.Load())
 		switch {
 		case d.decided:
-		case admitted && !d.Owed: // a shadow rule's
+		case admitted && !d.OwnHits: // a shadow rule's
 			q.add(d, limits.Take, d.cost)
 		default:
 			q.add(d, limits.Peek, d.cost)
 		}
-		if d.Owed && d.Hits > 0 && !limits.Spent(&d.result) {
+		if owed && !limits.Spent(&d.result) {
 			q.add(d, limits.Charge, int64(min(d.Hits, neverFitting)))
 		}
 	})
 	return admitted
+}
+
+// crossesLimit reports whether a request was denied only because descriptors' own hits are more
+// than what is left of their windows.
+//
+// Envoy reports a finished request's cost in such hits and ignores the verdict, but nothing tells
+// a report from a request. If a report that does not fit went uncounted, the limit would never be
+// reached. If every denial were counted, a client that retries would drain its other budgets. So
+// the one that crosses the limit is counted, and later ones only if their rule is Metered. A bucket
+// is left out: it would be crossed again as it refills, and the client would never get through.
+func (q *Query) crossesLimit() bool {
+	return !slices.ContainsFunc(q.of, func(d *Descriptor) bool {
+		r := &d.result
+		crosses := d.OwnHits && d.Hits > 0 && d.Rate.Count > 0 && r.Remaining > 0 && !d.Rate.Multiplied()
+		return (!r.Allowed || r.Shadowed) && !crosses
+	})
 }
 
 // step lets each descriptor that has a budget add its calls, and then makes them.

@@ -102,7 +102,7 @@ func (r *request) parse() {
 		}
 	}
 	for i := range r.Descriptors {
-		if d := &r.Descriptors[i]; !d.Owed {
+		if d := &r.Descriptors[i]; !d.OwnHits {
 			d.Hits = uint64(max(hits, 1))
 		}
 	}
@@ -126,8 +126,7 @@ func (r *request) parseDescriptor(message []byte) {
 			d.Overridden = true
 			r.parseOverride(f.bytes, &d.Override)
 		case 3<<3 | delimited:
-			// Envoy reports a finished request's true cost in this field, and ignores the verdict.
-			d.Owed, d.Hits = true, r.parseWrapper(f.bytes, d.Hits)
+			d.OwnHits, d.Hits = true, r.parseWrapper(f.bytes, d.Hits)
 		case 4<<3 | varint:
 			negative = f.number != 0
 		}

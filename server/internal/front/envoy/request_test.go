@@ -52,7 +52,7 @@ func FuzzRequestReadsAsTheGeneratedCodeDoes(f *testing.F) {
 			sameEntries := slices.EqualFunc(d.Entries, w.Entries, func(a descriptor.Entry, b *common.RateLimitDescriptor_Entry) bool {
 				return a.Key == b.Key && a.Value == b.Value
 			})
-			if !sameEntries || w.IsNegativeHits || d.Hits != hits || d.Owed != (w.HitsAddend != nil) || d.Overridden != (w.Limit != nil) || d.Override != rate {
+			if !sameEntries || w.IsNegativeHits || d.Hits != hits || d.OwnHits != (w.HitsAddend != nil) || d.Overridden != (w.Limit != nil) || d.Override != rate {
 				t.Fatalf("read %+v, want %v", d, w)
 			}
 		}
