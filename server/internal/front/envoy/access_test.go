@@ -45,6 +45,9 @@ func TestAllButHealthNeedsTheToken(t *testing.T) {
 		}
 	}
 	wantText(t, d.metrics(t), `ShouldRateLimit",status="401"} 4`)
+	if logs := d.logs.String(); strings.Count(logs, "needs the daemon's token") != 1 {
+		t.Errorf("the refusals must be logged once:\n%s", logs)
+	}
 	for i := range 33 {
 		if got := c.with("Bearer secret").reflect(); (got == codes.OK) != (i < 32) {
 			t.Fatalf("call %d of reflection: %v", i, got)

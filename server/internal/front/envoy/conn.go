@@ -2,6 +2,7 @@ package envoy
 
 import (
 	"errors"
+	"io"
 	"net"
 	"os"
 	"sync"
@@ -119,12 +120,16 @@ func (c *conn) Close() error {
 type handshaker struct {
 	credentials.TransportCredentials
 	certifies bool // only a client with a certificate gets through
+	failures  *complaint
 }
 
 func (h handshaker) ServerHandshake(accepted net.Conn) (net.Conn, credentials.AuthInfo, error) {
 	c := accepted.(*conn)
 	plain, _, err := h.TransportCredentials.ServerHandshake(c)
 	if err != nil {
+		if !errors.Is(err, io.EOF) { // a probe that only connects
+			h.failures.log(c.RemoteAddr(), err)
+		}
 		return nil, nil, err
 	}
 	if h.certifies {

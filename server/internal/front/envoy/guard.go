@@ -26,15 +26,16 @@ func (s *Server) admit(ctx context.Context, call *tap.Info) (context.Context, er
 	if strings.HasPrefix(call.FullMethodName, healthMethods) {
 		return ctx, nil
 	}
+	caller, _ := peer.FromContext(ctx)
 	if s.options.Token != "" && s.options.ClientCA == "" && !hasToken(call.Header["authorization"], s.options.Token) {
 		route := s.other
 		if call.FullMethodName == s.calls.Name {
 			route = s.calls
 		}
 		route.End(traffic.Timing{}, http.StatusUnauthorized)
+		s.strangers.log(caller.Addr, errToken)
 		return ctx, errToken
 	}
-	caller, _ := peer.FromContext(ctx)
 	caller.AuthInfo.(*conn).admit()
 	return ctx, nil
 }

@@ -43,6 +43,7 @@ func TestDenialsAreCountedAndRecordedWithoutSecrets(t *testing.T) {
 	c.want("trial=t", "OK")
 	c.want("plan=closed", "OVER")
 	c.want("@ a=1", "InvalidArgument")
+	wantText(t, d.logs.String(), `cause="the domain is empty"`)
 
 	const route = `route="/envoy.service.ratelimit.v3.RateLimitService/ShouldRateLimit"`
 	wantText(t, d.metrics(t),

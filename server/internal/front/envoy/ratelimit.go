@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/encoding"
 	"google.golang.org/grpc/mem"
+	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
@@ -93,6 +94,10 @@ func (s *Server) shouldRateLimit(_ any, ctx context.Context, receive func(any) e
 	r.Deadline, _ = ctx.Deadline()
 	if r.parse(); r.err == nil {
 		over, r.err = s.svc.Decide(&r.Query)
+	}
+	if r.err != nil {
+		caller, _ := peer.FromContext(ctx)
+		s.mistakes.log(caller.Addr, r.err)
 	}
 	switch {
 	case r.err != nil && service.KindOf(r.err) == service.TooLarge:

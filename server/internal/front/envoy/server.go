@@ -59,11 +59,14 @@ type Server struct {
 	reflecting   chan struct{} // has an element for each call of reflection
 	large        chan struct{} // and for each request with many descriptors
 	stopping     chan struct{}
+
+	handshakes, strangers, mistakes complaint
 }
 
 // New reads the files for TLS, and starts nothing.
 func New(svc *service.Envoy, o Options) (*Server, error) {
 	s := &Server{svc: svc, options: o, credentials: insecure.NewCredentials()}
+	s.handshakes.logger, s.strangers.logger, s.mistakes.logger = o.Log, o.Log, o.Log
 	if o.Cert != "" {
 		config, err := renewing(&s.options)
 		if err != nil {
@@ -98,7 +101,7 @@ func Tuning() []grpc.ServerOption {
 // Serve answers the connections of the listener from Bound until it is closed.
 func (s *Server) Serve() {
 	s.reflecting, s.large, s.stopping = make(chan struct{}, maxReflecting), make(chan struct{}, maxLarge), make(chan struct{})
-	s.grpc = grpc.NewServer(append(Tuning(), grpc.Creds(handshaker{s.credentials, s.options.ClientCA != ""}), grpc.InTapHandle(s.admit),
+	s.grpc = grpc.NewServer(append(Tuning(), grpc.Creds(handshaker{s.credentials, s.options.ClientCA != "", &s.handshakes}), grpc.InTapHandle(s.admit),
 		grpc.StreamInterceptor(s.boundReflection), grpc.ForceServerCodecV2(codec{encoding.GetCodecV2(proto.Name)}))...)
 	s.register(s.grpc)
 	grpc_health_v1.RegisterHealthServer(s.grpc, health{stopping: s.stopping})

@@ -30,6 +30,7 @@ func TestIntegrationClientCertificatesAndTheirRenewal(t *testing.T) {
 		over(&tls.Config{RootCAs: first.ClientConfig().RootCAs, Certificates: certificates}).with("Bearer secret").want("tokens=a", "Unavailable")
 	}
 	dial(t, d.EnvoyAddr()).want("tokens=a", "Unavailable")
+	wantText(t, d.logs.String(), "client didn't provide a certificate")
 
 	cert, key = second.Issue("127.0.0.1")
 	check(t, os.Rename(cert, files.Cert))
