@@ -31,17 +31,7 @@ func (l *Lab) WeirForEnvoy(limits string) (*Server, error) {
 }
 
 // EmptyForEnvoy starts a grpc-go server with the daemon's options, whose ShouldRateLimit does nothing.
-func (l *Lab) EmptyForEnvoy() (*Server, error) {
-	program, err := l.build("server/internal/front/envoy/emptyserver")
-	if err != nil {
-		return nil, err
-	}
-	addr, err := freeAddr()
-	if err != nil {
-		return nil, err
-	}
-	return l.serve(addr, program, addr)
-}
+func (l *Lab) EmptyForEnvoy() (*Server, error) { return l.empty("envoy") }
 
 // EnvoyLoad is the calls of ShouldRateLimit that envoyload makes.
 type EnvoyLoad struct {

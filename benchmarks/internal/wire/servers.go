@@ -48,8 +48,11 @@ func (l *Lab) Weir(rules string, unix bool, flags ...string) (*Server, error) {
 }
 
 // Empty starts a fasthttp server whose handler does nothing.
-func (l *Lab) Empty() (*Server, error) {
-	program, err := l.build("server/internal/front/httpd/emptyserver")
+func (l *Lab) Empty() (*Server, error) { return l.empty("httpd") }
+
+// empty starts the server that is the floor for one of the daemon's front ends.
+func (l *Lab) empty(front string) (*Server, error) {
+	program, err := l.build("server/internal/front/" + front + "/emptyserver")
 	if err != nil {
 		return nil, err
 	}
