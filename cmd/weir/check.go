@@ -80,7 +80,10 @@ func (c *checkCmd) Run(k *kong.Context) error {
 	case err == nil && c.Strict && len(report.Warnings) > 0:
 		return fmt.Errorf("%s has %s", file, counted(len(report.Warnings), "warning"))
 	case err == nil && !c.JSON:
-		totals := []string{counted(len(report.Limits), "limit"), counted(len(report.Rules), "rule"), counted(report.APIKeys, "API key")}
+		var totals []string
+		if len(report.Limits)+len(report.Rules)+report.APIKeys > 0 || len(report.Envoy) == 0 {
+			totals = []string{counted(len(report.Limits), "limit"), counted(len(report.Rules), "rule"), counted(report.APIKeys, "API key")}
+		}
 		if len(report.Envoy) > 0 {
 			totals = append(totals, counted(len(report.Envoy), "Envoy domain"))
 		}

@@ -64,7 +64,7 @@ func refused(mistakes rules.ErrorList) checkJSON {
 }
 
 func checked(r *rules.Report) checkJSON {
-	out := checkJSON{Valid: true, Errors: []errorJSON{}, Rules: append([]string{}, r.Rules...), APIKeys: r.APIKeys, Warnings: []string{}}
+	out := checkJSON{Valid: true, Errors: []errorJSON{}, Limits: []limitJSON{}, Rules: append([]string{}, r.Rules...), APIKeys: r.APIKeys, Warnings: []string{}}
 	for _, l := range r.Limits {
 		out.Limits = append(out.Limits, described(l.Name, l))
 	}

@@ -31,7 +31,8 @@ func TestMistakesInEnvoyFiles(t *testing.T) {
 	const top = "domain: shop\ndescriptors:\n  - key: a\n"
 	for text, want := range map[string]string{
 		"":                                 "a.yaml:1: envoy.domain: the file has no domain",
-		"domain: a\n---\ndomain: b":        "a.yaml:2: envoy: a second YAML document",
+		"domain: a\n---\ndomain: b":        "a.yaml:2: envoy: a second YAML document starts here; split it",
+		"apiVersion: v1\nkind: ConfigMap":  "a.yaml:1: envoy: this is the manifest of a ConfigMap",
 		"domain: a\ndescriptors: {key: a}": "a.yaml:2: envoy.descriptors: expected a list",
 		top + "  - value: b":               "a.yaml:4: envoy.key: the descriptor has no key",
 		top + "  - key: a":                 `a.yaml:4: envoy.descriptors: "a" is already given at `,
@@ -93,6 +94,32 @@ descriptors:
 		if !strings.Contains(warnings, want) || len(report.Warnings) != 5 {
 			t.Errorf("want %q among five warnings: %s", want, warnings)
 		}
+	}
+}
+
+func TestWarningsOfEnvoyLimitsThatDoNothing(t *testing.T) {
+	report, err := checkEnvoy(t, "a.yaml", `domain: shop
+descriptors:
+  - {key: a, value: x*y}
+  - {key: a, value: x*}
+  - {key: a, value: xx*y*}
+  - {key: b, value: xx*, rate_limit: {unlimited: true, replaces: [name: later, name: foreign]}}
+`, "b.yaml", "{domain: shop, descriptors: [{key: c, rate_limit: {unlimited: true, name: later}}]}",
+		"c.yaml", "{domain: other, descriptors: [{key: c, rate_limit: {unlimited: true, name: foreign}}]}")
+	if err != nil {
+		t.Fatal(err)
+	}
+	warnings := fmt.Sprint(report.Warnings)
+	for _, want := range []string{"a.yaml:5: envoy.value: the wildcard at", "a.yaml:4 comes first", `a.yaml:6: envoy.replaces: no limit of the domain is named "foreign"`} {
+		if !strings.Contains(warnings, want) || len(report.Warnings) != 2 {
+			t.Errorf("want %q among two warnings: %s", want, warnings)
+		}
+	}
+}
+
+func TestAnEnvoyFileInPlaceOfTheRules(t *testing.T) {
+	if _, err := Parse("a.yaml", []byte("domain: shop")); !strings.Contains(fmt.Sprint(err), "name it in a rules file") {
+		t.Error(err)
 	}
 }
 

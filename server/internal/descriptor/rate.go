@@ -95,8 +95,8 @@ func (r Rate) LimitName() string {
 
 // Limits yields the limits that LimitName can name. Their rates are never in force.
 func Limits(yield func(name string, limit engine.Limit) bool) {
-	for u := Unit(1); u.Valid(); u++ {
-		if !yield(limitNames[u], engine.Limit{Algorithm: engine.FixedWindow, Rate: math.MaxUint32, Per: units[u].length}) {
+	for _, name := range UnitNames {
+		if u := ParseUnit(name); !yield(limitNames[u], engine.Limit{Algorithm: engine.FixedWindow, Rate: math.MaxUint32, Per: units[u].length}) {
 			return
 		}
 	}

@@ -75,6 +75,18 @@ func (w *wildcards) first(value string) (found *Node) {
 	return found
 }
 
+// maxCompared bounds the patterns that Covering tries, which is called for each of them.
+const maxCompared = 1000
+
+// Covering returns a child of n whose wildcard takes every value that a further wildcard would, or nil.
+func (n *Node) Covering(e Entry) *Node {
+	c := n.choices(e.Key)
+	if c == nil || !IsWildcard(e.Value) || len(c.wildcards.all) > maxCompared {
+		return nil
+	}
+	return c.wildcards.first(e.Value) // only a "*" can match the pattern's own
+}
+
 // matchesAfterStar reports whether "*" and then pattern matches text.
 func matchesAfterStar(pattern, text string) bool {
 	for {

@@ -37,7 +37,7 @@ func (f *envoyFiles) parse(name string, data []byte) {
 	}
 	slices.SortStableFunc(r.list, r.source.compare)
 	for _, e := range r.list {
-		if e.Fix == smallerFix {
+		if e.Fix == smallerFix || e.Fix == joinFix {
 			e.Fix = "split it into several files, which may have one domain"
 		}
 		e.Field = strings.TrimSuffix("envoy."+e.Field, ".")
@@ -71,9 +71,7 @@ func (r *descriptorReader) section(v value, names []string) (s section) {
 }
 
 func (r *descriptorReader) warn(line int, field, cause, fix string) {
-	if plan := r.files.plan; len(plan.warnings) < maxMistakes {
-		plan.warnings = append(plan.warnings, &Error{File: r.source.file, Line: line, Field: "envoy." + field, Cause: cause, Fix: fix})
-	}
+	r.files.warnAt(place{r.source.file, line}, field, cause, fix)
 }
 
 // literal returns a single value as it is written, or "" if there is none.
@@ -116,6 +114,11 @@ func (r *descriptorReader) mappings(list value, fix string) (items []value) {
 }
 
 func (r *descriptorReader) top(root value) {
+	if root.Kind == yaml.MappingNode && slices.ContainsFunc(root.Content, func(n *yaml.Node) bool { return n.Value == "ConfigMap" }) &&
+		slices.ContainsFunc(root.Content, func(n *yaml.Node) bool { return n.Value == "apiVersion" }) {
+		r.fail(root.Line, "", "this is the manifest of a ConfigMap", "name the folder at which it is mounted, or save each file under its data by itself")
+		return
+	}
 	s := r.section(root, envoyTopFields)
 	if r.domain = r.literal(s.get("domain")); r.domain == "" && len(r.list) == 0 {
 		r.fail(root.Line, "domain", "the file has no domain", "add the one that Envoy's filter names, as in domain: shop")
@@ -139,6 +142,7 @@ func (r *descriptorReader) descriptor(v value, parent *descriptor.Node, path str
 	known := len(r.list)
 	s := r.section(v, descriptorFields)
 	entry := descriptor.Entry{Key: r.literal(s.get("key")), Value: r.literal(s.get("value"))}
+	cover := parent.Covering(entry)
 	node, added := parent.Add(entry)
 	switch first := r.files.places[node]; {
 	case len(r.list) > known:
@@ -146,6 +150,9 @@ func (r *descriptorReader) descriptor(v value, parent *descriptor.Node, path str
 		r.fail(v.Line, "key", "the descriptor has no key", "add one, as in key: remote_address")
 	case !added:
 		r.fail(v.Line, v.field, fmt.Sprintf("%.80q is already given at %s:%d", entry.Public(), first.file, first.line), "join the two")
+	case cover != nil:
+		first = r.files.places[cover]
+		r.warn(v.Line, "value", fmt.Sprintf("the wildcard at %s:%d comes first, and takes every value that this one would", first.file, first.line), "move this one above it")
 	}
 	if added {
 		r.files.places[node] = place{r.source.file, v.Line}
@@ -202,7 +209,9 @@ func (r *descriptorReader) rule(v value) *descriptor.Rule {
 			r.fail(v.Line, v.field, "a limit cannot replace itself", fix)
 		}
 		rule.Replaces = append(rule.Replaces, name)
+		r.files.replaced = append(r.files.replaced, replacement{limitName{r.domain, name}, place{r.source.file, v.Line}})
 	}
+	r.files.named[limitName{r.domain, rule.Name}] = true
 	return rule
 }
 

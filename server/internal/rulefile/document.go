@@ -50,7 +50,7 @@ func (r *reader) document(data []byte) value {
 		} else if next := resolve(doc.Content[0], ""); root.empty() {
 			root = next
 		} else if !next.empty() {
-			r.fail(doc.Line, "", "a second YAML document starts here", "remove the --- and join the two")
+			r.fail(doc.Line, "", "a second YAML document starts here", joinFix)
 		}
 	}
 	if len(r.list) == 0 {
@@ -119,3 +119,5 @@ func (r *reader) failSyntax(err error, text string) {
 	}
 	r.fail(line, "", fmt.Sprintf("not valid YAML: %.200s", cause), fix)
 }
+
+const joinFix = "remove the --- and join the two"

@@ -91,10 +91,18 @@ func (c *compiler) compileEnvoy() {
 	if len(c.Envoy) == 0 || !c.program.BehindProxy || c.failed["envoy"] {
 		return
 	}
-	files := &envoyFiles{compiler: c, tree: new(descriptor.Tree), read: map[string]bool{}, places: map[*descriptor.Node]place{}, texts: map[string]string{}}
+	files := &envoyFiles{
+		compiler: c, tree: new(descriptor.Tree), read: map[string]bool{},
+		places: map[*descriptor.Node]place{}, texts: map[string]string{}, named: map[limitName]bool{},
+	}
 	for i, root := range c.Envoy {
 		if field := item("envoy", i); !c.failed[field] {
 			files.load(field, root)
+		}
+	}
+	for _, r := range files.replaced {
+		if !files.named[r.limitName] {
+			files.warnAt(r.place, "replaces", fmt.Sprintf("no limit of the domain is named %.60q, so none is replaced", r.name), "give that name to a rate_limit")
 		}
 	}
 	c.plan.Envoy = files.tree
@@ -123,6 +131,23 @@ type envoyFiles struct {
 	size   int
 	places map[*descriptor.Node]place
 	texts  map[string]string
+
+	named    map[limitName]bool
+	replaced []replacement
+}
+
+type limitName struct{ domain, name string }
+
+// replacement is one item of a limit's replaces.
+type replacement struct {
+	limitName
+	place
+}
+
+func (f *envoyFiles) warnAt(at place, field, cause, fix string) {
+	if len(f.plan.warnings) < maxMistakes {
+		f.plan.warnings = append(f.plan.warnings, &Error{File: at.file, Line: at.line, Field: "envoy." + field, Cause: cause, Fix: fix})
+	}
 }
 
 // intern returns one copy of a text that many descriptors have, which is then likely to be in the cache.
