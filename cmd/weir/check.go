@@ -29,10 +29,13 @@ var checkTable = table[rules.LimitReport]{
 		if l.Reference != "" {
 			return fmt.Sprintf("%s\tfrom %s\t-\t-\t-\t-\t-", l.Name, l.Reference)
 		}
-		if l.Unlimited {
-			return fmt.Sprintf("%s\t%s\t-\t-\t-\t-\t-", l.Name, l.Rate)
-		}
 		most, scope := fmt.Sprint(l.Peak), "node"
+		if l.Shared {
+			scope = "shared"
+		}
+		if l.Unlimited {
+			return fmt.Sprintf("%s\t%s\t-\t-\t-\t%s\t%s", l.Name, l.Rate, shortTime(l.Ban.Milliseconds()), scope)
+		}
 		if l.Limit.Anchor > 1 {
 			l.Rate += fmt.Sprint(" from day ", l.Limit.Anchor)
 		}
@@ -44,9 +47,6 @@ var checkTable = table[rules.LimitReport]{
 		}
 		if l.Limit.Algorithm.IsAligned() {
 			most = fmt.Sprintf("%d in a window, %d across two", l.Limit.Rate, l.Peak)
-		}
-		if l.Shared {
-			scope = "shared"
 		}
 		return fmt.Sprintf("%s\t%s\t%v\t%d\t%s\t%s\t%s",
 			l.Name, l.Rate, l.Limit.Algorithm, l.Limit.Capacity(), most, shortTime(l.Ban.Milliseconds()), scope)

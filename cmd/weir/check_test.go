@@ -164,3 +164,10 @@ func TestCheckShowsAReferenceInsteadOfItsFigures(t *testing.T) {
 		}
 	}
 }
+
+func TestCheckShowsTheBanAndScopeOfAnUnlimitedLimit(t *testing.T) {
+	_, out, err := checkFile(t, "redis: redis://127.0.0.1:1\nnodes: 2\nlimits: {cl.throttle: {rate: unlimited, shared: true, ban: 10min}}")
+	if err != nil || !strings.Contains(strings.Join(strings.Fields(out), " "), "cl.throttle unlimited - - - 10min shared") {
+		t.Errorf("got %v and\n%s", err, out)
+	}
+}

@@ -37,12 +37,15 @@ func (t table[Row]) print(w io.Writer, rows []Row, asJSON bool) error {
 var limitTable = table[admin.Limit]{
 	"LIMIT\tRATE\tALGORITHM\tCAPACITY\tKEYS\tBANNED\tALLOWED\tDENIED\tSHADOWED", "There are no limits.",
 	func(l admin.Limit) string {
-		keys := fmt.Sprint(l.Keys)
+		keys, capacity := fmt.Sprint(l.Keys), fmt.Sprint(l.Capacity)
+		if l.Terms == "unlimited" {
+			capacity = "-"
+		}
 		if l.Shared {
 			keys = "shared"
 		}
-		return fmt.Sprintf("%s\t%s\t%s\t%d\t%s\t%d\t%d\t%d\t%d",
-			l.Limit, l.Terms, l.Algorithm, l.Capacity, keys, l.Banned, l.Allowed, l.Denied, l.Shadowed)
+		return fmt.Sprintf("%s\t%s\t%s\t%s\t%s\t%d\t%d\t%d\t%d",
+			l.Limit, l.Terms, l.Algorithm, capacity, keys, l.Banned, l.Allowed, l.Denied, l.Shadowed)
 	},
 }
 
@@ -56,17 +59,20 @@ var spendingTable = table[admin.Spending]{
 	func(s admin.Spending) string { return fmt.Sprintf("%d\t%s\t%s", s.Spent, s.Limit, s.Key) },
 }
 
+func remaining(k admin.KeyStatus) string {
+	if k.Capacity == 0 { // the rate is unlimited
+		return "-"
+	}
+	return fmt.Sprintf("%d of %d", k.Remaining, k.Capacity)
+}
+
 func keyTable(ifEmpty string) table[admin.KeyStatus] {
 	return table[admin.KeyStatus]{"LIMIT\tKEY\tREMAINING\tRETRY IN\tRESTED IN\tBANNED FOR\tUSED\tRATE", ifEmpty, func(k admin.KeyStatus) string {
-		remaining := fmt.Sprintf("%d of %d", k.Remaining, k.Capacity)
-		if k.Capacity == 0 {
-			remaining = "-"
-		}
 		if k.Degraded {
 			k.Terms += " (Redis is away: this is one node's view)"
 		}
 		return fmt.Sprintf("%s\t%s\t%s\t%s\t%s\t%s\t%d\t%s",
-			k.Limit, k.Key, remaining, shortTime(k.RetryAfterMs), shortTime(k.ResetAfterMs), shortTime(k.BannedForMs), k.Used, k.Terms)
+			k.Limit, k.Key, remaining(k), shortTime(k.RetryAfterMs), shortTime(k.ResetAfterMs), shortTime(k.BannedForMs), k.Used, k.Terms)
 	}}
 }
 
@@ -79,7 +85,7 @@ func banTable(ifEmpty string) table[admin.KeyStatus] {
 var resetTable = table[admin.KeyStatus]{
 	"LIMIT\tKEY\tCLEARED\tREMAINING\tBANNED FOR", "That key had used nothing.",
 	func(k admin.KeyStatus) string {
-		return fmt.Sprintf("%s\t%s\t%d\t%d of %d\t%s", k.Limit, k.Key, k.Cleared, k.Remaining, k.Capacity, shortTime(k.BannedForMs))
+		return fmt.Sprintf("%s\t%s\t%d\t%s\t%s", k.Limit, k.Key, k.Cleared, remaining(k), shortTime(k.BannedForMs))
 	},
 }
 

@@ -50,9 +50,15 @@ type LimitReport struct {
 // force or connecting to anything. Its mistakes are an [ErrorList]. Of the
 // options, [BehindProxy] and those of package sharedlimit matter.
 func (c *Config) Check(opts ...Option) (*Report, error) {
-	p, err := c.compile(newOptions(opts).program())
+	o := newOptions(opts)
+	p, err := c.compile(o.program())
 	if err != nil {
 		return nil, err
+	}
+	if o.behindProxy { // the daemon may be started with --resp
+		if err := p.AddThrottle(); err != nil {
+			return nil, ErrorList{err}
+		}
 	}
 	report := &Report{APIKeys: p.Clients.NumKeys(), Warnings: p.Warnings()}
 	for _, l := range p.Limits {

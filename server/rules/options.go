@@ -16,7 +16,7 @@ type options struct {
 	limits.Options
 	behindProxy bool
 	checkShared func(limits.Spec) []*Error
-	builtIn     []limits.Spec
+	throttle    bool
 }
 
 func newOptions(opts []Option) *options {
@@ -74,8 +74,5 @@ func WithShared(
 	return func(o *options) { o.OpenShared, o.OpenBans, o.checkShared = open, openBans, check }
 }
 
-// WithBuiltIn is for this module's daemon. It adds a limit to every configuration that
-// has none of that name. One that has must give it the same algorithm.
-func WithBuiltIn(spec limits.Spec) Option {
-	return func(o *options) { o.builtIn = append(o.builtIn, spec) }
-}
+// WithThrottle is for this module's daemon. It adds the limit of CL.THROTTLE to every configuration that does not define it.
+func WithThrottle() Option { return func(o *options) { o.throttle = true } }

@@ -2,10 +2,7 @@ package rules
 
 import (
 	"errors"
-	"fmt"
 	"net/netip"
-	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -67,8 +64,10 @@ func (s *Set) Reload(config *Config) error {
 	if s.options.Counting {
 		plan.Hash = rulefile.Hash((*rulefile.Config)(config), plan)
 	}
-	if err := s.options.addBuiltIn(plan); err != nil {
-		return ErrorList{err}
+	if s.options.throttle {
+		if err := plan.AddThrottle(); err != nil {
+			return ErrorList{err}
+		}
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -118,28 +117,6 @@ func (o *options) supports(plan *rulefile.Plan) *Error {
 		if spec.Shared && o.OpenShared == nil {
 			return plan.ErrorAt("limits."+spec.Name+".shared", "this program has no connection for shared limits",
 				"pass sharedlimit.Dial() or sharedlimit.WithClient(client) to rules.New, or remove shared")
-		}
-	}
-	return nil
-}
-
-// addBuiltIn appends the program's own limits, so that those of the rules keep their numbers.
-func (o *options) addBuiltIn(plan *rulefile.Plan) *Error {
-	for _, spec := range o.builtIn {
-		at := slices.IndexFunc(plan.Limits, func(l limits.Spec) bool { return strings.EqualFold(l.Name, spec.Name) })
-		if at < 0 {
-			if len(plan.Limits) > 0 {
-				spec.Fleet = plan.Limits[0].Fleet // every limit has the same
-			}
-			plan.Limits = append(plan.Limits, spec)
-			continue
-		}
-		switch own := &plan.Limits[at]; {
-		case own.Name != spec.Name:
-			return plan.ErrorAt("limits."+own.Name, "this differs from a built-in limit's name only in letter case", "write "+spec.Name)
-		case own.Limit.Algorithm != spec.Limit.Algorithm:
-			return plan.ErrorAt("limits."+own.Name, fmt.Sprintf("this built-in limit must be a %v", spec.Limit.Algorithm),
-				"write rate: unlimited and no algorithm, since each call brings its rate")
 		}
 	}
 	return nil

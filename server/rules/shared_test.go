@@ -34,6 +34,8 @@ func (r *remote) Decide(c limits.SharedClaim) (answer limits.SharedResult) {
 		answer.Decision = r.Charge(c.Key, c.Cost)
 	case limits.Peek, limits.Glance:
 		answer.Decision = r.Peek(c.Key, c.Cost)
+	case limits.Usage:
+		answer.Usage = r.Usage(c.Key)
 	case limits.Recall:
 		answer.Decision = engine.Decision{Allowed: r.denial.RetryAfter == 0, RetryAfter: r.denial.RetryAfter}
 	}

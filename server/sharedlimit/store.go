@@ -18,7 +18,7 @@ type store struct {
 var (
 	verbs = [...]fleet.Verb{
 		limits.Take: fleet.Take, limits.Reserve: fleet.Reserve, limits.Peek: fleet.Peek,
-		limits.Charge: fleet.Charge, limits.Glance: fleet.Glance, limits.Recall: fleet.Recall,
+		limits.Charge: fleet.Charge, limits.Usage: fleet.Usage, limits.Glance: fleet.Glance, limits.Recall: fleet.Recall,
 	}
 	outageModes = map[limits.OnOutage]fleet.OnOutage{
 		limits.OutageShare: fleet.Share, limits.OutageAllow: fleet.Allow, limits.OutageDeny: fleet.Deny,
@@ -35,7 +35,7 @@ func claim(c *limits.SharedClaim) fleet.Claim {
 }
 
 func result(r *fleet.Result) limits.SharedResult {
-	return limits.SharedResult{Decision: r.Decision, Confirmed: r.Confirmed, UntilMore: r.UntilMore, Hold: r.Hold, Ticket: r.Ticket, End: r.End}
+	return limits.SharedResult{Decision: r.Decision, Confirmed: r.Confirmed, UntilMore: r.UntilMore, Hold: r.Hold, Ticket: r.Ticket, End: r.End, Usage: r.Usage}
 }
 
 func (*store) Decide(c limits.SharedClaim) limits.SharedResult {

@@ -83,13 +83,61 @@ func TestIntegrationOperatorsSeeThrottledKeys(t *testing.T) {
 	third := redis.NewClient(&redis.Options{Addr: d.addr, DB: 3})
 	defer third.Close()
 	wantReply(t, third, "CL.THROTTLE alice 9 1 3600 4", "0,10,6")
-	if rows := must(operator.Inspect(ctx, "cl.throttle", "value:db3=alice"))(t); rows[0].Used != 4 {
+	if rows := must(operator.Inspect(ctx, "cl.throttle", "db:3=alice"))(t); rows[0].Used != 4 {
 		t.Errorf("inspect gave %+v", rows)
 	}
 	wantExit(t, d.Daemon, 0)
 	if text := string(must(os.ReadFile(log))(t)); !strings.Contains(text, entries[0].Key) || strings.Contains(text, key) {
 		t.Errorf("the decision log has %s", text)
 	}
+}
+
+func redisReads(t *testing.T, store *redistest.Server) (n int) {
+	must(fmt.Sscan(store.Client().InfoMap(t.Context(), "stats").Item("Stats", "total_reads_processed"), &n))(t)
+	return n
+}
+
+func TestIntegrationEveryVerbIsPipelinedToRedis(t *testing.T) {
+	store := redistest.Start(t)
+	c := serveRESP(t, "", "--config", rulesFile(t, "redis: redis://"+store.Addr+`
+redis_timeout: 900ms
+nodes: 2
+limits:
+  tokens: {rate: 10/day, algorithm: token-bucket, shared: true}
+  strict: {rate: 10/day, algorithm: token-bucket, shared: true, ban: 1h}
+`)).client()
+	// pipeline sends each step for so many keys, and checks how the replies start.
+	pipeline := func(keys int, steps ...[2]string) {
+		p := c.Pipeline()
+		for i := range keys * len(steps) {
+			p.Do(t.Context(), words(fmt.Sprintf(steps[i%len(steps)][0], i/len(steps)))...)
+		}
+		for i, cmd := range must(p.Exec(t.Context()))(t) {
+			if got := fmt.Sprint(cmd.(*redis.Cmd).Val()); !strings.HasPrefix(got, steps[i%len(steps)][1]) {
+				t.Fatalf("%v: got %s, want %s", cmd.Args(), got, steps[i%len(steps)][1])
+			}
+		}
+	}
+	wantReply(t, c, "WEIR.USAGE tokens first", "0,10")
+	const keys = 100
+	before := redisReads(t, store)
+	pipeline(keys,
+		[2]string{"WEIR.PEEK tokens k%d COST 10", "[0 10 10 "},
+		[2]string{"WEIR.TAKE tokens k%d COST 3", "[0 10 7 "},
+		[2]string{"WEIR.USAGE tokens k%d", "[3 10 "},
+		[2]string{"WEIR.CHARGE tokens k%d COST 12", "[0 10 0 "},
+		[2]string{"WEIR.USAGE tokens k%d", "[15 10 "},
+		[2]string{"WEIR.PEEK tokens k%d", "[1 10 0 "})
+	if reads := redisReads(t, store) - before; reads > keys {
+		t.Errorf("Redis read %d times for %d calls", reads, 6*keys)
+	}
+	// A peek sees the ban that the call before it has earned.
+	pipeline(3,
+		[2]string{"WEIR.TAKE strict k%d COST 6", "[0 10 4 "},
+		[2]string{"WEIR.TAKE strict k%d COST 6", "[1 10 0 "},
+		[2]string{"WEIR.PEEK strict k%d", "[1 10 0 "},
+		[2]string{"WEIR.CHARGE strict k%d", "[0 10 0 "},
+		[2]string{"WEIR.USAGE strict k%d", "[7 10 "})
 }
 
 func TestIntegrationTwoDaemonsShareThrottledKeys(t *testing.T) {
@@ -115,12 +163,8 @@ limits:
 	wantReply(t, clients[1], "WEIR.SETTLE "+id+" COST 10", "1")
 	wantReply(t, clients[0], "WEIR.USAGE tokens k", "10,100")
 
-	redisReads := func() (n int) {
-		must(fmt.Sscan(store.Client().InfoMap(t.Context(), "stats").Item("Stats", "total_reads_processed"), &n))(t)
-		return n
-	}
 	const calls, keys = 400, 100
-	before, allowed := redisReads(), 0
+	before, allowed := redisReads(t, store), 0
 	for _, c := range clients {
 		p := c.Pipeline()
 		for i := range calls / 2 {
@@ -130,7 +174,7 @@ limits:
 			allowed += 1 - int(must(cmd.(*redis.Cmd).Int64Slice())(t)[0])
 		}
 	}
-	reads := redisReads() - before
+	reads := redisReads(t, store) - before
 	if t.Logf("Redis read %d times for %d calls", reads, calls); allowed != 3*keys || reads > calls/5 {
 		t.Errorf("%d calls were allowed, want %d; and Redis read %d times", allowed, 3*keys, reads)
 	}

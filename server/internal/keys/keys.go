@@ -45,6 +45,7 @@ const (
 	Domain // and the next two: see descriptor.go
 	Entry
 	Period
+	Database // plain text in a Redis client's database other than 0; its name is the number
 )
 
 // Repeats reports whether a request can have several values for a part of this kind.
@@ -88,7 +89,7 @@ func (p Part) Append(key []byte, value string) []byte {
 }
 
 func (p Part) named() bool {
-	return p.Kind == Header || p.Kind == Value || p.Kind.Repeats() || p.Kind == Entry
+	return p.Kind == Header || p.Kind == Value || p.Kind.Repeats() || p.Kind == Entry || p.Kind == Database
 }
 
 func appendField(key []byte, text string) []byte {
@@ -103,6 +104,10 @@ func appendField(key []byte, text string) []byte {
 func (k Key) Sender() (addr netip.Addr, client string) {
 	switch text := view.String(k); {
 	case text == "" || text[0] != Marker:
+		addr, _ = address.Parse(text)
+		return addr, text
+	case len(k) > 1 && Kind(k[1]) == Database:
+		_, text, _ = k.InDatabase()
 		addr, _ = address.Parse(text)
 		return addr, text
 	case len(k) < 3 || len(k) != 3+int(k[2]):

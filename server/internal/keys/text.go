@@ -17,7 +17,7 @@ import (
 var kindNames = [...]string{
 	Global: "global", Client: "client", Path: "path", Header: "header", Value: "value", IP: "ip", Plain: "key", Shadow: "shadow",
 	Param: "param", Query: "query", Cookie: "cookie", Host: "host", Network: "network",
-	Domain: "envoy", Entry: "entry", Period: "period",
+	Domain: "envoy", Entry: "entry", Period: "period", Database: "db",
 }
 
 // Token matches an HTTP token, such as a header's name or a method.
@@ -56,10 +56,7 @@ func (p Part) String() string {
 func (k Key) String() string {
 	text := view.String(k)
 	if text == "" || text[0] != Marker {
-		if _, err := netip.ParseAddr(text); err == nil && !strings.Contains(text, "%") {
-			return "key=" + text
-		}
-		return "key=" + Mask(text)
+		return "key=" + displayPlain(text)
 	}
 	var words []string
 	for rest := text[1:]; rest != ""; {
@@ -96,6 +93,8 @@ func (p Part) display(value string, whole bool) string {
 		return p.String()
 	case !whole:
 		value = "..." + tag(value)
+	case p.Kind == Database:
+		value = displayPlain(value)
 	case p.Kind == IP:
 		value = displayAddr(value)
 	case p.Kind == Network:
@@ -107,6 +106,13 @@ func (p Part) display(value string, whole bool) string {
 		value = Mask(value)
 	}
 	return p.String() + "=" + value
+}
+
+func displayPlain(text string) string {
+	if _, err := netip.ParseAddr(text); err == nil && !strings.Contains(text, "%") {
+		return text
+	}
+	return Mask(text)
 }
 
 func displayAddr(value string) string {
@@ -165,8 +171,8 @@ func ParseTerms(text string) []Term {
 		part, ok := ParsePart(name)
 		if isDescriptor {
 			part, ok = parseDescriptorPart(name)
-		} else if name == kindNames[Plain] && terms == nil {
-			part, ok = Part{Kind: Plain}, true
+		} else if !ok && terms == nil {
+			part, ok = parsePlainPart(name)
 		}
 		if !found || !ok || part.Kind == Global {
 			return nil
@@ -175,7 +181,7 @@ func ParseTerms(text string) []Term {
 		if quoted, err := strconv.QuotedPrefix(rest); err == nil && rest[0] == '"' {
 			value, _ = strconv.Unquote(quoted) // QuotedPrefix vouches for it
 			after = rest[len(quoted):]
-		} else if part.Kind == Plain {
+		} else if part.Kind == Plain || part.Kind == Database {
 			value, after = rest, ""
 		}
 		terms, text = append(terms, Term{part, value}), strings.TrimLeft(after, " ")

@@ -52,6 +52,11 @@ func (l *Limiter) Banned(key keys.Key) (left time.Duration) {
 	return left
 }
 
+// BansKey reports whether the limit has a ban of its own on key.
+func BansKey(l *Limiter, key keys.Key) bool {
+	return l.bans.Left(view.String(key), clock.Recent(l.options.Clock)) > 0
+}
+
 // BanFor returns how long the limit bans a key that it denies, or 0.
 func (l *Limiter) BanFor() time.Duration { return l.spec.Ban }
 

@@ -134,9 +134,15 @@ func (l *Limiter) Peek(key keys.Key, cost int64) (r Result) {
 
 // Usage returns what key has used, debt included. If the rate is unlimited, Capacity is 0.
 func (l *Limiter) Usage(key keys.Key) engine.Usage {
-	usage := l.store.Usage(view.String(key))
+	return l.ownUsage(l.store.Usage(view.String(key)))
+}
+
+// ownUsage drops the figures of a store's usage that come from a rate which is set aside.
+func (l *Limiter) ownUsage(usage engine.Usage) engine.Usage {
 	if l.Unlimited() {
-		usage.Capacity = 0
+		if usage.Capacity = 0; l.Name() == ThrottleLimit {
+			usage.ResetAfter = 0
+		}
 	}
 	return usage
 }
@@ -150,12 +156,16 @@ func (l *Limiter) Charge(key keys.Key, cost int64) (Result, error) {
 	} else {
 		r.Decision = l.decider.Charge(view.String(key), cost)
 	}
+	l.recordCharge(&r, key, cost)
+	r.complete(key)
+	return r, nil
+}
+
+func (l *Limiter) recordCharge(r *Result, key keys.Key, cost int64) {
 	if left := l.Banned(key); left > 0 {
 		r.Banned, r.Remaining, r.ResetAfter = true, 0, max(r.ResetAfter, left)
 	}
-	l.record(&r, key, cost)
-	r.complete(key)
-	return r, nil
+	l.record(r, key, cost)
 }
 
 // Reserve is Take, with a Hold by which to correct the cost. The error is always nil.
@@ -221,6 +231,8 @@ func (l *Limiter) record(r *Result, key keys.Key, cost int64) {
 		r.counted = allowed
 	} else if r.RetryAfter != engine.Never { // that is a wrong call, not a busy key
 		l.recordDenial(r, key, cost)
+	} else if _, ok := ThrottleOf(l); ok { // its caller is told that it was limited
+		r.counted = denied
 	}
 	l.counts.Add(r)
 }

@@ -29,6 +29,7 @@ const (
 	Reserve
 	Peek
 	Charge
+	Usage
 	Glance // Peek for a banned key, which is seldom worth a round trip
 	Recall // Peek from what this process knows; a call that it cannot judge is Allowed, with no figures
 )
@@ -53,6 +54,7 @@ type SharedResult struct {
 	Hold      engine.Hold
 	Ticket    string
 	End       func()
+	Usage     engine.Usage
 }
 
 // OnOutage is what a shared limit does without Redis, by its name in a rules file.
@@ -118,7 +120,7 @@ func (c *Claim) verb() Verb {
 	if c.Reserve {
 		return Reserve
 	}
-	return Take
+	return c.Verb
 }
 
 // sendEach has the trip's claims decided one by one.
@@ -154,6 +156,8 @@ func (b *Batch) unload() {
 			b.Holds[i].setShared(&t.results[n])
 		case Glance:
 			r.banFor(max(c.Limiter.Banned(c.Key), 1))
+		case Usage:
+			r.Decision, b.Usages[i] = engine.Decision{Allowed: true}, t.results[n].Usage
 		case Take, Peek, Charge, Recall:
 		}
 	}
@@ -173,14 +177,14 @@ func (b *Batch) boardUnlessBanned(i int, verb Verb) (unbanned bool) {
 }
 
 // takeEachShared is TakeEach for the claims on shared stores. They make one trip, unless one could
-// be admitted after a larger one on its key has earned a ban.
+// miss the ban that an earlier one on its key has earned: it is smaller, or has a Verb.
 func (b *Batch) takeEachShared() {
 	var largest map[budget]int64
 	from := 0
 	sendUpTo := func(end int) {
 		for b.sendEach(); from < end; from++ {
 			if c := &b.Claims[from]; c.Limiter.shared != nil {
-				c.Limiter.record(&b.Results[from], c.Key, c.Cost)
+				c.conclude(&b.Results[from])
 			}
 		}
 	}
@@ -192,13 +196,31 @@ func (b *Batch) takeEachShared() {
 		if c.Limiter.spec.Ban > 0 {
 			if largest == nil {
 				largest = map[budget]int64{}
-			} else if c.Cost < largest[c.budget()] {
+			} else if taken := largest[c.budget()]; c.Cost < taken || taken > 0 && c.Verb != Take {
 				sendUpTo(i)
 				clear(largest)
 			}
-			largest[c.budget()] = c.Cost
+			if c.Verb == Take {
+				largest[c.budget()] = c.Cost
+			}
 		}
-		b.boardUnlessBanned(i, c.verb())
+		if c.Verb == Charge || c.Verb == Usage {
+			b.board(i, c.Verb, c.Key)
+		} else {
+			b.boardUnlessBanned(i, c.verb())
+		}
 	}
 	sendUpTo(len(b.Claims))
+}
+
+// conclude does to a shared store's answer what the Limiter's method for c's verb would.
+func (c *Claim) conclude(r *Result) {
+	switch l := c.Limiter; {
+	case c.Verb == Take:
+		l.record(r, c.Key, c.Cost)
+	case c.Verb == Charge:
+		l.recordCharge(r, c.Key, c.Cost)
+	case l.options.Shadow:
+		Waive(r)
+	}
 }

@@ -57,7 +57,7 @@ func (l *Limiter) derive(r Rate) (*Limiter, error) {
 		return nil, err
 	}
 	under := *l
-	under.origin = origin{l, r}
+	under.origin = origin{from: l, rate: r}
 	under.setTerms(t, store)
 	return &under, nil
 }
@@ -84,7 +84,11 @@ func (l *Limiter) Under(r Rate) (*Limiter, error) {
 	if r == (Rate{}) {
 		return l, nil
 	}
-	want := origin{l, r}
+	return l.cached(origin{from: l, rate: r})
+}
+
+// cached returns the Limiter of that origin, which it makes unless the cache has it.
+func (l *Limiter) cached(want origin) (under *Limiter, err error) {
 	set := l.rates.find(want, l.options)
 	free := -1
 	for i := range set {
@@ -95,7 +99,11 @@ func (l *Limiter) Under(r Rate) (*Limiter, error) {
 			return under, nil
 		}
 	}
-	under, err := l.derive(r)
+	if want.throttle.Count != 0 {
+		under, err = l.deriveThrottle(want.throttle)
+	} else {
+		under, err = l.derive(want.rate)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -108,8 +116,9 @@ func (l *Limiter) Under(r Rate) (*Limiter, error) {
 
 // origin is what a Limiter under another rate was made of.
 type origin struct {
-	from *Limiter
-	rate Rate
+	from     *Limiter
+	rate     Rate
+	throttle Throttle // in place of rate
 }
 
 const (

@@ -39,7 +39,7 @@ type inbox struct {
 	dropped atomic.Int64
 }
 
-func (in *inbox) add(e *Event, now int64) (kept bool) {
+func (in *inbox) add(e *Event, now int64) (kept, repeat bool) {
 	subject, source := e.hashes()
 	tag := subject & tagMask
 	for _, set := range [...]uint64{source % sets, sets + subject>>16%sets} {
@@ -62,12 +62,12 @@ func (in *inbox) add(e *Event, now int64) (kept bool) {
 				} else if now-h.last.Load() >= int64(time.Millisecond) {
 					h.last.Store(now)
 				}
-				return true
+				return true, w != 0
 			}
 		}
 	}
 	in.dropped.Add(1)
-	return false
+	return false, false
 }
 
 // drain empties the inbox into f, whose argument is valid only until it returns. Its callers must take turns.

@@ -44,10 +44,13 @@ func (r *Record) CopyTo(f func(*Entry)) {
 }
 
 // Add notes an event. It never waits, and allocates only to grow a slot.
-func (r *Record) Add(e *Event) {
-	if !r.inbox.add(e, clock.Recent(r.clock)) {
+// It reports whether the event repeats one since the last collection.
+func (r *Record) Add(e *Event) (repeat bool) {
+	kept, repeat := r.inbox.add(e, clock.Recent(r.clock))
+	if !kept {
 		r.tally(*e, 1)
 	}
+	return repeat
 }
 
 // Dropped returns how many events there was no room for, up to the last collection.

@@ -73,7 +73,9 @@ func (c *compiler) compileLimit(name string, l Limit) limits.Spec {
 	broken := true
 	switch {
 	case l.Rate == "" && l.Concurrent == 0:
-		if !c.failed[field+".concurrent"] {
+		if name == limits.ThrottleLimit {
+			c.fail(field+".rate", "the limit has no rate", throttleFix)
+		} else if !c.failed[field+".concurrent"] {
 			c.fail(field+".rate", "the limit has no rate", "add one, such as rate: 100/min")
 		}
 	case err != nil && (err.Field != "rate" || !c.failed[field+".algorithm"] && !c.failed[field+".burst"] || unreadable(l.Rate)):

@@ -77,6 +77,9 @@ func (s *Service) show(key rules.Key) string {
 	if s.cfg.ShowKeys && bytes.Equal(key, rules.PlainKey(key)) { // a caller's own text
 		return "key=" + strconv.QuoteToASCII(string(key))
 	}
+	if database, text, ok := key.InDatabase(); ok && s.cfg.ShowKeys {
+		return "db:" + database + "=" + strconv.QuoteToASCII(text)
+	}
 	return key.String()
 }
 
@@ -87,16 +90,17 @@ func (s Operator) row(t target) admin.KeyStatus {
 			lim = under
 		}
 	}
+	terms := lim.Labels().Rate
+	if under := s.underLastSeen(t); under != nil {
+		lim, terms = under, under.Labels().Rate+" (as last seen)"
+	}
 	res, usage := lim.Peek(t.key, 1), lim.Usage(t.key)
 	stats, _ := sharedlimit.Stats(lim)
 	row := admin.KeyStatus{
-		Limit: lim.Name(), Key: s.show(t.key), Terms: lim.Labels().Rate,
+		Limit: lim.Name(), Key: s.show(t.key), Terms: terms,
 		Used: usage.Used, Capacity: usage.Capacity, Remaining: min(res.Remaining, usage.Capacity),
 		RetryAfterMs: ceilMs(res.RetryAfter), ResetAfterMs: ceilMs(max(res.ResetAfter, usage.ResetAfter)), BannedForMs: ceilMs(lim.Banned(t.key)),
 		Forever: lim.Banned(t.key) > limits.MaxBan, Degraded: stats.Degraded, ID: s.id(t.key),
-	}
-	if lim.Name() == ThrottleLimit && lim.Unlimited() {
-		row.ResetAfterMs = row.BannedForMs // the rest depends on a rate that only a call has
 	}
 	if id, ok := limits.BanID(lim, t.key); ok && s.Salt != "" {
 		row.Ban = showBan(id)
@@ -139,18 +143,18 @@ func (s Operator) targets(limit, text string) ([]target, error) {
 		firstErr error
 	)
 	for _, lim := range limiters {
-		keys, err := s.Set.Resolve(lim, text)
+		keys, err := s.resolve(lim, text)
 		firstErr = cmp.Or(firstErr, err)
 		seen := map[string]bool{}
 		for _, key := range slices.Concat(shown, keys) {
-			if !seen[string(key)] {
+			if !seen[string(key)] && mayHave(lim, key) {
 				seen[string(key)] = true
 				found = append(found, target{lim, key})
 			}
 		}
 	}
 	if len(found) == 0 {
-		return nil, firstErr
+		return nil, cmp.Or(firstErr, fmt.Errorf("only the limit %s has databases", limits.ThrottleLimit))
 	}
 	return found, nil
 }
@@ -166,7 +170,9 @@ func (s Operator) targetsWithID(limiters []*rules.Limiter, id string) (found []t
 		}
 	}
 	for i := 0; len(keys) > 0 && i < len(limiters); i++ {
-		found = append(found, target{limiters[i], keys[0]})
+		if mayHave(limiters[i], keys[0]) {
+			found = append(found, target{limiters[i], keys[0]})
+		}
 	}
 	return found
 }

@@ -61,7 +61,7 @@ func (s *Service) claim(b *Batch, calls []Call) (reserving int, err error) {
 			hadRate = hasRate
 		}
 		if err == nil && (c.Cost > 1 || l.CountsPlaces()) {
-			err = s.checkClaim(l, c)
+			err = s.checkClaim(l, c.verb(), c.Cost)
 		}
 		if c.Reserve {
 			reserving++
@@ -75,12 +75,19 @@ func (s *Service) claim(b *Batch, calls []Call) (reserving int, err error) {
 	return reserving, nil
 }
 
+func (c *Call) verb() limits.Verb {
+	if c.Reserve {
+		return limits.Reserve
+	}
+	return limits.Take
+}
+
 // checkClaim refuses a call that l could never admit.
-func (s *Service) checkClaim(l *limits.Limiter, c *Call) error {
+func (s *Service) checkClaim(l *limits.Limiter, verb limits.Verb, cost int64) error {
 	switch {
-	case c.Cost > 1 && c.Cost > l.Limit().Capacity() && !l.Unlimited() && !s.cfg.Shadow:
+	case cost > 1 && verb != limits.Charge && cost > l.Limit().Capacity() && !l.Unlimited() && !s.cfg.Shadow:
 		return neverFits(l)
-	case !c.Reserve && l.CountsPlaces():
+	case l.CountsPlaces() && (verb == limits.Take || verb == limits.Charge):
 		return needsReserve(l)
 	}
 	return nil

@@ -60,23 +60,24 @@ func (s *Service) noteBatch(b *Batch, calls []Call) {
 	}
 }
 
-func (s *Service) noteClaim(c *limits.Claim, r *limits.Result, client string, weight int64) {
-	s.note(&record.Event{Client: client}, r, c.Key, c.Cost, weight)
+func (s *Service) noteClaim(c *limits.Claim, r *limits.Result, client string, weight int64) (repeat bool) {
+	return s.note(&record.Event{Client: client}, r, c.Key, c.Cost, weight)
 }
 
-// note notes one limit's part in a decision. e describes the sender.
-func (s *Service) note(e *record.Event, r *limits.Result, key keys.Key, cost, weight int64) {
+// note notes one limit's part in a decision. e describes the sender. repeat is that of [record.Record.Add].
+func (s *Service) note(e *record.Event, r *limits.Result, key keys.Key, cost, weight int64) (repeat bool) {
 	if limits.Spent(r) {
 		if weight > 0 && cost > 0 {
 			s.spent.Add(r.Limiter.Name(), key, weight*min(cost, maxSpent))
 		}
 	} else if _, _, counted := limits.Denial(r); counted {
 		e.Key = view.String(key)
-		s.noteDenial(e, r)
+		return s.noteDenial(e, r)
 	}
+	return false
 }
 
-func (s *Service) noteDenial(e *record.Event, r *limits.Result) {
+func (s *Service) noteDenial(e *record.Event, r *limits.Result) (repeat bool) {
 	retryAfter, newBan, _ := limits.Denial(r)
 	switch e.RetryAfter = retryAfter; {
 	case r.Shadowed:
@@ -93,7 +94,7 @@ func (s *Service) noteDenial(e *record.Event, r *limits.Result) {
 	if r.Limiter != nil {
 		e.Limit, e.Terms = r.Limiter.Name(), r.Limiter.Labels().Rate
 	}
-	s.Record.Add(e)
+	return s.Record.Add(e)
 }
 
 // noteBan notes an operator's ban of a key under one limit.

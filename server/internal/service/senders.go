@@ -109,8 +109,12 @@ func (s Operator) checkBareText(text string) error {
 	if !addressLike.MatchString(text) {
 		text = keys.Mask(text)
 	}
+	calls := "/v1/take"
+	if s.cfg.Throttle {
+		calls += " or CL.THROTTLE"
+	}
 	return cmp.Or(err, Errorf(NotFound, "%s is no address, range or known client, and no key that has been seen lately: "+
-		"write client=ID for a client that a proxy names, or key=TEXT for a key of /v1/take", text))
+		"write client=ID for a client that a proxy names, or key=TEXT for a key of %s", text, calls))
 }
 
 // unbanSender lifts the ban of what text names. The error says which other ban still refuses it.

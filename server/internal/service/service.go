@@ -5,6 +5,7 @@ package service
 
 import (
 	"log/slog"
+	"sync/atomic"
 
 	"github.com/weir/weir/clock"
 	"github.com/weir/weir/engine/fleet"
@@ -27,7 +28,7 @@ type Config struct {
 	ShowKeys bool
 	// Shadow is rules.WithShadow.
 	Shadow bool
-	// Throttle adds [ThrottleLimit] to the limits.
+	// Throttle adds [limits.ThrottleLimit] to the limits.
 	Throttle bool
 }
 
@@ -43,6 +44,8 @@ type Service struct {
 	denied, shadowed *topk.Summary
 	spent            *topk.Summary
 	spenders         *sampler.Sampler // chooses the decisions that spent is told of
+	lastSeen         *lastSeen        // is told of those, and of denials
+	selected         [maxDatabases]atomic.Bool
 }
 
 // New returns a service under the given rules, with no usage.
@@ -61,7 +64,7 @@ func New(cfg Config, config *rules.Config) (*Service, error) {
 		opts = append(opts, rules.WithShadow())
 	}
 	if cfg.Throttle {
-		opts = append(opts, rules.WithBuiltIn(throttleSpec))
+		opts, s.lastSeen = append(opts, rules.WithThrottle()), new(lastSeen)
 	}
 	var err error
 	s.Set, err = rules.New(config, opts...)

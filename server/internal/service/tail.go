@@ -59,7 +59,8 @@ func (s Operator) concerning(text string) (func(*record.Entry) bool, error) {
 		if err != nil && !isRange {
 			return nil, err
 		}
-		for _, key := range found {
+		selected, rest := s.inDatabases(lim, text)
+		for _, key := range slices.Concat(found, selected, rest) {
 			meant[string(key)] = true
 		}
 	}

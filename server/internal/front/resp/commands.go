@@ -5,7 +5,8 @@ import (
 	"strings"
 
 	"github.com/weir/weir/internal/view"
-	"github.com/weir/weir/server/internal/service"
+	"github.com/weir/weir/server/internal/front/httpapi/wire"
+	"github.com/weir/weir/server/internal/limits"
 	"github.com/weir/weir/server/internal/traffic"
 )
 
@@ -31,13 +32,13 @@ type command struct {
 func commands() []command {
 	return []command{
 		{name: "cl.throttle", most: maxArgs, keyAt: 1, run: (*conn).throttle, answer: (*conn).appendThrottled},
-		{name: "weir.take", least: 2, most: maxArgs, keyAt: 2, run: (*conn).take, answer: (*conn).appendTaken},
-		{name: "weir.reserve", least: 2, most: maxArgs, keyAt: 2, run: (*conn).reserve, answer: (*conn).appendReserved},
+		{name: "weir.take", least: 2, most: maxArgs, keyAt: 2, run: queue(limits.Take, wire.CostField), answer: (*conn).appendDecided},
+		{name: "weir.reserve", least: 2, most: maxArgs, keyAt: 2, run: queue(limits.Reserve, wire.CostField|wire.TTLField), answer: (*conn).appendReserved},
 		{name: "weir.settle", least: 1, most: 3, run: (*conn).settle},
-		{name: "weir.peek", least: 2, most: maxArgs, keyAt: 2, run: decide(service.Peek)},
-		{name: "weir.charge", least: 2, most: maxArgs, keyAt: 2, run: decide(service.Charge)},
+		{name: "weir.peek", least: 2, most: maxArgs, keyAt: 2, run: queue(limits.Peek, wire.CostField), answer: (*conn).appendDecided},
+		{name: "weir.charge", least: 2, most: maxArgs, keyAt: 2, run: queue(limits.Charge, wire.CostField), answer: (*conn).appendDecided},
 		{name: "weir.renew", least: 1, most: 3, run: (*conn).renew},
-		{name: "weir.usage", least: 2, most: maxArgs, keyAt: 2, run: (*conn).usage},
+		{name: "weir.usage", least: 2, most: maxArgs, keyAt: 2, run: queue(limits.Usage, 0), answer: (*conn).appendUsage},
 		{name: "multi", run: (*conn).multi, immediate: true},
 		{name: "exec", run: (*conn).exec, immediate: true},
 		{name: "discard", run: (*conn).discard, immediate: true},
@@ -98,11 +99,10 @@ func (c *conn) dispatch(words [][]byte) {
 	default:
 		c.flush()
 		timing := cmd.route.Begin()
-		c.status = statusOK
 		if err := cmd.run(c, args); err != nil {
 			c.refuse(cmd, err)
 		} else {
-			cmd.route.End(timing, c.status)
+			cmd.route.End(timing, statusOK)
 		}
 	}
 	if c.authenticated {

@@ -40,7 +40,6 @@ type scratch struct {
 	params   wire.Params
 	pipeline service.Pipeline
 	runs     []run // of the pipeline's calls
-	status   int   // of the current command, unless it is refused
 }
 
 var (

@@ -16,6 +16,7 @@ import (
 
 	"github.com/weir/weir/clock"
 	"github.com/weir/weir/internal/logtest"
+	"github.com/weir/weir/server/internal/limits"
 	"github.com/weir/weir/server/internal/service"
 	"github.com/weir/weir/server/rules"
 )
@@ -40,10 +41,10 @@ func must[T any](v T, err error) T {
 
 // setup is what a test changes of the usual server.
 type setup struct {
-	moreLimits, token string
-	shadow, realTime  bool
-	conns             int
-	ioTimeout         time.Duration
+	moreLimits, token          string
+	shadow, realTime, showKeys bool
+	conns                      int
+	ioTimeout                  time.Duration
 }
 
 // rig is a Server on loopback.
@@ -58,7 +59,7 @@ type rig struct {
 func newService(t testing.TB, s setup) *rig {
 	r := &rig{t: t, clock: clock.NewManual(time.Date(2027, 1, 1, 12, 0, 0, 0, time.UTC))}
 	log := slog.New(slog.NewTextHandler(&r.log, nil))
-	cfg := service.Config{Clock: r.clock, Log: log, MaxReservations: 3, Shadow: s.shadow, Throttle: true}
+	cfg := service.Config{Clock: r.clock, Log: log, MaxReservations: 3, Shadow: s.shadow, ShowKeys: s.showKeys, Throttle: true}
 	if s.realTime {
 		cfg.Clock = clock.NewCoarse()
 	}
@@ -97,7 +98,7 @@ func (r *rig) drain() {
 	}
 }
 
-func (r *rig) spent() int64 { return r.svc.Set.Limiter(service.ThrottleLimit).Counts().Allowed }
+func (r *rig) spent() int64 { return r.svc.Set.Limiter(limits.ThrottleLimit).Counts().Allowed }
 
 // client reads replies without the package's own code.
 type client struct {

@@ -34,6 +34,7 @@ var hotCommands = map[string]string{
 	"denied":   "CL.THROTTLE key:%012d 0 1 86400",
 	"rates":    "CL.THROTTLE key:%012d 99999 1%[1]d 86400",
 	"take":     "WEIR.TAKE wide key:%012d COST 2",
+	"usage":    "WEIR.USAGE wide key:%012d",
 }
 
 func TestACommandAllocatesNothing(t *testing.T) {

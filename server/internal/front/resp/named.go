@@ -22,7 +22,11 @@ func (c *conn) readCall(args [][]byte, allowed wire.Field) error {
 	if err := service.CheckKey("key", p.Key); err != nil {
 		return err
 	}
-	return c.readOptions(args[2:], rateFields|allowed)
+	err := c.readOptions(args[2:], rateFields|allowed)
+	if err != nil && is(args[1], "client") {
+		return invalid("CLIENT comes after the id, as in: tokens acme CLIENT COST 5")
+	}
+	return err
 }
 
 func (c *conn) readOptions(args [][]byte, allowed wire.Field) error {
@@ -51,57 +55,19 @@ func lower(word []byte) string {
 	return view.String(word)
 }
 
-func (c *conn) take(args [][]byte) error {
-	if err := c.readCall(args, wire.CostField); err != nil {
-		return err
-	}
-	return c.server.svc.Queue(&c.pipeline, &c.params.Call)
-}
-
-func (c *conn) reserve(args [][]byte) error {
-	if err := c.readCall(args, wire.CostField|wire.TTLField); err != nil {
-		return err
-	}
-	c.params.Reserve = true
-	err := c.server.svc.Queue(&c.pipeline, &c.params.Call)
-	if err != nil && service.KindOf(err) == service.Busy {
-		c.flush() // earlier calls have room set aside, which those that are denied give back
-		err = c.server.svc.Queue(&c.pipeline, &c.params.Call)
-	}
-	return err
-}
-
-// decide returns the command for a verb that a pipeline does not have.
-func decide(verb service.Verb) func(*conn, [][]byte) error {
+// queue returns the command that adds a call with that verb to the pipeline.
+func queue(verb limits.Verb, options wire.Field) func(*conn, [][]byte) error {
 	return func(c *conn, args [][]byte) error {
-		var a service.Answer
-		err := c.readCall(args, wire.CostField)
-		if err == nil {
-			err = c.server.svc.Decide(&a, verb, &c.params.Call)
-		}
-		if err != nil {
+		if err := c.readCall(args, options); err != nil {
 			return err
 		}
-		if c.out = appendResult(appendArray(c.out, resultLen), &a.Result); !a.Allowed {
-			c.status = statusDenied
+		err := c.server.svc.Queue(&c.pipeline, verb, &c.params.Call)
+		if err != nil && service.KindOf(err) == service.Busy {
+			c.flush() // earlier calls have room set aside for reservations, which those that are denied give back
+			err = c.server.svc.Queue(&c.pipeline, verb, &c.params.Call)
 		}
-		return nil
-	}
-}
-
-func (c *conn) usage(args [][]byte) error {
-	if err := c.readCall(args, 0); err != nil {
 		return err
 	}
-	l, usage, err := c.server.svc.Usage(&c.params.Call)
-	if err != nil {
-		return err
-	}
-	if l.Unlimited() {
-		usage.Capacity = -1
-	}
-	c.out = appendInt(appendInt(appendInt(appendArray(c.out, 3), usage.Used), usage.Capacity), millis(usage.ResetAfter))
-	return nil
 }
 
 func (c *conn) settle(args [][]byte) error {
@@ -125,7 +91,7 @@ func (c *conn) renew(args [][]byte) error {
 	return c.ok(c.server.svc.Renew(view.String(args[0]), c.params.TTL))
 }
 
-func (c *conn) appendTaken(dst []byte, i int) []byte {
+func (c *conn) appendDecided(dst []byte, i int) []byte {
 	return appendResult(appendArray(dst, resultLen), &c.pipeline.Results[i])
 }
 
@@ -136,6 +102,14 @@ func (c *conn) appendReserved(dst []byte, i int) []byte {
 		return appendBulk(dst, id.Append(text[:0]))
 	}
 	return c.appendNull(dst)
+}
+
+func (c *conn) appendUsage(dst []byte, i int) []byte {
+	usage := c.pipeline.Usages[i]
+	if c.pipeline.Claims[i].Limiter.Unlimited() {
+		usage.Capacity = -1
+	}
+	return appendInt(appendInt(appendInt(appendArray(dst, 3), usage.Used), usage.Capacity), millis(usage.ResetAfter))
 }
 
 const resultLen = 6

@@ -2,7 +2,7 @@ package resp
 
 import "github.com/weir/weir/server/internal/traffic"
 
-// Commands that take or reserve are decided together, as far as they have arrived together.
+// Commands on keys are decided together, as far as they have arrived together.
 // Whatever else comes first flushes them, so that effects and answers keep their order.
 
 // maxPiped bounds a pipeline's memory, and how long its first answer waits.

@@ -44,7 +44,7 @@ type Server struct {
 	queued   atomic.Int64 // bytes of commands that await EXEC
 }
 
-// New returns a server for a service that has [service.ThrottleLimit].
+// New returns a server for a service that has the limit of CL.THROTTLE.
 func New(svc *service.Service, o Options) *Server {
 	s := &Server{options: o, svc: svc, commands: commands(), other: traffic.NewRoute("other", false)}
 	s.routes = append(s.routes, s.other)

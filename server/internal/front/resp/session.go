@@ -3,7 +3,6 @@ package resp
 import (
 	"crypto/subtle"
 	"fmt"
-	"math"
 	"slices"
 
 	"github.com/weir/weir/internal/view"
@@ -105,8 +104,11 @@ func (c *conn) quit([][]byte) error {
 
 func (c *conn) selectDatabase(args [][]byte) error {
 	n, ok := parseInt(args[0])
-	if !ok || n < 0 || n > math.MaxInt32 {
-		return invalid("DB index is out of range")
+	if !ok {
+		return invalid("a database is a whole number, not %s", quote(args[0]))
+	}
+	if err := c.server.svc.Select(n); err != nil {
+		return err
 	}
 	c.database = int(n)
 	return c.ok(nil)

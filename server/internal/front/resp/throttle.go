@@ -7,7 +7,7 @@ import (
 
 	"github.com/weir/weir/engine"
 	"github.com/weir/weir/internal/view"
-	"github.com/weir/weir/server/internal/service"
+	"github.com/weir/weir/server/internal/limits"
 )
 
 // cellError starts as redis-cell's errors do, since callers may look for that.
@@ -25,7 +25,7 @@ func (c *conn) throttle(args [][]byte) error {
 			return cellError(fmt.Sprintf("Couldn't parse as integer: %.64s", arg))
 		}
 	}
-	bucket := service.Throttle{MaxBurst: numbers[0], Count: numbers[1], Seconds: numbers[2]}
+	bucket := limits.Throttle{MaxBurst: numbers[0], Count: numbers[1], Seconds: numbers[2]}
 	if err := c.server.svc.QueueThrottle(&c.pipeline, c.database, args[0], bucket, numbers[3]); err != nil {
 		return cellError(err.Error())
 	}

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weir/weir/server/internal/limits"
 	"github.com/weir/weir/server/internal/service"
 	"github.com/weir/weir/server/rules"
 )
@@ -144,7 +145,7 @@ func TestEachDatabaseHasItsKeys(t *testing.T) {
 		CL.THROTTLE k 4 1 1     => [0 5 4 -1 1]
 		CL.THROTTLE j 4 1 1     => [0 5 4 -1 1]
 		CL.THROTTLE k 4 1 1 3   => [0 5 1 -1 4]
-		SELECT -1               => -ERR DB index is out of range
+		SELECT -1               => -ERR DB index is out of range...
 		SELECT 0                => OK
 		CL.THROTTLE k 4 1 1     => [0 5 2 -1 3]`)
 }
@@ -180,7 +181,31 @@ func TestShadowModeLimitsNobody(t *testing.T) {
 		CL.THROTTLE k 0 1 9           => [0 1 0 -1 9]
 		WEIR.RESERVE api k COST 4     => [0 3 3 -1 0 0 shadowed]
 		WEIR.SETTLE shadowed COST 1   => 1`)
-	if got := r.svc.Set.Limiter(service.ThrottleLimit).Counts(); got != (rules.Counts{Allowed: 1, Shadowed: 1}) {
+	if got := r.svc.Set.Limiter(limits.ThrottleLimit).Counts(); got != (rules.Counts{Allowed: 1, Shadowed: 1}) {
 		t.Errorf("counted %+v", got)
+	}
+}
+
+func TestCheckKnowsTheLimit(t *testing.T) {
+	for limit, want := range map[string]string{
+		"cl.throttle: {rate: 5/day}":              "weir.yaml:1: limits.cl.throttle: the limit of CL.THROTTLE must be a token-bucket",
+		"CL.THROTTLE: {rate: 5/s}":                "write cl.throttle",
+		"cl.throttle: {ban: 1h}":                  "write rate: unlimited",
+		"cl.throttle: {rate: 5/s}":                "warnings [weir.yaml:1: limits.cl.throttle: no rate in the file applies",
+		"cl.throttle: {rate: unlimited, ban: 1h}": "1 limit, warnings []",
+		"api: {rate: 5/s}":                        "1 limit, warnings []",
+	} {
+		var report *rules.Report
+		config, err := rules.Parse("weir.yaml", []byte("limits: {"+limit+"}"))
+		if err == nil {
+			report, err = config.Check(rules.BehindProxy())
+		}
+		got := fmt.Sprint(err)
+		if err == nil {
+			got = fmt.Sprint(len(report.Limits), " limit, warnings ", report.Warnings)
+		}
+		if !strings.Contains(got, want) {
+			t.Errorf("%s: got %s, want %q", limit, got, want)
+		}
 	}
 }

@@ -80,6 +80,5 @@ func (c *conn) exec([][]byte) error {
 		rest = rest[n:]
 	}
 	c.flush()
-	c.status = statusOK
 	return nil
 }
