@@ -38,7 +38,7 @@ var limitTable = table[admin.Limit]{
 	"LIMIT\tRATE\tALGORITHM\tCAPACITY\tKEYS\tBANNED\tALLOWED\tDENIED\tSHADOWED", "There are no limits.",
 	func(l admin.Limit) string {
 		keys, capacity := fmt.Sprint(l.Keys), fmt.Sprint(l.Capacity)
-		if l.Terms == "unlimited" {
+		if l.Terms == "unlimited" || l.Capacity == 0 {
 			capacity = "-"
 		}
 		if l.Shared {

@@ -21,7 +21,7 @@ func (e Entry) Public() string {
 
 // walk visits each node below n, with its public path.
 func (n *Node) walk(path string, visit func(path string, n *Node)) {
-	for _, c := range append(slices.Collect(maps.Values(n.others)), &n.first) {
+	for _, c := range n.allChoices() {
 		// Only the order of wildcards matters.
 		descend := func(rank int, child *Node) {
 			below := fmt.Sprintf("%s %q#%d", path, Entry{c.key, child.value}.Public(), rank)

@@ -25,6 +25,61 @@ func Shorten(buf []byte, start int) []byte {
 	return append(append(buf[:len(buf)-len(entries)], byte(Plain), digested), sum[:]...)
 }
 
+// IsDescriptor reports whether k is the key of a descriptor.
+func (k Key) IsDescriptor() bool { return len(k) > 1 && k[0] == Marker && Kind(k[1]) == Domain }
+
+// Descriptor returns the terms of a descriptor's key. It returns nil for another kind of key, and if a value was too long to keep.
+func (k Key) Descriptor() (terms []Term) {
+	for term, whole := range k.descriptorTerms {
+		if !whole {
+			return nil
+		}
+		terms = append(terms, term)
+	}
+	return terms
+}
+
+func (k Key) descriptorTerms(yield func(_ Term, whole bool) bool) {
+	if !k.IsDescriptor() {
+		return
+	}
+	for rest := view.String(k[1:]); rest != ""; {
+		term, whole := Term{Part: Part{Kind: Kind(rest[0])}}, false
+		if rest = rest[1:]; term.named() {
+			term.Name, _, rest = cutField(rest)
+		}
+		if term.Value, whole, rest = cutField(rest); !yield(term, whole) {
+			return
+		}
+	}
+}
+
+// HasEntry reports whether k is the key of a descriptor in which some entry has the value.
+func (k Key) HasEntry(value string) bool {
+	if len(value) >= digested {
+		sum := Digest(value)
+		value = string(sum[:])
+	}
+	for term := range k.descriptorTerms {
+		if term.Kind == Entry && term.Value == value {
+			return true
+		}
+	}
+	return false
+}
+
+// Unmasked is String with a descriptor's values shown whole. One with a value that was too long to keep stays masked.
+func (k Key) Unmasked() string {
+	var words []string
+	for _, term := range k.Descriptor() {
+		words = append(words, term.String()+"="+quote(term.Value))
+	}
+	if words == nil {
+		return k.String()
+	}
+	return strings.Join(words, " ")
+}
+
 // IsPublic reports whether the value of a descriptor's entry cannot be a credential: it is
 // an address or a bare path, or Envoy takes it from its own configuration.
 func IsPublic(name, value string) bool {

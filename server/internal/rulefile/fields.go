@@ -131,11 +131,12 @@ func readFields[T any](r *reader, section value, fields []field[T], into *T) {
 			continue
 		}
 		fix, home := suggest(name, known), r.homes[strings.ToLower(name)]
-		if home != "" && levenshtein.ComputeDistance(strings.ToLower(name), nearest(name, known)) > 1 {
+		switch {
+		case home != "" && levenshtein.ComputeDistance(strings.ToLower(name), nearest(name, known)) > 1:
 			fix = "it belongs " + home
-		} else if section.field == "" && (name == "domain" || name == "descriptors") {
+		case section.field == "" && (name == "domain" || name == "descriptors"):
 			fix = "if this is a file of envoyproxy/ratelimit, name it in a rules file, as in envoy: limits.yaml"
-		} else if v.empty() && section.Style == yaml.FlowStyle {
+		case v.empty() && section.Style == yaml.FlowStyle:
 			fix = "put a space after each colon and several values in brackets, as in method: [GET, POST]"
 		}
 		shown := fmt.Sprintf("%.60q", name)

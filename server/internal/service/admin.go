@@ -64,6 +64,9 @@ func (s *Service) Limits(name string) (rows []admin.Limit, _ error) {
 			Shared: lim.Engine() == nil, Banned: lim.NumBans(),
 			Allowed: counts.Allowed, Denied: counts.Denied, Shadowed: counts.Shadowed,
 		}
+		if s.isEnvoys(lim) {
+			row.Terms, row.Rate, row.Capacity = perDescriptor, 0, 0
+		}
 		if !row.Shared {
 			row.Keys = lim.Engine().Stats().Keys
 		}
@@ -80,11 +83,17 @@ func (s *Service) show(key rules.Key) string {
 	if database, text, ok := key.InDatabase(); ok && s.cfg.ShowKeys {
 		return "db:" + database + "=" + strconv.QuoteToASCII(text)
 	}
+	if s.cfg.ShowKeys {
+		return key.Unmasked()
+	}
 	return key.String()
 }
 
 func (s Operator) row(t target) admin.KeyStatus {
 	lim := t.lim
+	if t.key.IsDescriptor() && s.isEnvoys(lim) {
+		return s.descriptorRow(t)
+	}
 	if client := t.key.Client(); client != "" {
 		if under, err := s.Set.LimiterFor(lim.Name(), client, "", rules.Rate{}); err == nil {
 			lim = under
@@ -94,6 +103,11 @@ func (s Operator) row(t target) admin.KeyStatus {
 	if under := s.underLastSeen(t); under != nil {
 		lim, terms = under, under.Labels().Rate+" (as last seen)"
 	}
+	return s.rowUnder(t, lim, terms)
+}
+
+// rowUnder describes a target under the rate of lim.
+func (s Operator) rowUnder(t target, lim *rules.Limiter, terms string) admin.KeyStatus {
 	res, usage := lim.Peek(t.key, 1), lim.Usage(t.key)
 	stats, _ := sharedlimit.Stats(lim)
 	row := admin.KeyStatus{
@@ -156,7 +170,7 @@ func (s Operator) targets(limit, text string) ([]target, error) {
 	if len(found) == 0 {
 		return nil, cmp.Or(firstErr, fmt.Errorf("only the limit %s has databases", limits.ThrottleLimit))
 	}
-	return found, nil
+	return s.withDescriptors(limiters, text, found)
 }
 
 // targetsWithID finds none if this daemon has neither seen the key lately nor banned it.
@@ -198,7 +212,9 @@ func (s Operator) apply(limit, key, done string, action func(target) (changed bo
 func (s Operator) Inspect(limit, key string) (rows []admin.KeyStatus, _ error) {
 	targets, err := s.targets(limit, key)
 	for _, t := range targets {
-		rows = append(rows, s.row(t))
+		if limit != "" || !s.isIdle(t) {
+			rows = append(rows, s.row(t))
+		}
 	}
 	return rows, err
 }
@@ -207,6 +223,9 @@ func (s Operator) Inspect(limit, key string) (rows []admin.KeyStatus, _ error) {
 func (s Operator) Reset(limit, key string) ([]admin.KeyStatus, error) {
 	var cleared []int64
 	rows, err := s.apply(limit, key, "reset a key", func(t target) (bool, error) {
+		if limit == "" && s.isIdle(t) {
+			return false, nil
+		}
 		used := t.lim.Usage(t.key).Used
 		err := t.lim.Reset(t.key)
 		if err == nil {

@@ -33,13 +33,17 @@ func (s Operator) Ban(limit, key string, d time.Duration, reason string) ([]admi
 	if d = min(d, limits.MaxBan); reason != "" {
 		s.cfg.Log.Info("banning a key", "reason", reason)
 	}
-	return s.apply(limit, key, "banned a key", func(t target) (bool, error) {
+	rows, err := s.apply(limit, key, "banned a key", func(t target) (bool, error) {
 		err := t.lim.Ban(t.key, d)
 		if err == nil {
 			s.noteBan(t.lim.Name(), t.key, d)
 		}
 		return true, err
 	})
+	if rows == nil && err == nil && !strings.HasPrefix(key, "id=") { // only Envoy's limits leave a text with no key
+		err = errNoDescriptor
+	}
+	return rows, err
 }
 
 // Unban lifts a key's bans, and forgets usage that would have the key's next request banned again.

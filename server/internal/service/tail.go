@@ -53,7 +53,7 @@ func (s Operator) concerning(text string) (func(*record.Entry) bool, error) {
 	}
 	addrs, isRange := address.ParseRange(strings.TrimPrefix(text, "ip="))
 	limiters := s.Set.Limiters()
-	meant, client := map[string]bool{}, ""
+	meant, client, value := map[string]bool{}, "", entryValue(text)
 	for _, lim := range limiters {
 		found, err := s.Set.Resolve(lim, text)
 		if err != nil && !isRange {
@@ -73,7 +73,8 @@ func (s Operator) concerning(text string) (func(*record.Entry) bool, error) {
 		}
 	}
 	return func(e *record.Entry) bool {
-		return meant[e.Key] || client != "" && e.Client == client || isRange && addrs.Contains(e.Addr)
+		return meant[e.Key] || client != "" && e.Client == client || isRange && addrs.Contains(e.Addr) ||
+			value != "" && keys.Key(view.Bytes(e.Key)).HasEntry(value)
 	}, nil
 }
 

@@ -126,3 +126,11 @@ func TestIntegrationAFrozenRedisDoesNotOutlastEnvoysTimeout(t *testing.T) {
 	redis.Resume()
 	wantText(t, <-waited, "OK: ok 1 of 3/year")
 }
+
+func TestIntegrationAValueIsFoundThroughAnotherDaemon(t *testing.T) {
+	cfg := server.Config{RulesFile: shopRules(t, redisAt(redistest.Start(t), 2))}
+	c, other := dial(t, start(t, cfg).EnvoyAddr()), start(t, cfg).admin
+	c.want("route=/cart/a x2", "OK")
+	wantRows(t, must(other.Inspect(t.Context(), "", "/cart/a")), "envoy/minute used 2, 0 of 2, 2/min")
+	wantRows(t, must(other.Reset(t.Context(), "", "/cart/a")), "envoy/minute used 0, 2 of 2, 2/min")
+}
