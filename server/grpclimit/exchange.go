@@ -3,6 +3,7 @@ package grpclimit
 import (
 	"context"
 	"strings"
+	"time"
 
 	spb "google.golang.org/genproto/googleapis/rpc/status"
 	"google.golang.org/grpc"
@@ -148,7 +149,11 @@ func (x *exchange) Describe(r *rules.Result, slab *adapter.Slab) {
 		outermost.trailer = metadata.MD{}
 	}
 	if slab.SetHeaders(outermost.trailer, metadataKeys, r, &x.interceptors.middleware); !r.Allowed && (r.Blocked || r.Limiter != nil) {
-		outermost.trailer[respond.PushbackKey] = slab.Line(respond.Pushback(r))
+		left := respond.Patience
+		if deadline, ok := x.Deadline(); ok {
+			left = time.Until(deadline)
+		}
+		outermost.trailer[respond.PushbackKey] = slab.Line(respond.Pushback(r, left))
 	}
 }
 

@@ -36,8 +36,8 @@ func (c *carrier) Value(key any) any {
 
 var noCarrier carrier
 
-func carriedBy(r *http.Request) *carrier {
-	if c, ok := r.Context().Value(carrierKey{}).(*carrier); ok {
+func carriedBy(ctx context.Context) *carrier {
+	if c, ok := ctx.Value(carrierKey{}).(*carrier); ok {
 		return c
 	}
 	return &noCarrier
@@ -46,7 +46,7 @@ func carriedBy(r *http.Request) *carrier {
 // Outer is nil for a request that a handler has made with its own request's
 // context, as a batch endpoint does. That is another request, and pays for itself.
 func (x exchange) Outer() *limits.Trail {
-	if c := carriedBy(x.r); c.target == x.r.RequestURI {
+	if c := carriedBy(x.r.Context()); c.target == x.r.RequestURI {
 		return c.trail
 	}
 	return nil

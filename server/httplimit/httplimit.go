@@ -12,6 +12,7 @@
 package httplimit
 
 import (
+	"context"
 	"maps"
 	"net"
 	"net/http"
@@ -146,10 +147,15 @@ var ErrNotHeld = limits.ErrNotHeld
 // the rule's is charged even into debt. It may be called after the handler has
 // returned. The error is [ErrNotHeld], or a negative cost.
 func Settle(r *http.Request, limit string, cost int64) error {
-	return carriedBy(r).trail.Settle(limit, cost)
+	return SettleContext(r.Context(), limit, cost)
+}
+
+// SettleContext is [Settle] for a handler that is given only its request's context, as Connect's are.
+func SettleContext(ctx context.Context, limit string, cost int64) error {
+	return carriedBy(ctx).trail.Settle(limit, cost)
 }
 
 // Keep is for work that outlasts its handler, such as a stream or a hijacked connection.
 // The request's places in flight are then held until Release, unless the handler panics,
 // and its charges can be settled through the result. Call it before the handler returns.
-func Keep(r *http.Request) *rules.Kept { return carriedBy(r).trail.Keep() }
+func Keep(r *http.Request) *rules.Kept { return carriedBy(r.Context()).trail.Keep() }

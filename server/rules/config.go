@@ -52,7 +52,11 @@ func Default() *Config {
 	return &Config{
 		Limits: map[string]Limit{"default": {Rate: "100/min"}},
 		Rules: []Rule{
-			{Name: "health-checks", Path: []string{"/healthz", "/health", "/livez", "/readyz"}, Exempt: true},
+			{Name: "health-checks", Exempt: true, Path: []string{
+				"/healthz", "/health", "/livez", "/readyz",
+				// These are named one by one, since a wildcard would free paths that a catch-all route serves.
+				"/grpc.health.v1.Health/Check", "/grpc.health.v1.Health/Watch", "/grpc.health.v1.Health/List",
+			}},
 			{Name: "default", Limit: "default", Key: []string{"ip"}},
 		},
 	}

@@ -36,9 +36,13 @@ func RetryDelay(r *limits.Result) (time.Duration, bool) {
 // PushbackKey names the metadata that a gRPC client's retry policy obeys. It does not read RetryInfo.
 const PushbackKey = "grpc-retry-pushback-ms"
 
-// Pushback returns the value for PushbackKey. A negative one forbids a retry.
-func Pushback(r *limits.Result) string {
-	if delay, ok := RetryDelay(r); ok {
+// Patience stands in for the time left to a call that has no deadline.
+const Patience = time.Minute
+
+// Pushback returns the value for PushbackKey. It forbids a retry that would not come within the time left
+// to the call, or the client would sleep until its deadline, and report that in place of the denial.
+func Pushback(r *limits.Result, left time.Duration) string {
+	if delay, ok := RetryDelay(r); ok && delay <= left {
 		return strconv.FormatInt(delay.Milliseconds(), 10)
 	}
 	return "-1"
@@ -48,6 +52,7 @@ func Pushback(r *limits.Result) string {
 type RPC struct {
 	protocol    protocol
 	contentType string // of the answer
+	timeout     string // the header Grpc-Timeout
 }
 
 type protocol uint8
@@ -64,7 +69,7 @@ type FirstLiner interface{ First(name string) string }
 
 // RPCOf reports whether a request is a gRPC, gRPC-Web or Connect call.
 func RPCOf(method, target string, header FirstLiner) (RPC, bool) {
-	unary := RPC{connectUnary, "application/json"}
+	unary := RPC{protocol: connectUnary, contentType: "application/json"}
 	if method != "POST" {
 		_, query, found := strings.Cut(target, "?")
 		return unary, found && method == "GET" && hasPair(query, "connect=v1")
@@ -72,11 +77,11 @@ func RPCOf(method, target string, header FirstLiner) (RPC, bool) {
 	mediaType := mediaTypeOf(header.First("Content-Type"))
 	switch base, _, _ := strings.Cut(mediaType, "+"); base {
 	case "application/grpc":
-		return RPC{grpc, mediaType}, true
+		return RPC{grpc, mediaType, header.First("Grpc-Timeout")}, true
 	case "application/grpc-web", "application/grpc-web-text":
-		return RPC{grpcWeb, mediaType}, true
+		return RPC{grpcWeb, mediaType, header.First("Grpc-Timeout")}, true
 	case "application/connect":
-		return RPC{connectStream, mediaType}, true
+		return RPC{protocol: connectStream, contentType: mediaType}, true
 	}
 	return unary, mediaType == "application/proto" || header.First("Connect-Protocol-Version") != ""
 }
@@ -95,6 +100,15 @@ func mediaTypeOf(contentType string) string {
 	contentType = strings.ToLower(contentType)
 	rest := strings.TrimLeft(contentType, "abcdefghijklmnopqrstuvwxyz0123456789/+-._")
 	return contentType[:len(contentType)-len(rest)]
+}
+
+var timeoutUnits = strings.NewReplacer("H", "h", "M", "m", "S", "s", "m", "ms", "u", "us", "n", "ns")
+
+func (c RPC) timeLeft() time.Duration {
+	if left, err := time.ParseDuration(timeoutUnits.Replace(c.timeout)); err == nil {
+		return left
+	}
+	return Patience
 }
 
 // Deny returns the HTTP status and the body of a denial, and sets or adds the headers of the call's protocol.
@@ -123,7 +137,7 @@ func (c RPC) Deny(r *limits.Result, set, add func(name, value string)) (status i
 	message := AppendMessage(nil, r)
 	set("Grpc-Status", strconv.Itoa(int(Code(r))))
 	set("Grpc-Message", string(message))
-	set(PushbackKey, Pushback(r))
+	set(PushbackKey, Pushback(r, c.timeLeft()))
 	if delay, ok := RetryDelay(r); ok {
 		detail := appendField(appendField(nil, 1, []byte(RetryInfoURL)), 2, RetryInfo(delay))           // google.protobuf.Any
 		whole := appendField(appendField(appendNumber(nil, 1, uint64(Code(r))), 2, message), 3, detail) // google.rpc.Status
