@@ -19,6 +19,7 @@ import (
 
 	"github.com/valyala/fasthttp"
 
+	"github.com/weir/weir/engine"
 	"github.com/weir/weir/internal/view"
 	"github.com/weir/weir/server/internal/adapter"
 	"github.com/weir/weir/server/internal/address"
@@ -77,14 +78,14 @@ func WithHeaders(headers ...rules.Header) Option {
 // share those budgets. It trusts no proxy; behind one, use [New]. It panics if
 // the limit is out of range, or is given [WithIdentity].
 func PerIP(rate int64, per time.Duration, opts ...Option) func(fasthttp.RequestHandler) fasthttp.RequestHandler {
-	return oneLimit(adapter.OneLimit("PerIP", rate, per, "ip"), nil, opts)
+	return oneLimit(adapter.OneLimit("PerIP", engine.TokenBucket, rate, per, "ip"), nil, opts)
 }
 
 // PerKey is PerIP with a budget for each value of key, or where that is empty, for the
 // address. A client that can choose its key can choose a new budget, so verify it first.
 func PerKey(rate int64, per time.Duration, key func(*fasthttp.RequestCtx) string, opts ...Option) func(fasthttp.RequestHandler) fasthttp.RequestHandler {
 	identify := func(ctx *fasthttp.RequestCtx) rules.Identity { return rules.Identity{Client: key(ctx)} }
-	return oneLimit(adapter.OneLimit("PerKey", rate, per, "client"), identify, opts)
+	return oneLimit(adapter.OneLimit("PerKey", engine.TokenBucket, rate, per, "client"), identify, opts)
 }
 
 func oneLimit(set *rules.Set, identify func(*fasthttp.RequestCtx) rules.Identity, opts []Option) func(fasthttp.RequestHandler) fasthttp.RequestHandler {

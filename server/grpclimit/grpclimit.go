@@ -19,6 +19,7 @@ import (
 
 	"google.golang.org/grpc"
 
+	"github.com/weir/weir/engine"
 	"github.com/weir/weir/server/internal/adapter"
 	"github.com/weir/weir/server/internal/limits"
 	"github.com/weir/weir/server/rules"
@@ -87,14 +88,14 @@ func WithHealthChecks() Option { return func(i *Interceptors) { i.limitsHealth =
 // every per, as a token bucket named "default". They trust no proxy; behind one, use
 // [New]. It panics if the limit is out of range, or is given [WithIdentity].
 func PerIP(rate int64, per time.Duration, opts ...Option) *Interceptors {
-	return oneLimit(adapter.OneLimit("PerIP", rate, per, "ip"), nil, opts)
+	return oneLimit(adapter.OneLimit("PerIP", engine.TokenBucket, rate, per, "ip"), nil, opts)
 }
 
 // PerKey is PerIP with a budget for each value of key, or where that is empty, for the
 // address. A client that can choose its key can choose a new budget, so verify it first.
 func PerKey(rate int64, per time.Duration, key func(context.Context, Call) string, opts ...Option) *Interceptors {
 	identify := func(ctx context.Context, c Call) rules.Identity { return rules.Identity{Client: key(ctx, c)} }
-	return oneLimit(adapter.OneLimit("PerKey", rate, per, "client"), identify, opts)
+	return oneLimit(adapter.OneLimit("PerKey", engine.TokenBucket, rate, per, "client"), identify, opts)
 }
 
 func oneLimit(set *rules.Set, identify func(context.Context, Call) rules.Identity, opts []Option) *Interceptors {

@@ -1,6 +1,7 @@
 package httplimit
 
 import (
+	"context"
 	"io"
 	"runtime"
 )
@@ -14,11 +15,19 @@ type body struct {
 	upgraded bool
 }
 
-// releasing returns a body that calls release when it ends, is closed, or has been collected. release must bear repeating.
-func releasing(inner io.ReadCloser, release func()) io.ReadCloser {
+// releasing returns a body that calls release when it ends, is closed or has been collected, or when
+// the request's context ends, and with it the response. release must bear repeating.
+func releasing(ctx context.Context, inner io.ReadCloser, release func()) io.ReadCloser {
 	w, upgraded := inner.(io.Writer)
 	b := &body{ReadCloser: inner, release: release, upgraded: upgraded}
-	if b.cleanup = runtime.AddCleanup(b, func(release func()) { release() }, release); upgraded {
+	if !upgraded { // such a connection outlives the context
+		stop := context.AfterFunc(ctx, release)
+		b.release = func() {
+			stop()
+			release()
+		}
+	}
+	if b.cleanup = runtime.AddCleanup(b, func(release func()) { release() }, b.release); upgraded {
 		return struct {
 			*body
 			io.Writer

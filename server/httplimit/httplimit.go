@@ -19,6 +19,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weir/weir/engine"
 	"github.com/weir/weir/server/internal/adapter"
 	"github.com/weir/weir/server/internal/limits"
 	"github.com/weir/weir/server/rules"
@@ -75,14 +76,14 @@ func WithHeaders(headers ...rules.Header) Option {
 // share those budgets. It trusts no proxy; behind one, use [New]. It panics if
 // the limit is out of range, or is given [WithIdentity].
 func PerIP(rate int64, per time.Duration, opts ...Option) func(http.Handler) http.Handler {
-	return oneLimit(adapter.OneLimit("PerIP", rate, per, "ip"), nil, opts)
+	return oneLimit(adapter.OneLimit("PerIP", engine.TokenBucket, rate, per, "ip"), nil, opts)
 }
 
 // PerKey is PerIP with a budget for each value of key, or where that is empty, for the
 // address. A client that can choose its key can choose a new budget, so verify it first.
 func PerKey(rate int64, per time.Duration, key func(*http.Request) string, opts ...Option) func(http.Handler) http.Handler {
 	identify := func(r *http.Request) rules.Identity { return rules.Identity{Client: key(r)} }
-	return oneLimit(adapter.OneLimit("PerKey", rate, per, "client"), identify, opts)
+	return oneLimit(adapter.OneLimit("PerKey", engine.TokenBucket, rate, per, "client"), identify, opts)
 }
 
 func oneLimit(set *rules.Set, identify func(*http.Request) rules.Identity, opts []Option) func(http.Handler) http.Handler {
@@ -115,8 +116,8 @@ func New(set *rules.Set, opts ...Option) func(http.Handler) http.Handler {
 }
 
 func (m *middleware) serve(w http.ResponseWriter, r *http.Request, next http.Handler) {
-	req := rules.Request{Method: r.Method, Host: r.Host, Target: target(r), Header: rules.HeaderMap(r.Header)}
-	req.HasBody = r.ContentLength != 0
+	var req rules.Request // filled in place, which is quicker than copying one
+	req.Method, req.Host, req.Target, req.Header, req.HasBody = r.Method, r.Host, target(r), rules.HeaderMap(r.Header), r.ContentLength != 0
 	if req.Peer, _ = rules.ParseAddr(r.RemoteAddr); !req.Peer.IsValid() {
 		_, req.Unix = r.Context().Value(http.LocalAddrContextKey).(*net.UnixAddr)
 		req.Unix = req.Unix || r.RemoteAddr == "@" // Linux's name for a Unix peer that has none

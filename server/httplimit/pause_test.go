@@ -26,6 +26,8 @@ func TestRetryAfterInEachForm(t *testing.T) {
 		"status=429&after=" + date("Tue, 01 Jan 2030 00:00:09") + "&date=" + date("Tue, 01 Jan 2030 00:00:05"): "4s",
 		"status=429&after=" + date("Fri, 31 Dec 9999 00:00:00"):                                                "1h0m0s",
 		"status=429&after=" + date("Fri, 31 Dec 1999 00:00:00"):                                                "0s",
+		"status=429&after=1893456009&date=" + date("Tue, 01 Jan 2030 00:00:05"):                                "4s", "status=429&after=7,+7": "7s", "status=429&after=2000-01-01T00:00:09Z": "9s",
+		"status=429&after=Sat,+01+Jan+2000+01:00:09+%2B0100": "9s", "status=429&after=Sat,+01+Jan+2000+00:00:09+UTC": "9s",
 
 		"status=429": "0s", "status=429&after=-7": "0s", "status=429&after=soon": "0s", "status=429&after=NaN": "0s", "status=202&after=7": "0s",
 	} {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -20,11 +21,10 @@ import (
 	"github.com/weir/weir/server/sharedlimit"
 )
 
-// A node is one program of a fleet. It sends to one server, and names the hosts in the Host header.
+// A node is one program of a fleet. It reaches one server, whatever the host.
 type node struct {
 	*rules.Set
 	client *http.Client
-	url    string
 }
 
 func startNodes(t *testing.T, upstream http.HandlerFunc) (nodes [2]node) {
@@ -36,9 +36,10 @@ limits: {shared: {rate: 20/s, burst: 2, shared: true}, local: 20/s, places: {con
 rules: [{path: /shared, limit: shared}, {path: /local, limit: local}, {path: /places, limit: places}]`
 	redis, server := redistest.Start(t), httptest.NewServer(upstream)
 	t.Cleanup(server.Close)
+	base := &http.Transport{DialContext: func(_ context.Context, network, _ string) (net.Conn, error) { return net.Dial(network, server.Listener.Addr().String()) }}
 	for i := range nodes {
 		set := setOf(t, fmt.Sprintf(text, redis.Options().Addr), sharedlimit.Dial(), rules.WithCounting())
-		nodes[i] = node{set, &http.Client{Transport: httplimit.Transport(set, server.Client().Transport)}, server.URL}
+		nodes[i] = node{set, &http.Client{Transport: httplimit.Transport(set, base)}}
 	}
 	return nodes
 }
@@ -46,8 +47,7 @@ rules: [{path: /shared, limit: shared}, {path: /local, limit: local}, {path: /pl
 func (n node) get(timeout time.Duration, host, target string) error {
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
-	req, _ := http.NewRequestWithContext(ctx, http.MethodGet, n.url+target, nil)
-	req.Host = host
+	req, _ := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+host+target, nil)
 	resp, err := n.client.Do(req)
 	if err == nil {
 		resp.Body.Close()

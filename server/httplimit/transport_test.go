@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
 	"net/url"
 	"slices"
 	"strconv"
@@ -133,9 +135,9 @@ func TestRequestsGoInOrderUnderEveryAlgorithm(t *testing.T) {
 }
 
 func TestWhatTheKeysMeanForAnOutgoingRequest(t *testing.T) {
-	outgoing(t, "limits: {a: {rate: 1/min, clients: {z: 2/min}}}\nrules: [{limit: a}]", func(u *upstream) {
-		u.queue("x/1", "X.:8080/2", "z/1", "z/2")
-		u.want("x/1@0s X.:8080/2@1m0s z/1@0s z/2@0s")
+	outgoing(t, "limits: {a: {rate: 1/min, clients: {z: 2/min, '::1': 2/min}}}\nrules: [{limit: a}]", func(u *upstream) {
+		u.queue("x/1", "X.:8080/2", "z/1", "z/2", "[::1]/1", "[::1]:80/2")
+		u.want("x/1@0s X.:8080/2@1m0s z/1@0s z/2@0s [::1]/1@0s [::1]:80/2@0s")
 	})
 	outgoing(t, "limits: {a: 1/min}\nrules: [{limit: a, key: ip}]", func(u *upstream) {
 		u.queue("x/1", "192.0.2.1/1")
@@ -143,9 +145,29 @@ func TestWhatTheKeysMeanForAnOutgoingRequest(t *testing.T) {
 	})
 	synctest.Test(t, func(t *testing.T) {
 		u := &upstream{t: t, start: time.Now()}
-		u.client.Transport = httplimit.PerHost(1, time.Second, u)
-		u.queue("x/1", "x/2", "y/1")
-		u.want("x/1@0s x/2@1s y/1@0s")
+		u.client.Transport = httplimit.PerHost(2, time.Second, u)
+		u.queue("x/1", "x/2", "x/3", "x/4", "y/1")
+		u.want("x/1@0s x/2@0s x/3@1s x/4@1s y/1@0s")
+	})
+}
+
+func TestAProxiedRequestCannotChooseItsBudget(t *testing.T) {
+	outgoing(t, "limits: {a: {rate: 1/min, clients: {z: 9/min}}}\nrules: [{host: x, limit: a}]", func(u *upstream) {
+		proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: "x"})
+		proxy.Transport = u.client.Transport
+		for _, target := range []string{"http://y/1", "http://z/2"} {
+			r := httptest.NewRequest(http.MethodOptions, target, nil)
+			r.Header = http.Header{"Origin": {"http://page"}, "Access-Control-Request-Method": {"PUT"}}
+			proxy.ServeHTTP(httptest.NewRecorder(), r)
+		}
+		u.want("x/1@0s x/2@1m0s")
+	})
+}
+
+func TestRulesSeeAnOutgoingPathAsItIsSent(t *testing.T) {
+	outgoing(t, "limits: {a: 1/min}\nrules: [{path: [/, /a/b], exempt: true}, {limit: a, key: 'query:q'}]", func(u *upstream) {
+		u.queue("x", "x/a/b", "x/a%2Fb", "x/c?q=1", "x/d")
+		u.want("x@0s x/a/b@0s x/a/b@0s x/c@0s x/d@1m0s")
 	})
 }
 
@@ -256,38 +278,4 @@ func TestAWaitingRequestFollowsAReload(t *testing.T) {
 		}
 		u.want("x/1@0s x/2@1s x/3@1s")
 	})
-}
-
-func TestAPlaceIsHeldUntilTheBodyEnds(t *testing.T) {
-	outgoing(t, "limits: {a: {concurrent: 1}}\nrules: [{limit: a}]", func(u *upstream) {
-		for _, end := range []func(io.ReadCloser){func(b io.ReadCloser) { b.Close() }, func(b io.ReadCloser) { _, _ = io.ReadAll(b) }} {
-			resp, err := u.client.Get("http://x/holds")
-			if err != nil {
-				u.t.Fatal(err)
-			}
-			defer resp.Body.Close()
-			u.queue("x/1", "x/2")
-			time.Sleep(1500 * time.Millisecond)
-			end(resp.Body)
-			u.calls.Wait()
-		}
-		if err := u.get(u.t.Context(), "x/0?fail"); !errors.Is(err, io.ErrUnexpectedEOF) {
-			t.Errorf("got %v", err)
-		}
-		u.queue("x/3")
-		u.want("x/holds@0s x/1@1.5s x/2@1.5s x/holds@1.5s x/1@3s x/2@3s x/0@3s x/3@3s")
-	})
-}
-
-func TestAnOutgoingCostIsSettled(t *testing.T) {
-	outgoing(t, "limits: {a: 10/10s}\nrules: [{limit: a, cost: 10}]", func(u *upstream) {
-		req, _ := http.NewRequest(http.MethodGet, "http://x/1", nil)
-		resp, _ := u.client.Do(req)
-		resp.Body.Close()
-		if err := httplimit.Settle(resp.Request, "a", 3); err != nil || req.Context() != context.Background() {
-			t.Errorf("got %v, or the request was changed", err)
-		}
-		u.queue("x/2")
-		u.want("x/1@0s x/2@3s")
-	}, httplimit.WithSettle("a"))
 }

@@ -141,8 +141,11 @@ func (v *Verdict) takeOne(req *Request) bool {
 			return true
 		}
 	}
-	v.Rule = r.Name
-	l.TakeInto(&v.Result, v.match.Charges[0].Key, r.Cost)
+	if v.Rule = r.Name; !v.batch.Waits() {
+		l.TakeInto(&v.Result, v.match.Charges[0].Key, r.Cost)
+	} else if !limits.TakeAtOnce(l, &v.Result, v.match.Charges[0].Key, r.Cost) {
+		return false
+	}
 	g.ruleCounts[r.Index].Add(&v.Result)
 	return true
 }

@@ -1,11 +1,13 @@
 package contestant
 
 import (
+	"fmt"
 	"net/http"
 	"net/url"
 
 	"github.com/weir/weir/benchmarks/internal/result"
 	"github.com/weir/weir/server/httplimit"
+	"github.com/weir/weir/server/rules"
 )
 
 type roundTripper func(*http.Request) (*http.Response, error)
@@ -33,7 +35,26 @@ func BareTransport(name string) Contestant {
 	return outgoing(name, result.Floor, func(_ Setup, base http.RoundTripper) http.RoundTripper { return base })
 }
 
-// PerHost is Weir's transport, with one limit by host.
+// BucketTransport is Weir's transport, with a token bucket for each host.
+func BucketTransport(name string) Contestant {
+	return outgoing(name, result.Weir, func(s Setup, base http.RoundTripper) http.RoundTripper {
+		return httplimit.Transport(bucketPerHost(s), base)
+	})
+}
+
+// bucketPerHost panics, as PerHost does, if the limit is out of range.
+func bucketPerHost(s Setup) *rules.Set {
+	set, err := rules.New(&rules.Config{
+		Limits: map[string]rules.Limit{"default": {Rate: fmt.Sprintf("%d/%dns", s.Rate, s.Per), Algorithm: "token-bucket"}},
+		Rules:  []rules.Rule{{Limit: "default", Key: []string{"host"}}},
+	})
+	if err != nil {
+		panic(err)
+	}
+	return set
+}
+
+// PerHost is Weir's transport, with a sliding log for each host.
 func PerHost(name string) Contestant {
 	return outgoing(name, result.Weir, func(s Setup, base http.RoundTripper) http.RoundTripper { return httplimit.PerHost(s.Rate, s.Per, base) })
 }

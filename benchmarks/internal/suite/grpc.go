@@ -15,7 +15,8 @@ func grpcAndOutgoing(c Config) ([]*result.Table, error) {
 			"It and Weir write the three `x-ratelimit` trailers, and a `RetryInfo` in a denial; by default Weir writes five.")
 	whole := requestTable("grpc-call", "A whole gRPC call", "The same in an empty unary call over loopback, one at a time, with the client's time included.")
 	sending := requestTable("outgoing", "Outgoing requests",
-		"One limit by host, with no network and no waiting. The peer calls `Wait` on a map of x/time/rate's limiters, which it never sweeps.")
+		"A token bucket for each host, with no network and no waiting. The peer calls `Wait` on a map of x/time/rate's limiters, which it never sweeps. "+
+			"In the last row Weir is `PerHost`, whose sliding log keeps every request of a period.")
 
 	var inProcess, overLoopback []contestant.Contestant
 	for _, i := range []contestant.Interceptor{
@@ -26,7 +27,7 @@ func grpcAndOutgoing(c Config) ([]*result.Table, error) {
 	} {
 		inProcess, overLoopback = append(inProcess, i.InProcess()), append(overLoopback, i.OverLoopback())
 	}
-	transports := []contestant.Contestant{contestant.BareTransport(bare), contestant.PerHost(three), contestant.RateTransport(peer)}
+	transports := []contestant.Contestant{contestant.BareTransport(bare), contestant.BucketTransport(three), contestant.RateTransport(peer)}
 	againstPeer := func(h heat) {
 		h.Ratio("peer / Weir", peer, three, noTarget)
 		h.checkAllocations(noTarget, three, five)
@@ -38,5 +39,7 @@ func grpcAndOutgoing(c Config) ([]*result.Table, error) {
 			judge: func(h heat) { h.Ratio("5 headers / no limiter", five, bare, noTarget) }},
 		race{table: sending, label: "sending", contestants: transports, load: inUse, keys: 1, collect: true, judge: againstPeer},
 		race{table: sending, label: "sending", contestants: transports, load: inUse, keys: 10_000, collect: true, judge: againstPeer},
+		race{table: sending, label: "sending by a sliding log", load: logged, keys: 1, collect: true, judge: againstPeer,
+			contestants: []contestant.Contestant{contestant.PerHost(three), contestant.RateTransport(peer)}},
 	)
 }

@@ -17,10 +17,10 @@ import (
 // defaultLimit names the one limit of a PerIP or PerKey middleware.
 const defaultLimit = "default"
 
-// OneLimit returns rules that hold each value of key to a token bucket, or to a calendar's
+// OneLimit returns rules that hold each value of key to a limit of that algorithm, or to a calendar's
 // quota. It panics if the limit is out of range, which is a mistake in the program.
-func OneLimit(name string, rate int64, per time.Duration, key string) *rules.Set {
-	limit := rules.Limit{Rate: fmt.Sprintf("%d/%dns", rate, per), Algorithm: engine.TokenBucket.String()}
+func OneLimit(name string, algorithm engine.Algorithm, rate int64, per time.Duration, key string) *rules.Set {
+	limit := rules.Limit{Rate: fmt.Sprintf("%d/%dns", rate, per), Algorithm: algorithm.String()}
 	if (engine.Limit{Per: per}).IsCalendar() {
 		limit.Algorithm = ""
 	}

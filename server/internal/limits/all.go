@@ -12,8 +12,15 @@ import (
 // is the answer and has the longest Delay of any; or -1 if no claim enforces.
 //
 // In a denied call the claims that would have fitted are still Allowed, though
-// those of a shared limit may lack their figures.
+// those of a shared limit may lack their figures. Within [Batch.Await] it may wait.
 func (b *Batch) TakeAll() (binding int) {
+	if b.Waits() {
+		return b.takeInTurn()
+	}
+	return b.takeAll()
+}
+
+func (b *Batch) takeAll() (binding int) {
 	b.Results, b.Holds = resize(b.Results, len(b.Claims)), resize(b.Holds, len(b.Claims))
 	if b.Shadowed = false; b.Trail != nil {
 		b.Trail.discount(b.Claims)
@@ -44,6 +51,10 @@ func (b *Batch) TakeAll() (binding int) {
 			*r, b.Holds[i], shadows = Result{Limiter: c.Limiter}, Hold{Limiter: c.Limiter}, true
 		case fits && c.repeat:
 			r.Delay = 0 // the request has had its turn
+		case !fits && b.Waits(): // only the last attempt is counted, by countDenials
+			if c.Limiter.options.Shadow {
+				Waive(r)
+			}
 		case fits || !r.Allowed:
 			c.Limiter.record(r, c.Key, c.Cost)
 			delay = max(delay, r.Delay)

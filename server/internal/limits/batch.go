@@ -48,6 +48,7 @@ type Batch struct {
 	// Shadowed reports that TakeAll found a shadow claim that would have been denied.
 	Shadowed bool
 
+	turn       turn
 	local      []engine.Claim
 	trip       trip
 	decisions  []engine.Decision

@@ -11,7 +11,7 @@ import (
 	"github.com/weir/weir/engine"
 )
 
-// lines has a line for each budget that some [Turn] waits for. A budget names its limit
+// lines has a line for each budget that some turn waits for. A budget names its limit
 // by identity, so one table serves every Registry, and a line outlasts a reload.
 var lines = struct {
 	sync.Mutex
@@ -35,7 +35,7 @@ type line struct {
 
 // A spot is a turn's position in a line.
 type spot struct {
-	turn  *Turn
+	turn  *turn
 	line  *line
 	index int
 	kind  uint64
@@ -66,7 +66,7 @@ func (l *line) Pop() any {
 // The rest of this file needs the lock of lines.
 
 // join returns t's spot in the line for c's budget, and whether it is a new one.
-func (t *Turn) join(c *Claim, kind uint64) (s *spot, joined bool) {
+func (t *turn) join(c *Claim, kind uint64) (s *spot, joined bool) {
 	b := c.budget()
 	l := lines.of[b]
 	if i := slices.IndexFunc(t.spots, func(s *spot) bool { return s.line == l }); i >= 0 {
@@ -79,7 +79,7 @@ func (t *Turn) join(c *Claim, kind uint64) (s *spot, joined bool) {
 		lines.count.Add(1)
 	}
 	if t.woken == nil {
-		t.woken = make(chan struct{}, 1)
+		t.woken = make(signal, 1)
 	}
 	s = &spot{turn: t, line: l, kind: kind, cost: c.Cost}
 	heap.Push(l, s)
@@ -89,7 +89,7 @@ func (t *Turn) join(c *Claim, kind uint64) (s *spot, joined bool) {
 }
 
 // leave takes t out of each line that keep does not choose.
-func (t *Turn) leave(keep func(*spot) bool) {
+func (t *turn) leave(keep func(*spot) bool) {
 	t.spots = slices.DeleteFunc(t.spots, func(s *spot) bool {
 		if keep(s) {
 			return false
@@ -103,7 +103,7 @@ func (t *Turn) leave(keep func(*spot) bool) {
 			delete(lines.of, l.budget)
 			lines.count.Add(-1)
 		} else if wasFirst {
-			l.spots[0].turn.wake()
+			l.spots[0].turn.woken.send()
 		}
 		return true
 	})
@@ -111,14 +111,18 @@ func (t *Turn) leave(keep func(*spot) bool) {
 
 // leastWait returns how long s must wait at least, unless turns ahead of it give up. It counts only those
 // of its own kind, since others may leave the line for budgets that s does not need.
-func (s *spot) leastWait(limit engine.Limit, now int64) time.Duration {
+func (s *spot) leastWait(c *Claim) time.Duration {
 	l, units := s.line, s.cost
+	if c.Reserve && !l.banned { // holds may be given back at any time
+		return 0
+	}
+	limit, now := c.Limiter.Limit(), c.Limiter.options.Clock.NowNano()
 	if s.turn.ticket == l.last {
 		units = l.units[s.kind]
 	}
 	var periods float64
 	switch {
-	case limit.Algorithm == engine.Concurrent || limit.Rate == 0:
+	case c.Reserve || limit.Rate == 0:
 	case limit.Algorithm.IsBucket():
 		periods = float64(max(units-l.ready, 0)) / float64(limit.Rate)
 	case limit.Algorithm == engine.FixedWindow && !l.banned: // due is the start of a window

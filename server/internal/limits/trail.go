@@ -22,6 +22,7 @@ type Trail struct {
 	HasCallback bool
 	Nesting     *Nesting
 
+	awaited bool // others may wait for its budgets; see [Batch.Awaited]
 	kept    atomic.Pointer[Kept]
 	charges []charge
 	keys    []byte
@@ -141,16 +142,17 @@ func (b *Batch) Repeats() bool {
 	return len(b.Claims) > 0 && !slices.ContainsFunc(b.Claims, func(c Claim) bool { return !c.repeat })
 }
 
-// add notes the batch's charges: those that can be settled, and if there may be a middleware further in, all.
+// add notes the batch's charges: those that can be settled, and if a middleware further in or a
+// waiting request may need to know their budgets, all, with their keys.
 func (t *Trail) add(b *Batch) {
-	mayNest := t.Nesting.MayNest()
+	all := t.awaited || t.Nesting.MayNest()
 	for i := range b.Claims {
-		if !mayNest && !b.Claims[i].Reserve {
+		if !all && !b.Claims[i].Reserve {
 			continue
 		}
 		t.charges = slices.Grow(t.charges, 1)[:len(t.charges)+1]
 		c := &t.charges[len(t.charges)-1]
-		if c.Claim, c.Key = b.Claims[i], nil; mayNest {
+		if c.Claim, c.Key = b.Claims[i], nil; all {
 			// If keys grows, the earlier ones stay valid in its old array.
 			start := len(t.keys)
 			t.keys = append(t.keys, b.Claims[i].Key...)
@@ -186,6 +188,9 @@ func (t *Trail) Settle(limit string, cost int64) error {
 			} else if c.hold.Settle(cost) || c.Limiter.Unlimited() || c.Limiter.options.Shadow {
 				err = nil
 			}
+			if t.awaited {
+				c.wakeFirst()
+			}
 		}
 	}
 	return err
@@ -211,7 +216,9 @@ func (t *Trail) End(reachable, panicked bool) (reusable bool) {
 		switch c := &t.charges[i]; {
 		case !c.Reserve:
 		case c.Limiter.CountsPlaces() && (!kept || panicked), !reachable && !kept:
-			c.hold.Keep()
+			if c.hold.Keep(); t.awaited {
+				c.wakeFirst()
+			}
 		default:
 			c.hold.expire()
 		}

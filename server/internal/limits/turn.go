@@ -5,8 +5,6 @@ import (
 	"hash/maphash"
 	"slices"
 	"time"
-
-	"github.com/weir/weir/engine"
 )
 
 const (
@@ -19,23 +17,27 @@ const (
 	lead = 8 * time.Millisecond
 )
 
-// A Turn is a request that waits until its claims fit. It spends nothing meanwhile, earns no ban, and is
-// counted once. Turns that need the same budget get it in order of arrival. The zero value is ready.
-type Turn struct {
+// A turn is the state of a request in [Batch.Await].
+type turn struct {
+	ctx   context.Context // nil outside Await
+	again bool            // the last attempt has decided nothing
+	err   error
+
 	ticket uint64
 	spots  []*spot
-	woken  chan struct{}
+	woken  signal
 }
 
-func (t *Turn) wake() {
+type signal chan struct{}
+
+func (s signal) send() {
 	select {
-	case t.woken <- struct{}{}:
+	case s <- struct{}{}:
 	default:
 	}
 }
 
-// End takes the turn out of its lines.
-func (t *Turn) End() {
+func (t *turn) leaveAll() {
 	if len(t.spots) > 0 {
 		lines.Lock()
 		defer lines.Unlock()
@@ -43,55 +45,9 @@ func (t *Turn) End() {
 	}
 }
 
-// TakeAtOnce is the first attempt of a request that would wait. It reports false, and has taken and counted nothing,
-// unless the claims fit and nobody waits for any budget. That spares most requests a [Turn].
-func (b *Batch) TakeAtOnce() (binding int, taken bool) {
-	if lines.count.Load() != 0 {
-		return -1, false
-	}
-	if binding = b.takeQuietly(); binding >= 0 && !b.Results[binding].Allowed {
-		return binding, false
-	}
-	b.count(binding)
-	return binding, true
-}
-
-// Try is [Batch.TakeAll] if it is t's turn and the claims fit or never will. Otherwise it waits for a while,
-// and reports that it should be called again, with claims that are up to date.
-//
-// If ctx ends, or would before the claims fit, the binding claim is denied, with the error of ctx or with
-// context.DeadlineExceeded.
-func (t *Turn) Try(ctx context.Context, b *Batch) (binding int, again bool, err error) {
-	if t.ticket == 0 {
-		t.ticket = lines.tickets.Add(1)
-	}
-	binding, wait := t.standBehindOthers(b)
-	var first *spot
-	known := wait > 0
-	if binding < 0 {
-		if binding = b.takeQuietly(); binding < 0 || b.Results[binding].Allowed || b.Results[binding].RetryAfter == engine.Never {
-			b.count(binding)
-			return binding, false, nil
-		}
-		first, wait = t.standFirst(b, binding)
-		known = b.Results[binding].Banned || !b.Claims[binding].Limiter.CountsPlaces() // nothing says when a place will be free
-	} else {
-		b.deny(binding, wait)
-	}
-	if deadline, ok := ctx.Deadline(); ok && known && b.Results[binding].RetryAfter >= time.Until(deadline) {
-		err = context.DeadlineExceeded
-	} else {
-		err = t.sleep(ctx, b.Claims[binding].Limiter, first, wait)
-	}
-	if err != nil {
-		b.count(binding)
-	}
-	return binding, err == nil, err
-}
-
 // standBehindOthers finds a budget that an older turn waits for, and joins its line. Of several it takes that
 // with the longest wait. It returns the claim and that wait, or -1.
-func (t *Turn) standBehindOthers(b *Batch) (claim int, wait time.Duration) {
+func (t *turn) standBehindOthers(b *Batch) (claim int, wait time.Duration) {
 	if claim = -1; lines.count.Load() == 0 || slices.ContainsFunc(b.Claims, neverFits) {
 		return claim, 0
 	}
@@ -102,7 +58,7 @@ func (t *Turn) standBehindOthers(b *Batch) (claim int, wait time.Duration) {
 		c := &b.Claims[i]
 		if l := lines.of[c.budget()]; l != nil && l.spots[0].turn.ticket < t.ticket && c.Cost > 0 && !c.Limiter.Unlimited() {
 			s, _ := t.join(c, b.kind())
-			if least := s.leastWait(c.Limiter.Limit(), c.Limiter.options.Clock.NowNano()); claim < 0 || least > wait {
+			if least := s.leastWait(c); claim < 0 || least > wait {
 				claim, wait, behind = i, least, s
 			}
 		}
@@ -118,7 +74,7 @@ func (t *Turn) standBehindOthers(b *Batch) (claim int, wait time.Duration) {
 // Were a turn to stay in every line that it has stood in, a slow budget would hold up those who do not
 // need it. Were it to stay in none, it might never find two busy budgets free at once. So it holds a line
 // up for no longer than it has itself waited there.
-func (t *Turn) standFirst(b *Batch, denied int) (*spot, time.Duration) {
+func (t *turn) standFirst(b *Batch, denied int) (*spot, time.Duration) {
 	c, r := &b.Claims[denied], &b.Results[denied]
 	lines.Lock()
 	defer lines.Unlock()
@@ -129,28 +85,27 @@ func (t *Turn) standFirst(b *Batch, denied int) (*spot, time.Duration) {
 	switch l.due, l.ready, l.banned = now+int64(min(r.RetryAfter, MaxBan)), c.Cost, r.Banned; {
 	case r.Banned:
 		l.ready = c.Limiter.Limit().Capacity()
-	case c.Limiter.CountsPlaces():
-		if l.due = 0; joined { // a place may have been freed since the denial, with nobody in line to tell
-			t.wake()
-		} else if c.Limiter.shared != nil {
-			wait = sharedPlacesEvery
-		}
+	case c.Limiter.CountsPlaces() && c.Limiter.shared != nil:
+		wait = sharedPlacesEvery
 	case r.Delay > 0: // waking well within the lead allows for a cached clock
 		wait = min(r.Delay-lead/2, recheckEvery)
+	}
+	if c.Reserve && joined { // a hold may have been given back since the denial, with nobody in line to tell
+		t.woken.send()
 	}
 	return first, wait
 }
 
 // sleep returns once t is woken, or if it is first in a line, after wait.
-func (t *Turn) sleep(ctx context.Context, l *Limiter, first *spot, wait time.Duration) error {
+func (t *turn) sleep(l *Limiter, first *spot, wait time.Duration) error {
 	clk := l.options.Clock
 	start := clk.NowNano()
 	if first != nil {
-		defer clk.At(start+int64(wait), t.wake)()
+		defer clk.At(start+int64(wait), t.woken.send)() // which may run late, when t serves another request
 	}
 	select {
 	case <-t.woken:
-	case <-ctx.Done():
+	case <-t.ctx.Done():
 	}
 	slept := time.Duration(clk.NowNano() - start)
 	for _, s := range t.spots {
@@ -160,7 +115,7 @@ func (t *Turn) sleep(ctx context.Context, l *Limiter, first *spot, wait time.Dur
 			s.credit -= slept
 		}
 	}
-	return ctx.Err()
+	return t.ctx.Err()
 }
 
 var kindSeed = maphash.MakeSeed()
@@ -173,16 +128,14 @@ func (b *Batch) kind() (sum uint64) {
 	return sum
 }
 
-// WakeWaiters follows a release or a refund of the batch's holds. It has the first in line for each try again.
-func (b *Batch) WakeWaiters() {
+// wakeFirst follows a release or a refund of c's hold. It has the first in line for that budget try again.
+func (c *Claim) wakeFirst() {
 	if lines.count.Load() == 0 {
 		return
 	}
 	lines.Lock()
 	defer lines.Unlock()
-	for i := range b.Claims {
-		if l := lines.of[b.Claims[i].budget()]; l != nil && b.Claims[i].Reserve {
-			l.spots[0].turn.wake()
-		}
+	if l := lines.of[c.budget()]; l != nil {
+		l.spots[0].turn.woken.send()
 	}
 }

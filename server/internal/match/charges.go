@@ -42,7 +42,9 @@ func (m *Match) gather(p *Matcher, req *Request, enforced int) {
 	m.Charges, m.keyBuf, m.ChargeOf, m.Spared = m.Charges[:0], m.keyBuf[:0], m.ChargeOf[:0], 0
 	m.repeated, m.repeatedBuf = m.repeated[:0], m.repeatedBuf[:0]
 	if len(m.Rules) == 1 && enforced == 1 && !m.Rules[0].Repeats { // the usual case
-		m.Charges, m.ChargeOf = append(m.Charges, Charge{m.Rules[0], m.key(p, m.Rules[0], req, 0)}), append(m.ChargeOf, 0)
+		m.Charges, m.ChargeOf = append(m.Charges, Charge{}), append(m.ChargeOf, 0)
+		c := &m.Charges[0] // filled in place, since copying what was just written would stall the processor
+		c.Rule, c.Key = m.Rules[0], m.key(p, m.Rules[0], req, 0)
 		return
 	}
 	if len(m.Rules) > fewRules {

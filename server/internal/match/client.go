@@ -23,6 +23,9 @@ func (m *Match) findAddr(p *Matcher, req *Request) (trusted bool) {
 	if m.Addr, m.innerAddr, m.UnreadHeader = req.Peer, (netip.Addr{}), ""; m.Addr.Is6() {
 		m.Addr = m.Addr.Unmap().WithZone("")
 	}
+	if req.url != nil {
+		return false
+	}
 	if m.Addr.IsValid() {
 		trusted = p.Trusts(m.Addr)
 	} else {
@@ -110,6 +113,10 @@ func (m *Match) last(req *Request, name string) string {
 
 func (m *Match) identify(p *Matcher, req *Request, trustedPeer bool) {
 	d, id, tier := &p.Clients, req.Identity.Client, req.Identity.Tier
+	if id == "" && req.url != nil {
+		m.setHost(req.Host)
+		id, tier = strings.TrimSuffix(strings.TrimPrefix(m.host, "["), "]"), rulefile.Anonymous
+	}
 	if id == "" && trustedPeer && d.IDHeader != "" {
 		if id, tier = m.last(req, d.IDHeader), m.last(req, d.TierHeader); d.TierHeader == "" {
 			tier = rulefile.Anonymous

@@ -150,7 +150,7 @@ func (p *Matcher) Match(req *Request, m *Match) {
 	}
 	groups := p.index.All()
 	if p.usesPath {
-		if m.path.Set(req.Target); p.usesSuffixes {
+		if m.path.Set(req.target()); p.usesSuffixes {
 			m.path.Suffixed = true
 			m.exceptions = p.exceptions.Match(m.exceptions[:0], &m.path)
 			m.groups = p.blocks.Match(m.groups[:0], &m.path)
@@ -228,10 +228,23 @@ func (m *Match) sparePreflight(p *Matcher, hasCallback bool) (enforced int) {
 
 // setHost drops the port and a final dot, and lowers the case.
 func (m *Match) setHost(host string) {
+	if m.host = host; isPlainHost(host) {
+		return
+	}
 	end := strings.IndexByte(host, ']') + 1
 	if colon := strings.IndexByte(host[end:], ':'); colon >= 0 {
 		host = host[:end+colon]
 	}
 	m.hostBuf = keys.AppendLower(m.hostBuf[:0], strings.TrimSuffix(host, "."))
 	m.host = view.String(m.hostBuf)
+}
+
+// isPlainHost reports whether setHost has nothing to change. It may err towards false.
+func isPlainHost(host string) bool {
+	for i := range len(host) {
+		if host[i]-':' <= ']'-':' { // the colon, the capitals and the brackets are all in this range
+			return false
+		}
+	}
+	return !strings.HasSuffix(host, ".")
 }

@@ -2,6 +2,7 @@ package match
 
 import (
 	"net/netip"
+	"net/url"
 
 	"github.com/weir/weir/server/internal/limits"
 )
@@ -31,6 +32,21 @@ type Request struct {
 	Hold []string
 	// Trail, if set, has what the request has been charged already, and is told what it is charged now.
 	Trail *limits.Trail
+
+	url *url.URL // of an outgoing request
+}
+
+// Outgoing makes req one that this program sends to u. It comes from no address, is never a preflight, and has its
+// host for a client unless it is given an Identity. Its target is worked out only if some rule looks at it.
+func Outgoing(req *Request, u *url.URL) {
+	req.url, req.Host, req.Peer, req.HasBody = u, u.Host, netip.IPv4Unspecified(), true
+}
+
+func (r *Request) target() string {
+	if r.url != nil {
+		return r.url.RequestURI()
+	}
+	return r.Target
 }
 
 // HeaderSource gives the rules the headers that they ask for: X-Forwarded-For,

@@ -79,7 +79,7 @@ func (m *Match) valuesOf(p *Matcher, r *rulefile.PlanRule, part keys.Part, req *
 		if v.read = true; v.found == nil {
 			v.found = map[keys.Part][]string{}
 		}
-		_, query, _ := strings.Cut(req.Target, "?")
+		_, query, _ := strings.Cut(req.target(), "?")
 		query, _, _ = strings.Cut(query, "#")
 		v.readPairs(p, keys.Query, query, "&")
 		for _, line := range m.lines(req, "Cookie") {
