@@ -1,6 +1,8 @@
 package adapter
 
 import (
+	"strconv"
+
 	"github.com/weir/weir/internal/view"
 	"github.com/weir/weir/server/internal/respond"
 	"github.com/weir/weir/server/rules"
@@ -16,6 +18,10 @@ type Slab struct {
 	// policy is the value of RateLimit-Policy under the last limit.
 	limiter *rules.Limiter
 	policy  string
+
+	// reset is the last value of X-RateLimit-Reset, which many responses share.
+	resetUnix int64
+	reset     string
 
 	body []byte
 }
@@ -48,7 +54,11 @@ func (s *Slab) SetHeaders(header map[string][]string, names *respond.Names, r *r
 		s.text = respond.AppendPolicy(s.text, r.Limiter)
 		s.limiter, s.policy = r.Limiter, view.String(s.text[start:])
 	}
-	text, spans := respond.Format(s.text, r)
+	if start, at := len(s.text), r.ResetUnix(); at != s.resetUnix || s.reset == "" {
+		s.text = strconv.AppendInt(s.text, at, 10)
+		s.resetUnix, s.reset = at, view.String(s.text[start:])
+	}
+	text, spans := respond.FormatCounts(s.text, r)
 	s.text = text
 	// This is quicker than a loop, in which Of would have to choose each time.
 	set := func(h respond.Header, value string) {
@@ -58,7 +68,7 @@ func (s *Slab) SetHeaders(header map[string][]string, names *respond.Names, r *r
 	}
 	set(respond.HeaderLimit, spans.Of(respond.HeaderLimit, text, r))
 	set(respond.HeaderRemaining, spans.Of(respond.HeaderRemaining, text, r))
-	set(respond.HeaderReset, spans.Of(respond.HeaderReset, text, r))
+	set(respond.HeaderReset, s.reset)
 	set(respond.HeaderRateLimit, spans.Of(respond.HeaderRateLimit, text, r))
 	set(respond.HeaderPolicy, s.policy)
 	set(respond.HeaderRetryAfter, spans.Of(respond.HeaderRetryAfter, text, r))

@@ -16,6 +16,12 @@ type Spans struct{ start, remaining, seconds, reset int }
 
 // Format appends the text for a result that has [Headers].
 func Format(text []byte, r *limits.Result) (_ []byte, s Spans) {
+	text, s = FormatCounts(text, r)
+	return appendInt(text, r.ResetUnix()), s
+}
+
+// FormatCounts is Format without the value of HeaderReset.
+func FormatCounts(text []byte, r *limits.Result) (_ []byte, s Spans) {
 	s.start = len(text)
 	text = append(append(append(text, '"'), r.Limiter.Name()...), `";r=`...)
 	s.remaining = len(text)
@@ -26,7 +32,7 @@ func Format(text []byte, r *limits.Result) (_ []byte, s Spans) {
 		text = appendInt(text, roundUp(r.UntilMore(), time.Second))
 	}
 	s.reset = len(text)
-	return appendInt(text, r.ResetUnix()), s
+	return text, s
 }
 
 // Of returns the value of any header but HeaderPolicy, as a view of the text or of the limit's labels.
