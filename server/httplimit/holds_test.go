@@ -50,7 +50,10 @@ func TestAPlaceEndsWithItsRequestsContext(t *testing.T) {
 		ctx, cancel := context.WithTimeout(u.t.Context(), 1500*time.Millisecond)
 		defer cancel()
 		req, _ := http.NewRequestWithContext(ctx, http.MethodGet, "http://x/holds", nil)
-		resp, _ := u.client.Do(req)
+		resp, err := u.client.Do(req)
+		if err != nil {
+			u.t.Fatal(err)
+		}
 		defer resp.Body.Close()
 		later, cancel := context.WithTimeout(u.t.Context(), time.Minute)
 		defer cancel()

@@ -36,7 +36,9 @@ limits: {shared: {rate: 20/s, burst: 2, shared: true}, local: 20/s, places: {con
 rules: [{path: /shared, limit: shared}, {path: /local, limit: local}, {path: /places, limit: places}]`
 	redis, server := redistest.Start(t), httptest.NewServer(upstream)
 	t.Cleanup(server.Close)
-	base := &http.Transport{DialContext: func(_ context.Context, network, _ string) (net.Conn, error) { return net.Dial(network, server.Listener.Addr().String()) }}
+	base := &http.Transport{DialContext: func(_ context.Context, network, _ string) (net.Conn, error) {
+		return net.Dial(network, server.Listener.Addr().String())
+	}}
 	for i := range nodes {
 		set := setOf(t, fmt.Sprintf(text, redis.Options().Addr), sharedlimit.Dial(), rules.WithCounting())
 		nodes[i] = node{set, &http.Client{Transport: httplimit.Transport(set, base)}}
