@@ -3,7 +3,6 @@ package address
 
 import (
 	"encoding/binary"
-	"math/bits"
 	"net/netip"
 	"slices"
 	"sort"
@@ -32,7 +31,7 @@ func Parse(text string) (netip.Addr, bool) {
 
 // parseIPv4 reads the common case, port and all, in one pass.
 func parseIPv4(text string) (netip.Addr, bool) {
-	var whole uint32 // not four bytes, which the processor would be slow to read back as one word
+	var bits uint32 // not four bytes, which the processor would be slow to read back as one word
 	i := 0
 	for field := range 4 {
 		if field > 0 {
@@ -41,30 +40,20 @@ func parseIPv4(text string) (netip.Addr, bool) {
 			}
 			i++
 		}
-		var word uint32
-		if rest := text[i:]; len(rest) >= 4 {
-			word = uint32(rest[0]) | uint32(rest[1])<<8 | uint32(rest[2])<<16 | uint32(rest[3])<<24
-		} else {
-			for j := range len(rest) {
-				word |= uint32(rest[j]) << (8 * j)
-			}
+		start, n := i, 0
+		for ; i < len(text) && i-start < 3 && text[i]-'0' <= 9; i++ {
+			n = n*10 + int(text[i]-'0')
 		}
-		// Counting the digits without a branch spares a misprediction for each field. The first
-		// step turns each digit into its value, and adding 0x76 sets the top bit of any byte above 9.
-		word ^= 0x30303030
-		digits := bits.TrailingZeros32((word+0x76767676|word)&0x808080|1<<31) / 8
-		aligned := word << ((32 - 8*digits) & 31)
-		n := aligned>>8&0xff*100 + aligned>>16&0xff*10 + aligned>>24
-		if n > 255 || n < [4]uint32{256, 0, 10, 100}[digits&3] { // no digit, or a leading zero
+		if i == start || n > 255 || (text[start] == '0' && i-start > 1) {
 			return netip.Addr{}, false
 		}
-		whole, i = whole<<8|n, i+digits
+		bits = bits<<8 | uint32(n)
 	}
 	if !isPort(text[i:]) {
 		return netip.Addr{}, false
 	}
 	var octets [4]byte
-	binary.BigEndian.PutUint32(octets[:], whole)
+	binary.BigEndian.PutUint32(octets[:], bits)
 	return netip.AddrFrom4(octets), true
 }
 
