@@ -48,13 +48,13 @@ type Batch struct {
 	// Shadowed reports that TakeAll found a shadow claim that would have been denied.
 	Shadowed bool
 
-	turn       turn
 	local      []engine.Claim
 	trip       trip
 	decisions  []engine.Decision
 	holds      []engine.Hold
 	keys       []string
 	shadowKeys []byte
+	turn       turn
 }
 
 func resize[T any](s []T, n int) []T { return slices.Grow(s[:0], n)[:n] }
