@@ -2,6 +2,7 @@ package server
 
 import (
 	"errors"
+	"runtime"
 	"slices"
 	"time"
 
@@ -32,6 +33,8 @@ func (s *Server) reload() error {
 	case s.cfg.RulesFile == "":
 		return errors.New("the daemon was started without a rules file")
 	}
+	// The last reload left a whole set of rules as garbage, and the collector would let several pile up.
+	runtime.GC()
 	rc, err := rules.Load(s.cfg.RulesFile)
 	if err != nil {
 		// The fix may come in a file that only the refused version names.

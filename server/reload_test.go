@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
+	"runtime/debug"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -29,6 +31,29 @@ func TestReloadCarriesUsageBansAndReservations(t *testing.T) {
 	d.do("GET /v1/peek?limit=tokens&key=k").want(200, `"remaining":180`)
 	d.doAdmin("GET /metrics").want(200, `weir_decisions_total{limit="default",outcome="allowed"} 2`, `weir_reloads_total{result="ok"} 1`)
 	wantText(t, d.logs.String(), "afresh", "limit=web")
+}
+
+func TestReloadsInARowNeedTheMemoryOfOne(t *testing.T) {
+	var keys strings.Builder
+	for i := range 10_000 {
+		fmt.Fprintf(&keys, "key-%032d paid\n", i)
+	}
+	cfg := configFor(t, "limits: {api: {rate: 1/s, tiers: {paid: 2/s}}}\nclients: {file: keys.txt}\nrules: [{path: /*, limit: api}]")
+	writeFile(t, filepath.Join(filepath.Dir(cfg.RulesFile), "keys.txt"), keys.String())
+	d := start(t, cfg)
+	defer debug.SetGCPercent(debug.SetGCPercent(-1))
+	var first, last runtime.MemStats
+	runtime.GC()
+	must(d.admin.Reload(t.Context()))
+	runtime.ReadMemStats(&first)
+	const more = 4
+	for range more {
+		must(d.admin.Reload(t.Context()))
+	}
+	runtime.ReadMemStats(&last)
+	if each := (last.TotalAlloc - first.TotalAlloc) / more; last.HeapAlloc > first.HeapAlloc+2*each {
+		t.Errorf("the heap grew from %d bytes to %d, in reloads of %d each", first.HeapAlloc, last.HeapAlloc, each)
+	}
 }
 
 func TestABadFileLeavesTheOldRules(t *testing.T) {
