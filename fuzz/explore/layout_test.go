@@ -126,6 +126,14 @@ func TestShardsJoin(t *testing.T) {
 	exploreEach(t, joining, append(verbs, named{"new", take(c, 1)}, named{"rate", setRate(8)}, named{"save", save}, named{"regrow", flood(7, 7)})...)
 }
 
+func TestAStaleReadingIsNotUsedOnASweptKeyAfterAJoin(t *testing.T) {
+	// All that is left comes from a's table, whose base is from when far was spent.
+	s := joining
+	s.algorithms, s.race = tokenOnly, actions{take(far, 2)}
+	s.before = do(fillFar(7), take(far, capacity), charge(a, 10*capacity), lag(2*period), func(w *world) { w.startSweep(0) })
+	explore(t, s)
+}
+
 func TestShardsDoJoin(t *testing.T) {
 	s := joining
 	s.race = actions{peek(far, 1)}

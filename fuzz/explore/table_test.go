@@ -134,3 +134,19 @@ func TestAStaleReadingIsNotUsedOnASweptKey(t *testing.T) {
 		background: true,
 	})
 }
+
+func TestAStaleReadingIsNotUsedOnAKeyThatOthersOutlasted(t *testing.T) {
+	// The debt of c keeps a table, which must not keep the base at which a was spent.
+	explore(t, scenario{
+		algorithms: tokenOnly,
+		before:     do(take(a, capacity), charge(c, 10*capacity), lag(2*period), func(w *world) { w.startSweep(0) }),
+		race:       actions{take(a, 2)},
+		background: true,
+	})
+}
+
+func TestAStaleReadingMeetsGrowth(t *testing.T) {
+	// The copy keeps its base, so the reading is still good for it.
+	exploreEach(t, scenario{before: do(full, lag(unit+unit/2)), race: actions{take(b, 1)}},
+		named{"take", do(take(a, 2), take(a, 2))}, named{"refund", do(settle(0, 0), take(a, 3))}, named{"reset", do(reset(a), take(a, 3))})
+}
