@@ -82,7 +82,7 @@ func TestIntegrationTheReadmeLeadsToABuild(t *testing.T) {
 		t.Errorf("the example printed %q", got)
 	}
 	// Nothing is missing for the other packages that the manual shows, either.
-	for _, pkg := range []string{"httplimit", "fastlimit", "rules", "sharedlimit", "promlimit", "admin"} {
+	for _, pkg := range []string{"httplimit", "fastlimit", "grpclimit", "rules", "sharedlimit", "promlimit", "admin"} {
 		run(t, dir, env, "go list -deps "+module+"/server/"+pkg)
 	}
 }
