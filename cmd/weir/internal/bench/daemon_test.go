@@ -20,10 +20,16 @@ import (
 // startDaemon serves a limit that hardly refills.
 func startDaemon(t *testing.T, listen, token string) *server.Server {
 	t.Helper()
-	daemon, err := server.New(server.Config{
-		Rules:  &rules.Config{Limits: map[string]rules.Limit{"default": {Rate: "5/day", Algorithm: "token-bucket"}, "brief": {Rate: "7/250ms"}}},
-		Listen: listen, RESP: "127.0.0.1:0", Admin: server.Off, StateFile: server.Off, Token: token, Logger: slog.New(slog.DiscardHandler),
-	})
+	return startWith(t, server.Config{Listen: listen, Token: token})
+}
+
+func startWith(t *testing.T, c server.Config) *server.Server {
+	t.Helper()
+	c.Rules = &rules.Config{Limits: map[string]rules.Limit{
+		"default": {Rate: "5/day", Algorithm: "token-bucket"}, "brief": {Rate: "7/250ms"}, "free": {Rate: "unlimited"},
+	}}
+	c.RESP, c.Admin, c.StateFile, c.Logger = "127.0.0.1:0", server.Off, server.Off, slog.New(slog.DiscardHandler)
+	daemon, err := server.New(c)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -61,6 +67,17 @@ func TestAPeriodThatTheHeadersCannotState(t *testing.T) {
 	}
 }
 
+func TestADaemonInShadowModeIsPermittedEveryCall(t *testing.T) {
+	daemon := startWith(t, server.Config{Listen: "127.0.0.1:0", Shadow: true})
+	for addr, limit := range map[string]string{daemon.Addr(): "default", "redis://" + daemon.RESPAddr(): "5/day"} {
+		c := quick()
+		c.Addr, c.Limit, c.Keys, c.Denied = addr, limit, 2, 0.5
+		if r := mustRun(t, c); r.Admitted != r.Decisions || r.Permitted != r.Decisions || r.Rate != 0 {
+			t.Errorf("%+v", r)
+		}
+	}
+}
+
 func TestADaemonsRefusalsAreErrors(t *testing.T) {
 	addr := startDaemon(t, "127.0.0.1:0", "a-token-for-the-test").Addr()
 	other := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
@@ -68,6 +85,7 @@ func TestADaemonsRefusalsAreErrors(t *testing.T) {
 	for _, c := range []struct{ addr, token, limit, want string }{
 		{addr, "", "", "WEIR_TOKEN"},
 		{addr, "a-token-for-the-test", "absent", "404"},
+		{addr, "a-token-for-the-test", "free", "unlimited"},
 		{other.URL, "", "", "no decision"},
 		{"unix:" + filepath.Join(t.TempDir(), "none"), "", "", "no answer"},
 	} {

@@ -31,8 +31,8 @@ type redisTarget struct {
 	conns         []*redisConn
 }
 
-// newRedisTarget uses CL.THROTTLE unless the limit is given by name. It checks
-// the answer to one call on the key probe, which spends nothing.
+// newRedisTarget uses CL.THROTTLE unless the limit is given by name. It learns
+// of the limit by calls on the key probe.
 func newRedisTarget(c Config, open *pool, probe string) (*redisTarget, error) {
 	address := strings.TrimPrefix(c.Addr, redisScheme)
 	if !strings.HasPrefix(address, "unix:") {
@@ -56,9 +56,26 @@ func newRedisTarget(c Config, open *pool, probe string) (*redisTarget, error) {
 		return nil, err
 	}
 	if r.known.capacity = answer.capacity; answer.capacity < 1 {
-		return nil, fmt.Errorf("--limit: %q is unlimited, so there is nothing to measure", c.Limit)
+		return nil, unlimited(c.Limit)
 	}
-	return r, nil
+	if c.Limit != "" && r.known.rate > 0 {
+		err = r.checkEnforced(conn, probe)
+	}
+	return r, err
+}
+
+// checkEnforced asks for the whole burst twice at once. A daemon that admits both is in
+// shadow mode, so the rate bounds nothing.
+func (r *redisTarget) checkEnforced(conn *redisConn, probe string) error {
+	burst := appendCommand(nil, r.words(probe, r.known.capacity)...)
+	if _, err := conn.ask(slices.Concat(burst, burst)); err != nil {
+		return err
+	}
+	second, err := conn.read()
+	if !second.limited {
+		r.known.rate, r.known.per = 0, 0
+	}
+	return err
 }
 
 // choose sets the command, and what is known of the limit.

@@ -36,6 +36,7 @@ func TestRefusalsOverTheRedisProtocol(t *testing.T) {
 		{addr, "hunter2", "", "", "WEIR_TOKEN"},
 		{"redis://:hunter2@" + daemon.RESPAddr(), "", "", "", "not in the address"},
 		{addr, redisToken, "absent", "", "NOTFOUND"},
+		{addr, redisToken, "free", "", "unlimited"},
 		{addr, redisToken, "7/250ms", "", "whole seconds"},
 		{addr, redisToken, "", "sliding-log", "token bucket"},
 		{"redis://" + daemon.Addr(), "", "", "", "--resp"},

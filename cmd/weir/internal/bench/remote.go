@@ -35,6 +35,10 @@ func noAnswer(addr string, cause error) error {
 	return fmt.Errorf("no answer from the daemon at %s: %.200q", addr, cause.Error())
 }
 
+func unlimited(name string) error {
+	return fmt.Errorf("--limit: %q is unlimited, so there is nothing to measure", name)
+}
+
 // remote is a daemon's HTTP API. One of its limits serves both the open and the spent keys.
 type remote struct {
 	client      *fasthttp.HostClient
@@ -96,12 +100,18 @@ func (r *remote) learnLimit(probe string) error {
 	if _, err := r.send(&req, &resp, 1); err != nil {
 		return err
 	}
-	var answer struct{ Capacity int64 }
-	rate, err := strconv.ParseInt(string(resp.Header.Peek("X-RateLimit-Limit")), 10, 64)
-	if err != nil || json.Unmarshal(resp.Body(), &answer) != nil || rate < 1 || answer.Capacity < 1 {
+	var answer struct {
+		Capacity  int64
+		Unlimited bool
+	}
+	if err := json.Unmarshal(resp.Body(), &answer); answer.Unlimited {
+		return unlimited(r.name)
+	} else if err != nil || answer.Capacity < 1 {
 		return fmt.Errorf("%s does not describe its limit as a Weir daemon does", r.addr)
 	}
-	r.known = limit{rate: rate, capacity: answer.Capacity}
+	// In shadow mode there are no headers, which leaves the rate unknown.
+	rate, _ := strconv.ParseUint(string(resp.Header.Peek("X-RateLimit-Limit")), 10, 63)
+	r.known = limit{rate: int64(rate), capacity: answer.Capacity}
 	if m := policyWindow.FindSubmatch(resp.Header.Peek("RateLimit-Policy")); m != nil {
 		seconds, _ := strconv.Atoi(string(m[1])) // at most nine digits
 		r.known.per = time.Duration(seconds) * time.Second
