@@ -51,7 +51,7 @@ func newRedisTarget(c Config, open *pool, probe string) (*redisTarget, error) {
 	}
 	conn := r.conn()
 	defer conn.close()
-	answer, err := conn.ask(appendCommand(nil, r.words(probe, 0)...))
+	answer, err := conn.ask(encodeCommand(r.words(probe, 0)...))
 	if err != nil {
 		return nil, err
 	}
@@ -67,7 +67,7 @@ func newRedisTarget(c Config, open *pool, probe string) (*redisTarget, error) {
 // checkEnforced asks for the whole burst twice at once. A daemon that admits both is in
 // shadow mode, so the rate bounds nothing.
 func (r *redisTarget) checkEnforced(conn *redisConn, probe string) error {
-	burst := appendCommand(nil, r.words(probe, r.known.capacity)...)
+	burst := encodeCommand(r.words(probe, r.known.capacity)...)
 	if _, err := conn.ask(slices.Concat(burst, burst)); err != nil {
 		return err
 	}
@@ -119,7 +119,7 @@ func (r *redisTarget) caller(int) caller {
 	)
 	return func(keys keygen.Block, spent bool) (admitted int, err error) {
 		if commands[spent] == nil {
-			commands[spent] = appendCommand(nil, r.words(strings.Repeat("\x00", keys.Width), r.known.cost(spent))...)
+			commands[spent] = encodeCommand(r.words(strings.Repeat("\x00", keys.Width), r.known.cost(spent))...)
 		}
 		command := commands[spent]
 		at := bytes.LastIndexByte(command, 0) + 1 - keys.Width

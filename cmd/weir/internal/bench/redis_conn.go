@@ -27,8 +27,8 @@ type redisAnswer struct {
 	capacity int64
 }
 
-func appendCommand(dst []byte, words ...string) []byte {
-	dst = fmt.Appendf(dst, "*%d\r\n", len(words))
+func encodeCommand(words ...string) []byte {
+	dst := fmt.Appendf(nil, "*%d\r\n", len(words))
 	for _, word := range words {
 		dst = fmt.Appendf(dst, "$%d\r\n%s\r\n", len(word), word)
 	}
@@ -43,7 +43,7 @@ func (c *redisConn) connect() (err error) {
 	if c.token == "" {
 		return nil
 	}
-	if err := c.send(appendCommand(nil, "AUTH", c.token)); err != nil {
+	if err := c.send(encodeCommand("AUTH", c.token)); err != nil {
 		return err
 	}
 	_, err = c.line('+')
