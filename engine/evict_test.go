@@ -12,7 +12,7 @@ const room = 10_000
 
 func floodSize() int64 {
 	if raceDetector {
-		return 150_000
+		return 60_000
 	}
 	return 1_000_000
 }

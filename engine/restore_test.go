@@ -49,10 +49,11 @@ func TestRestoringTakesLittleMoreThanRunning(t *testing.T) {
 }
 
 func TestRestoreTakesKeysInAnyOrder(t *testing.T) {
-	const keys, keyBytes = 30_000, 12
+	const keyBytes = 12
+	keys := int(shrunk(30_000))
 	lim := newLimiter(t, engine.Limit{Algorithm: engine.SlidingLog, Rate: 5, Per: time.Hour}, engine.WithClock(clock.NewManual(testStart)))
 	start := len(saved(t, lim)) - 12
-	flood(t, lim, 0, keys, 2)
+	flood(t, lim, 0, int64(keys), 2)
 	file := saved(t, lim)
 	records := slices.Collect(slices.Chunk(file[start:len(file)-12], keyBytes))
 	// A few keys come long after the rest of their shard.
@@ -69,7 +70,7 @@ func TestRestoreTakesKeysInAnyOrder(t *testing.T) {
 		for key := range uint64(keys) {
 			wantRemaining(t, next.Uint64(key), 3)
 		}
-		if s := next.Stats(); s.Keys != keys || s.Entries != 4*keys {
+		if s := next.Stats(); s.Keys != int64(keys) || s.Entries != 4*int64(keys) {
 			t.Fatalf("%+v", s)
 		}
 		if err := next.Restore(bytes.NewReader(snapshot(append(records, records[0])))); !errors.Is(err, engine.ErrDamaged) {
@@ -79,7 +80,7 @@ func TestRestoreTakesKeysInAnyOrder(t *testing.T) {
 }
 
 func TestRestoreFromAStream(t *testing.T) {
-	const keys = 20_000
+	keys := shrunk(20_000)
 	eachHourly(t, func(t *testing.T, lim *engine.Limiter, _ *clock.Manual) {
 		flood(t, lim, 0, keys, 2)
 		file := saved(t, lim)

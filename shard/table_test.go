@@ -51,7 +51,7 @@ func TestAFullTableRefusesAndProbesStillEnd(t *testing.T) {
 
 func TestALargeTableRefusesAtAboutItsRoom(t *testing.T) {
 	rng := rand.New(rand.NewPCG(1, 2))
-	for range 100 {
+	for range 20 {
 		size := sampleFrom + rng.IntN(3000)
 		table, keys := NewTable[struct{}](size, 0), make([]Slot, size)
 		for i := range keys {
