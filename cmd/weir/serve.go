@@ -43,7 +43,7 @@ type serveCmd struct {
 	MaxReservations int `default:"${max_reservations}" help:"Most reservations that await settling."`
 
 	DecisionLog string     `placeholder:"FILE|-" help:"Append denials to this file as JSON lines, or write them to standard output."`
-	ShowKeys    bool       `help:"Show keys given to /v1/take whole in top, tail and the logs. Only if none is a secret."`
+	ShowKeys    bool       `help:"Show callers' keys and Envoy's values whole in top, tail and the logs. Only if none is a secret."`
 	LogFormat   string     `default:"text" enum:"text,json" help:"text or json."`
 	LogLevel    slog.Level `default:"info" help:"debug, info, warn or error."`
 }

@@ -128,11 +128,16 @@ func (s *Service) limiter(name string) (*limits.Limiter, error) {
 	if l := s.Set.Limiter(name); l != nil {
 		return l, nil
 	}
+	const most = 20
+	all := s.Set.Registry().All
 	var names []string
-	for _, l := range s.Set.Limiters() {
+	for _, l := range all[:min(len(all), most)] {
 		names = append(names, l.Name())
 	}
-	return nil, Errorf(NotFound, "unknown limit %.64q: the limits are %.500s", name, strings.Join(names, ", "))
+	if len(all) > most {
+		names = append(names, fmt.Sprintf("and %d more", len(all)-most))
+	}
+	return nil, Errorf(NotFound, "unknown limit %.64q: the limits are %s", name, strings.Join(names, ", "))
 }
 
 func neverFits(l *limits.Limiter) error {

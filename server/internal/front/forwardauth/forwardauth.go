@@ -61,7 +61,7 @@ func judge(svc *service.Service, describe describer, deny func(*fasthttp.Request
 			return err
 		}
 		svc.Judge(&w.request, &w.verdict)
-		fastwire.SetHeaders(&ctx.Response.Header, &w.verdict.Result)
+		httpd.Describe(ctx, &w.verdict.Result)
 		if !w.verdict.Allowed {
 			fastwire.AllowPage(ctx)
 			deny(ctx, &w.verdict.Result)
