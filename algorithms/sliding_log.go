@@ -24,7 +24,7 @@ type slidingLog struct {
 	// An index is never reused, so an old word cannot be mistaken for a new one
 	// (the ABA problem). A ring is set to nil once no current word refers to it.
 	rings     []atomic.Pointer[ring]
-	_         [64]byte // keeps lastIndex, which inserts write, off the cache line that lookups read
+	_         [48]byte // keeps lastIndex, which inserts write, off the cache line that lookups read
 	lastIndex atomic.Uint64
 	sizes     sizeCounters
 }

@@ -20,6 +20,7 @@ type layout struct {
 	// from is the layout before, until no shard awaits it. Only then may another take over.
 	from    atomic.Pointer[layout]
 	awaited atomic.Int32 // how many shards do
+	spare   int          // how many more keys than move in each shard is sized for
 }
 
 var (
@@ -98,7 +99,7 @@ func (p part) after(fp uint64) uint64 {
 
 // resize has a layout of n shards take over from old, unless another has. It moves no key
 // into that layout, but first moves in those that old still awaits.
-func (ks *keyspace) resize(old *layout, n int) {
+func (ks *keyspace) resize(old *layout, n, spare int) {
 	for fp, more := uint64(0), true; more; more = fp != 0 {
 		if old.For(fp).Table() == awaitedTable {
 			ks.moveIn(old, fp)
@@ -107,15 +108,17 @@ func (ks *keyspace) resize(old *layout, n int) {
 		fp = last + 1
 	}
 	next := newLayout(n, awaitedTable)
+	next.spare = spare / n
 	next.from.Store(old)
 	next.awaited.Store(int32(n))
 	ks.layout.CompareAndSwap(old, next)
 }
 
 // shrink takes fewer shards if those would do for twice the keys, which keeps a limiter near a bound from going to and fro.
-func (ks *keyspace) shrink(keys int64) {
-	if l, n := ks.layout.Load(), shard.CountFor(2*keys); n < len(l.Set) {
-		ks.resize(l, n)
+// It counts spare more keys than there are, and keeps room for them.
+func (ks *keyspace) shrink(spare int) {
+	if l, n := ks.layout.Load(), shard.CountFor(2*(ks.keys.Load()+int64(spare))); n < len(l.Set) {
+		ks.resize(l, n, spare)
 		ks.settle()
 	}
 }
@@ -156,7 +159,7 @@ func (ks *keyspace) moveIn(l *layout, fp uint64) {
 		}
 		next := emptyTable
 		if sources[i] != nil {
-			next = ks.copyKeys(l, ver, now, room{}, sources[i]...)
+			next = ks.copyKeys(l, ver, now, room{keys: l.spare}, sources[i]...)
 		}
 		if targets[i].Replace(awaitedTable, next) && l.awaited.Add(-1) == 0 {
 			l.from.Store(nil)

@@ -42,7 +42,7 @@ func TestASplitKeepsNoTableWhoseKeysHaveMoved(t *testing.T) {
 	}
 	p := ks.locate(0)
 	old := weak.Make(p.table)
-	ks.resize(p.layout, 16)
+	ks.resize(p.layout, 16, 0)
 	ks.locate(0)
 	if runtime.GC(); old.Value() != nil {
 		t.Fatal("the first shard's old table is kept until the others have moved")

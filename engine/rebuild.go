@@ -74,7 +74,7 @@ func (ks *keyspace) rebuild(p part) {
 		keys *= 2
 	}
 	if n := shard.CountFor(keys); n > len(p.layout.Set) {
-		ks.resize(p.layout, n)
+		ks.resize(p.layout, n, 0)
 	}
 }
 

@@ -90,7 +90,7 @@ func (ks *keyspace) sweep(cutoff int64) {
 	s := &ks.sweeper
 	s.sweeping.Lock()
 	defer s.sweeping.Unlock()
-	var expected int64
+	var spare int
 	for _, p := range ks.parts(0) {
 		if s.stopped.Load() {
 			return
@@ -98,11 +98,12 @@ func (ks *keyspace) sweep(cutoff int64) {
 		// Keys that come and go will be followed by as many in each of the two graces until the next
 		// drop. With room for those, no decision has to grow the table again.
 		if worth, passing := survey(p.table, cutoff, ks.clock.NowNano()); worth {
-			ks.drop(p, &dropFilter{spare: passing * 3 / 2})
-			expected += 2 * int64(passing)
+			filter := &dropFilter{spare: passing * 3 / 2}
+			ks.drop(p, filter)
+			spare += filter.spare
 		}
 	}
-	ks.shrink(ks.keys.Load() + expected)
+	ks.shrink(spare)
 	ks.denying.Store(false)
 	ks.mergeLogs() // the cap on entries falls with the keys
 	ks.sweepLedgers()
