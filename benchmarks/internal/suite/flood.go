@@ -74,8 +74,8 @@ func newKeys(c Config) ([]*result.Table, error) {
 		{cap: 1_000_000, keys: 1_000_000, goroutines: 1},
 		{cap: 1_000_000, keys: 1_000_000, goroutines: 2},
 		{cap: 100_000, full: true, keys: 300_000, goroutines: 2},
-		{cap: 1_000_000, full: true, keys: 500_000, goroutines: 1},
-		{cap: 1_000_000, full: true, keys: 500_000, goroutines: 2},
+		{cap: 1_000_000, full: true, keys: 1_000_000, goroutines: 1},
+		{cap: 1_000_000, full: true, keys: 1_000_000, goroutines: 2},
 	} {
 		f.cap, f.keys = c.size(f.cap), c.size(f.keys)
 		contestants := append(oneWord(), contestant.Peers()...)

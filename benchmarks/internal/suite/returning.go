@@ -24,8 +24,8 @@ type absentees struct {
 
 func returning(c Config) ([]*result.Table, error) {
 	table := speedTable("returning", "Keys that return after a rest",
-		"Every key is called once after a pause, with no warm-up for anyone. After 12 s Weir has swept them all and given back their memory, so it inserts each again; "+
-			"the peers never forget a key. \"Kept\" is the same after a further pause of 2 s. The keys left are those of another limiter, filled last, after the first pause.")
+		"Every key is called once after a pause, with no warm-up for anyone. After 22 s Weir has swept them all and given back their memory, so it inserts each again; "+
+			"the peers never forget a key. \"Kept\" is the same after a further pause of 2 s. The keys left are those of another limiter, filled last with the most keys, after the first pause.")
 	contestants := c.chosen(append([]contestant.Contestant{contestant.Weir(bucket, engine.TokenBucket, contestant.Allow)}, contestant.Peers()...))
 	shape := func(state string, keys int) string { return state + ", " + counted(keys, "key") }
 	// All shapes wait out one pause together.
@@ -53,12 +53,13 @@ func returning(c Config) ([]*result.Table, error) {
 		return nil, err
 	}
 	defer witness.Close()
-	witness.Allow("witness")
+	contestant.Allow(witness)(all[len(all)-1].visits)
 	for _, pause := range []struct {
 		state string
 		turns int
-	}{{"swept", sweepTurns * 12 / 10}, {"kept", sweepTurns / 5}} {
+	}{{"swept", sweepTurns * 22 / 10}, {"kept", sweepTurns / 5}} {
 		time.Sleep(c.whole(pause.turns))
+		left := float64(witness.Stats().Keys)
 		for _, a := range all {
 			tallies, err := a.comeBack(contestants)
 			if err != nil {
@@ -67,7 +68,7 @@ func returning(c Config) ([]*result.Table, error) {
 			row := table.Add(shape(pause.state, len(a.visits)), columns(contestants), cells(tallies, measure.Tally.Millions))
 			row.Ratio("bucket / best peer", bucket, table.Best(row, result.Peer), atLeast(1.5))
 			if pause.state == "swept" {
-				row.Checks = append(row.Checks, result.Check{Name: "keys left", Value: float64(witness.Stats().Keys), Target: none})
+				row.Checks = append(row.Checks, result.Check{Name: "keys left", Value: left, Target: none})
 			}
 		}
 	}
