@@ -151,10 +151,11 @@ const maxFullTables = 8
 // Calls in progress use up room too, and the copy is sized only for keys. Enough
 // of them would fill each new table before any had written, for ever. So a call
 // that meets one full table after another asks for spare room: for 8 keys,
-// then for 64, and so on.
+// then for 64, and so on. Its requests can all come too late, so it never asks for
+// over eight times the room that has just run out.
 func (ks *keyspace) makeRoom(lk *lookup, fp uint64) {
 	if lk.fullTables > 0 {
-		lk.table.Meta.spare.Or(1 << (3 * lk.fullTables))
+		lk.table.Meta.spare.Or(int32(min(1<<(3*lk.fullTables), 8*int64(lk.table.Room()))))
 	}
 	lk.fullTables = min(lk.fullTables+1, maxFullTables)
 	if p := ks.locate(fp); p.table == lk.table {
