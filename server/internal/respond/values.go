@@ -62,3 +62,21 @@ func AppendPolicy(dst []byte, l *limits.Limiter) []byte {
 	}
 	return dst
 }
+
+// AppendLines appends all of the result's [Headers] as HTTP/1 writes them.
+func AppendLines(dst []byte, r *limits.Result) []byte {
+	n := Headers(r)
+	if n == 0 {
+		return dst
+	}
+	text, spans := Format(make([]byte, 0, MaxText), r)
+	for h := range n {
+		if dst = append(append(dst, h.String()...), ": "...); h == HeaderPolicy {
+			dst = AppendPolicy(dst, r.Limiter)
+		} else {
+			dst = append(dst, spans.Of(h, text, r)...)
+		}
+		dst = append(dst, "\r\n"...)
+	}
+	return dst
+}

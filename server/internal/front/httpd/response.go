@@ -66,11 +66,7 @@ func Describe(ctx *fasthttp.RequestCtx, r *limits.Result) {
 		fastwire.SetHeaders(&ctx.Response.Header, r)
 		return
 	}
-	lines := x.lines
-	for h := range respond.Headers(r) {
-		lines = append(respond.AppendHeader(append(append(lines, h.String()...), ": "...), r, h), "\r\n"...)
-	}
-	x.lines = lines
+	x.lines = respond.AppendLines(x.lines, r)
 }
 
 // WriteJSON is for the routes where speed does not matter.
