@@ -38,6 +38,8 @@ type Query struct {
 	Descriptors []Descriptor
 	// Deadline, unless it is zero, is when the caller gives up.
 	Deadline time.Time
+	// UnknownDomain is set by Decide if no file has the domain, so that no limit applies.
+	UnknownDomain bool
 
 	keys, text []byte
 	batch      limits.Batch
@@ -112,6 +114,7 @@ func (q *Query) match(tree *descriptor.Tree) error {
 		return errors.New("there are no descriptors")
 	}
 	root := tree.Domain(q.Domain)
+	q.UnknownDomain = root == nil
 	var replaced []string
 	for i := range q.Descriptors {
 		switch d := &q.Descriptors[i]; {
@@ -119,7 +122,7 @@ func (q *Query) match(tree *descriptor.Tree) error {
 			return fmt.Errorf("descriptors[%d].hits_addend is a negative number in disguise, and nothing can be refunded", i)
 		case d.Overridden && !d.Override.Valid():
 			return fmt.Errorf("descriptors[%d].limit needs a known unit, and a period of at most 366 days", i)
-		case root == nil:
+		case q.UnknownDomain:
 		case d.Overridden:
 			d.rule, d.Rate = root.Rule, d.Override
 		default:

@@ -63,6 +63,29 @@ func TestDenialsAreCountedAndRecordedWithoutSecrets(t *testing.T) {
 	}
 }
 
+func TestAnUnknownDomainIsLogged(t *testing.T) {
+	d := start(t, server.Config{})
+	c := dial(t, d.EnvoyAddr())
+	const complaint = "limits nothing"
+	c.want("unknown=key", "OK: ok")
+	if logs := d.logs.String(); strings.Contains(logs, complaint) {
+		t.Errorf("a known domain was logged:\n%s", logs)
+	}
+	c.want("@ a=1", "InvalidArgument") // another complaint, which must not use up the minute
+	misspelt := parse("user=a")
+	misspelt.Domain = "shpo\n\x1b" + strings.Repeat("x", 5000)
+	for range 3 {
+		if got := c.send(misspelt); got != "OK: ok" {
+			t.Errorf("got %s", got)
+		}
+	}
+	logs := d.logs.String()
+	wantText(t, logs, `no file has the domain \"shpo\\n\\x1bxxx`)
+	if strings.Count(logs, complaint) != 1 || len(logs) > 2000 {
+		t.Errorf("the domain must be logged once, and cut short:\n%s", logs)
+	}
+}
+
 func TestAnOperatorInspectsResetsAndBans(t *testing.T) {
 	d := start(t, server.Config{})
 	c, ctx := dial(t, d.EnvoyAddr()), t.Context()

@@ -98,6 +98,9 @@ func (s *Server) shouldRateLimit(_ any, ctx context.Context, receive func(any) e
 	if r.err != nil {
 		caller, _ := peer.FromContext(ctx)
 		s.mistakes.log(caller.Addr, r.err)
+	} else if r.UnknownDomain {
+		caller, _ := peer.FromContext(ctx)
+		s.unknownDomains.log(caller.Addr, fmt.Errorf("no file has the domain %.80q", r.Domain))
 	}
 	switch {
 	case r.err != nil && service.KindOf(r.err) == service.TooLarge:

@@ -60,13 +60,19 @@ type Server struct {
 	large        chan struct{} // and for each request with many descriptors
 	stopping     chan struct{}
 
-	handshakes, strangers, mistakes complaint
+	handshakes, strangers, mistakes, unknownDomains complaint
 }
 
 // New reads the files for TLS, and starts nothing.
 func New(svc *service.Envoy, o Options) (*Server, error) {
-	s := &Server{svc: svc, options: o, credentials: insecure.NewCredentials()}
-	s.handshakes.logger, s.strangers.logger, s.mistakes.logger = o.Log, o.Log, o.Log
+	const refused = "refused a client of Envoy's rate limit service"
+	s := &Server{
+		svc: svc, options: o, credentials: insecure.NewCredentials(),
+		handshakes:     complaint{logger: o.Log, message: refused},
+		strangers:      complaint{logger: o.Log, message: refused},
+		mistakes:       complaint{logger: o.Log, message: refused},
+		unknownDomains: complaint{logger: o.Log, message: "a call to Envoy's rate limit service limits nothing"},
+	}
 	if o.Cert != "" {
 		config, err := renewing(&s.options)
 		if err != nil {
