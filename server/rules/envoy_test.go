@@ -40,11 +40,13 @@ func TestMistakesInEnvoyFiles(t *testing.T) {
 		top + "    quota_mode: true":       "a.yaml:4: envoy.quota_mode: quota_mode is not supported",
 		top + "    share_threshold: true":  "a.yaml:4: envoy.share_threshold: only the values that meet a wildcard",
 		top + "    shadow_mode: maybe":     `"maybe" is neither true nor false`,
+		top + `    value: "\/login"`:       `a.yaml:4: envoy: not valid YAML: found unknown escape character; write / with no backslash`,
 		top + "    rate_limit: 5":          "a.yaml:4: envoy.rate_limit: expected names with values",
 
 		top + "    rate_limit: {requests_per_unit: 1}":                          "the limit has no unit",
 		top + "    rate_limit: {unit: minutes, requests_per_unit: 1}":           `"minutes" is not a unit; write minute`,
 		top + "    rate_limit: {unit: day, requests_per_unit: -1}":              `"-1" is not a whole number`,
+		top + `    rate_limit: {unit: day, requests_per_unit: ""}`:              `"" is not a whole number`,
 		top + "    rate_limit: {unit: day, requests_per_unit: 4294967296}":      "from 0 to 4294967295",
 		top + "    rate_limit: {unit: day, requests_per_unit: 1,000}":           "the comma",
 		top + "    rate_limit: {unit: day, unlimited: true}":                    "what is unlimited has no unit",
@@ -113,6 +115,23 @@ descriptors:
 	for _, want := range []string{"a.yaml:5: envoy.value: the wildcard at", "a.yaml:4 comes first", `a.yaml:6: envoy.replaces: no limit of the domain is named "foreign"`} {
 		if !strings.Contains(warnings, want) || len(report.Warnings) != 2 {
 			t.Errorf("want %q among two warnings: %s", want, warnings)
+		}
+	}
+}
+
+func TestWarningsOfPastedTextInEnvoyFiles(t *testing.T) {
+	report, err := checkEnvoy(t, "a.yaml", "domain: shop\u00a0\ndescriptors:\n"+
+		"  - key: “user”\n"+
+		"  - {key: token, value: sk-secret\u200b}\n"+
+		"  - key: path\n    value: |\n      /login\n"+
+		"  - {key: agent, value: ' it’s meant '}\n")
+	if err != nil {
+		t.Fatal(err)
+	}
+	warnings := fmt.Sprint(report.Warnings)
+	for _, want := range []string{"a.yaml:1: envoy.domain: this starts or ends with", "a.yaml:3: envoy.key", "a.yaml:4: envoy.value", "a.yaml:6: envoy.value"} {
+		if !strings.Contains(warnings, want) || len(report.Warnings) != 4 || strings.Contains(warnings, "sk-secret") {
+			t.Errorf("want %q among four warnings, and no value: %s", want, warnings)
 		}
 	}
 }

@@ -84,16 +84,17 @@ func (r *descriptorReader) literal(v value) string {
 	return r.files.intern(v.Value)
 }
 
-func (r *descriptorReader) boolean(v value) bool {
-	switch text := r.literal(v); strings.ToLower(text) {
-	case "true", "yes", "y", "on":
-		return true
-	case "false", "no", "n", "off", "":
-	default:
-		r.fail(v.Line, v.field, fmt.Sprintf("%.40q is neither true nor false", text), "write true or false")
+// matched is literal for a text that calls must match exactly. What comes with pasted text stays
+// in it, as under envoyproxy/ratelimit, but draws a warning. A plain space is there only by choice.
+func (r *descriptorReader) matched(v value) string {
+	text := r.literal(v)
+	if trimCurlyQuotes(trim(text)) != strings.Trim(text, " ") {
+		r.warn(v.Line, v.field, "this starts or ends with a curly quote or an invisible character, so only calls that have it too will match", "type it again")
 	}
-	return false
+	return text
 }
+
+func (r *descriptorReader) boolean(v value) bool { return r.parseFlag(v, r.literal(v)) }
 
 // mappings returns the items of a list, which may be absent.
 func (r *descriptorReader) mappings(list value, fix string) (items []value) {
@@ -120,7 +121,7 @@ func (r *descriptorReader) top(root value) {
 		return
 	}
 	s := r.section(root, envoyTopFields)
-	if r.domain = r.literal(s.get("domain")); r.domain == "" && len(r.list) == 0 {
+	if r.domain = r.matched(s.get("domain")); r.domain == "" && len(r.list) == 0 {
 		r.fail(root.Line, "domain", "the file has no domain", "add the one that Envoy's filter names, as in domain: shop")
 	}
 	r.descriptors(s.get("descriptors"), r.files.tree.AddDomain(r.domain), r.domain, 1)
@@ -141,7 +142,7 @@ func (r *descriptorReader) descriptors(list value, parent *descriptor.Node, path
 func (r *descriptorReader) descriptor(v value, parent *descriptor.Node, path string, depth int) {
 	known := len(r.list)
 	s := r.section(v, descriptorFields)
-	entry := descriptor.Entry{Key: r.literal(s.get("key")), Value: r.literal(s.get("value"))}
+	entry := descriptor.Entry{Key: r.matched(s.get("key")), Value: r.matched(s.get("value"))}
 	cover := parent.Covering(entry)
 	node, added := parent.Add(entry)
 	switch first := r.files.places[node]; {
@@ -219,7 +220,7 @@ func (r *descriptorReader) rule(v value) *descriptor.Rule {
 func (r *descriptorReader) requests(v value) uint32 {
 	text := r.literal(v)
 	n, err := strconv.ParseUint(strings.TrimPrefix(text, "+"), 0, 32)
-	if err != nil && text != "" {
+	if err != nil && v.Node != nil && v.Kind == yaml.ScalarNode {
 		r.fail(v.Line, v.field, fmt.Sprintf("%.40q is not a whole number from 0 to %d", text, uint32(math.MaxUint32)), "write digits only, such as 100")
 	} else if len(text) > 1 && text[0] == '0' && strconv.FormatUint(n, 10) != strings.TrimLeft(text, "0") {
 		r.warn(v.Line, v.field, fmt.Sprintf("YAML reads %.40s as %d", text, n), "write it with no 0 in front")

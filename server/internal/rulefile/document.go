@@ -97,6 +97,7 @@ var strays = []struct {
 	pattern *regexp.Regexp
 	fix     string
 }{
+	{regexp.MustCompile(`(?m)^[^#\n]*"[^"\\\n]*\\/`), "write / with no backslash before it"}, // first, since JSON has these, and may have tabs
 	{regexp.MustCompile(`(?m)^ *\t[ \t]*[^\s#]`), "indent with spaces, not tabs"},
 	{regexp.MustCompile(`(?m)^[^#\n]*\x{A0}`), "replace the no-break space on this line with a plain one"},
 	{regexp.MustCompile(`(?m)^[ -]*key: +(header|value): +\S`), "write no space after the second colon, as in key: header:X-Org"},

@@ -187,11 +187,14 @@ func (r *reader) size(v value) int {
 	return int(n)
 }
 
-func (r *reader) flag(v value) bool {
-	switch text := r.text(v); strings.ToLower(text) {
-	case "true", "yes", "on":
+func (r *reader) flag(v value) bool { return r.parseFlag(v, r.text(v)) }
+
+// parseFlag reads v's text as a boolean of YAML 1.1. No text is false.
+func (r *reader) parseFlag(v value, text string) bool {
+	switch strings.ToLower(text) {
+	case "true", "yes", "y", "on":
 		return true
-	case "false", "no", "off", "":
+	case "false", "no", "n", "off", "":
 	default:
 		r.failValue(v, fmt.Sprintf("%.40q is neither true nor false", text), "write true or false")
 	}
