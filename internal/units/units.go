@@ -174,6 +174,9 @@ func plainPeriod(text string) time.Duration {
 	return time.Duration(n) * lengths[unit]
 }
 
+// RoundUp returns how many of a unit cover d, which is not negative.
+func RoundUp(d, unit time.Duration) int64 { return int64(d/unit + min(1, d%unit)) }
+
 // FormatDuration writes d in the largest unit that divides it. Duration reads it back.
 func FormatDuration(d time.Duration) string {
 	for _, name := range []string{"d", "h", "min", "s", "ms", "us"} {

@@ -177,7 +177,7 @@ func (x *exchange) Wait(r *rules.Result) bool {
 	return x.err == nil
 }
 
-// Proceed is never done with the trail, since a call's context outlives its handler.
+// Proceed always reports false: the call's context outlives its handler, and can still reach the trail.
 func (x *exchange) Proceed(_ *rules.Verdict, trail *limits.Trail) (done bool) {
 	if x.trail = trail; x.stream != nil {
 		x.err = x.stream.handler(x.stream.service, x.stream)

@@ -16,8 +16,8 @@ import (
 // maxPause bounds the pause that an upstream can cause.
 const maxPause = time.Hour
 
-// pause has the budgets of a request that was sent refuse everything for as long as its response's header asks.
-// It spares those that all hosts have in common, unless the request has no other.
+// pause bans the keys that a request was charged to, for as long as its response's Retry-After asks.
+// It spares the budgets that all hosts have in common, unless the request has no other.
 func pause(v *rules.Verdict, header http.Header) {
 	if v.Limiter == nil || limits.InShadow(v.Limiter) {
 		return

@@ -103,7 +103,7 @@ func (t *transport) sendHolding(r *http.Request, v *rules.Verdict) (resp *http.R
 	return t.send(r, v)
 }
 
-// outgoing is a carrier's target that no incoming request has.
+// outgoing marks the carrier of an outgoing request: no incoming request has a space for its target.
 const outgoing = " "
 
 func (t *transport) await(r *http.Request, v *rules.Verdict) error {

@@ -11,7 +11,7 @@ import (
 func IsLimit(name string) bool { return slices.Contains(limitNames[:], name) }
 
 // Find returns the rule that a descriptor meets, or nil, and the key under which that counts it.
-// The key is another if a value is pooled. terms are as from [keys.Key.Descriptor].
+// A pooled value is its wildcard in that key. terms are as from [keys.Key.Descriptor].
 func (t *Tree) Find(terms []keys.Term) (*Rule, keys.Key) {
 	if len(terms) == 0 || t.Domain(terms[0].Value) == nil {
 		return nil, nil

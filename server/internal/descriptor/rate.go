@@ -66,8 +66,12 @@ func (r Rate) Period() time.Duration {
 	return units[r.Unit].length * time.Duration(max(r.Multiplier, 1))
 }
 
-// AppendPeriod appends the period as a rules file spells it.
-func (r Rate) AppendPeriod(dst []byte) []byte {
+// AppendWithCount appends the rate of count in r's period, as a rules file spells it.
+func (r Rate) AppendWithCount(dst []byte, count int64) []byte {
+	return r.appendPeriod(append(strconv.AppendInt(dst, count, 10), '/'))
+}
+
+func (r Rate) appendPeriod(dst []byte) []byte {
 	if r.Multiplied() {
 		return append(strconv.AppendInt(dst, int64(r.Period()/time.Second), 10), 's')
 	}
@@ -76,7 +80,7 @@ func (r Rate) AppendPeriod(dst []byte) []byte {
 
 // All the descriptors with one unit are counted in one limit, each under its own rate, so a
 // descriptor costs no engine of its own and its usage outlasts any edit but one of its unit.
-// A window's period is its limit's own, so the multiplied periods are buckets in one more.
+// Only a bucket lets each key have its own period, so all multiplied periods share one further limit, a bucket.
 var limitNames = func() (names [len(units)]string) {
 	names[0] = "envoy/multiplied"
 	for u := Unit(1); u.Valid(); u++ {

@@ -26,10 +26,10 @@ type Rule struct {
 	Replaces []string
 	// Label stands for the rule in counts and denials. It holds no credential, and so several rules may have one.
 	Label string
-	// Limiter keeps the limit under Rate for the tree's user, from the first charge on.
+	// Limiter is where the service caches the limit under Rate, from the first charge on.
 	Limiter atomic.Pointer[limits.Limiter]
-	// Metered is set by the tree's user once a request has asked about the limit at no cost.
-	// That makes sense only if the cost is reported afterwards.
+	// Metered is set by the service once a request has asked about the limit at no cost,
+	// which shows that Envoy reports this rule's costs afterwards.
 	Metered atomic.Bool
 }
 
@@ -164,7 +164,7 @@ func AppendKey(buf []byte, domain string, entries []Entry, r Rate) []byte {
 		buf = keys.Part{Kind: keys.Entry, Name: e.Key}.Append(buf, e.Value)
 	}
 	if r.Multiplied() {
-		buf = keys.Part{Kind: keys.Period}.Append(buf, string(r.AppendPeriod(make([]byte, 0, 16))))
+		buf = keys.Part{Kind: keys.Period}.Append(buf, string(r.appendPeriod(make([]byte, 0, 16))))
 	}
 	return keys.Shorten(buf, start)
 }

@@ -84,7 +84,7 @@ func (n *Node) Covering(e Entry) *Node {
 	if c == nil || !IsWildcard(e.Value) || len(c.wildcards.all) > maxCompared {
 		return nil
 	}
-	return c.wildcards.first(e.Value) // only a "*" can match the pattern's own
+	return c.wildcards.first(e.Value) // as text, a "*" in e.Value is matched only by another
 }
 
 // matchesAfterStar reports whether "*" and then pattern matches text.

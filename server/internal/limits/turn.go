@@ -101,7 +101,7 @@ func (t *turn) sleep(l *Limiter, first *spot, wait time.Duration) error {
 	clk := l.options.Clock
 	start := clk.NowNano()
 	if first != nil {
-		defer clk.At(start+int64(wait), t.woken.send)() // which may run late, when t serves another request
+		defer clk.At(start+int64(wait), t.woken.send)() // bound to this channel, so a late timer cannot wake the next request to use t
 	}
 	select {
 	case <-t.woken:

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/weir/weir/internal/units"
 	"github.com/weir/weir/server/admin"
 	"github.com/weir/weir/server/internal/limits"
 	"github.com/weir/weir/server/rules"
@@ -122,9 +123,7 @@ func (s Operator) rowUnder(t target, lim *rules.Limiter, terms string) admin.Key
 	return row
 }
 
-func ceilMs(d time.Duration) int64 {
-	return d.Milliseconds() + min(1, int64(d%time.Millisecond))
-}
+func ceilMs(d time.Duration) int64 { return units.RoundUp(d, time.Millisecond) }
 
 // targets returns every key that an operator's text can mean. A key copied from
 // top or tail may be masked, so they, which hold it whole, are asked first.

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/puzpuzpuz/xsync/v3"
@@ -44,13 +43,13 @@ type Query struct {
 	keys, text []byte
 	batch      limits.Batch
 	verbs      []limits.Verb
-	of         []*Descriptor // as the batch's claims
+	of         []*Descriptor // for each of the batch's claims, its descriptor
 }
 
 // Descriptor asks about one budget.
 type Descriptor struct {
 	Entries []descriptor.Entry
-	// Override, if it is Overridden, is the rate that applies whatever the files say.
+	// If Overridden is set, Override is the rate that applies whatever the files say.
 	Override   descriptor.Rate
 	Overridden bool
 	// Hits is the cost. 0 asks whether the count is past the limit, and charges nothing.
@@ -147,8 +146,8 @@ func (q *Query) aim(d *Descriptor, registry *limits.Registry) (err error) {
 	start := len(q.keys)
 	q.keys = descriptor.AppendKey(q.keys, q.Domain, d.Entries, d.Rate)
 	d.key = q.keys[start:]
-	// No limit has a rate of 0, so under that a cost is made too large for 1. The count is
-	// past a limit if one more hit does not fit a limit that is higher by one.
+	// The engine cannot be asked two things directly. Hits of 0 ask whether the count is past the limit,
+	// which is whether 1 does not fit a limit higher by 1. A rate of 0 is a rate of 1 that the cost exceeds.
 	count := int64(d.Rate.Count)
 	switch d.cost = int64(min(d.Hits, neverFitting)); {
 	case d.Hits == 0:
@@ -162,7 +161,7 @@ func (q *Query) aim(d *Descriptor, registry *limits.Registry) (err error) {
 	if d.limiter = d.rule.Limiter.Load(); d.limiter != nil && usual {
 		return nil
 	}
-	q.text = d.Rate.AppendPeriod(append(strconv.AppendInt(q.text[:0], count, 10), '/'))
+	q.text = d.Rate.AppendWithCount(q.text[:0], count)
 	d.limiter, err = registry.Find(d.Rate.LimitName()).Under(limits.Rate{Rate: view.String(q.text)})
 	if usual {
 		d.rule.Limiter.Store(d.limiter)

@@ -43,7 +43,7 @@ func entryValue(text string) string {
 
 // withDescriptors corrects the targets that were found for an operator's text, where Envoy's limits
 // are among the limiters. A descriptor is a target under each of those, since an edit or an override can
-// move it to another. Any other key is one only where it is in use, or its ban would seem to work.
+// move it to another. Any other key is a target there only if it is in use: a ban of it would seem to work, and stop no call.
 func (s *Service) withDescriptors(limiters []*rules.Limiter, text string, found []target) ([]target, error) {
 	tree, registry := s.Set.Descriptors()
 	envoys := slices.DeleteFunc(slices.Clone(limiters), func(l *rules.Limiter) bool { return !s.isEnvoys(l) })
@@ -117,7 +117,7 @@ func (s *Service) descriptorsWith(value string, tree *descriptor.Tree, registry 
 
 // underRate returns one of Envoy's limits under a file's rate. No limit has a rate of 0, so 1 stands in for that.
 func underRate(l *limits.Limiter, r descriptor.Rate) *limits.Limiter {
-	under, _ := l.Under(limits.Rate{Rate: string(r.AppendPeriod(fmt.Appendf(nil, "%d/", max(r.Count, 1))))}) // every such rate is valid
+	under, _ := l.Under(limits.Rate{Rate: string(r.AppendWithCount(nil, int64(max(r.Count, 1))))}) // every such rate is valid
 	return under
 }
 

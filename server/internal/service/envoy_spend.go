@@ -99,8 +99,10 @@ func (q *Query) takeAll() (taken bool) {
 	for i, d := range q.of {
 		r := &q.batch.Results[i]
 		spent := limits.Spent(r)
-		// A claim that would have fitted has something left, unless it lacks its figures.
-		d.result, d.decided, taken = *r, spent || !r.Allowed || r.Shadowed || r.Remaining > 0, taken && spent
+		// In a denied batch a shared limit may allow a claim and give no figures. A claim that
+		// would have fitted has something left, so with nothing left it is to be asked again.
+		d.result, d.decided = *r, spent || !r.Allowed || r.Shadowed || r.Remaining > 0
+		taken = taken && spent
 	}
 	return taken
 }
@@ -163,13 +165,13 @@ func (e *Envoy) noteDescriptor(q *Query, d *Descriptor, weight int64, registry *
 	} else if r.Banned {
 		event.Outcome = record.Banned
 	}
-	for _, event.Addr = range q.addresses {
+	for _, event.Addr = range q.addresses { // the first, if any
 		break
 	}
 	e.Record.Add(&event)
 }
 
-// addresses yields the descriptors that name a client by Envoy's remote_address action.
+// addresses yields each address from Envoy's remote_address action, with its descriptor.
 func (q *Query) addresses(yield func(*Descriptor, netip.Addr) bool) {
 	for i := range q.Descriptors {
 		for _, entry := range q.Descriptors[i].Entries {

@@ -32,7 +32,7 @@ func (a acceptor) Accept() (net.Conn, error) {
 }
 
 // conn is a connection that gRPC reads and writes from two goroutines. A listen.Conn belongs
-// to one, so it only keeps the connection's place here, and the bytes go around it.
+// to one, so here it is only the seat that counts against the cap, and the bytes bypass it.
 type conn struct {
 	net.Conn
 	room *room
@@ -90,8 +90,8 @@ func (c *conn) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// Write gives up on a client that takes more than ioTimeout or twice that to accept it. One deadline
-// stands until it passes, which is cheaper than one for each write.
+// Write gives up on a client that does not read, after between one and two ioTimeouts. It sets
+// a new deadline only when the last has passed, which is cheaper than one for each write.
 func (c *conn) Write(p []byte) (int, error) {
 	n, err := c.Conn.Write(p)
 	if err != nil && errors.Is(err, os.ErrDeadlineExceeded) && c.SetWriteDeadline(time.Now().Add(ioTimeout)) == nil {

@@ -20,8 +20,8 @@ const healthMethods = "/grpc.health.v1.Health/"
 
 var errToken = status.Error(codes.Unauthenticated, "this call needs the daemon's token: send the metadata authorization: Bearer TOKEN")
 
-// admit checks the caller before any of its message is read. One that had something
-// to prove keeps its connection at the cap. No web page can make a gRPC call.
+// admit checks the caller before any of its message is read. A caller that passes is not displaced at
+// the cap on connections; a health check proves nothing. No web page can make a gRPC call.
 func (s *Server) admit(ctx context.Context, call *tap.Info) (context.Context, error) {
 	if strings.HasPrefix(call.FullMethodName, healthMethods) {
 		return ctx, nil

@@ -73,7 +73,7 @@ func (r *request) next(message *[]byte, f *field) bool {
 // manyDescriptors is more than Envoy sends. Deciding takes many times the bytes of each.
 const manyDescriptors = 32
 
-// hasMany reports whether r.message has more fields than that.
+// hasMany reports whether r.message has more than manyDescriptors fields, before any is parsed.
 func (r *request) hasMany() bool {
 	var f field
 	fields := 0

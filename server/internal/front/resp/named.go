@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/engine"
+	"github.com/weir/weir/internal/units"
 	"github.com/weir/weir/internal/view"
 	"github.com/weir/weir/server/internal/front/httpapi/wire"
 	"github.com/weir/weir/server/internal/limits"
@@ -127,7 +128,4 @@ func appendResult(dst []byte, r *limits.Result) []byte {
 	return appendInt(appendInt(appendInt(dst, retry), millis(r.ResetAfter)), millis(r.Delay))
 }
 
-// millis rounds up.
-func millis(d time.Duration) int64 {
-	return int64((uint64(d) + uint64(time.Millisecond-1)) / uint64(time.Millisecond))
-}
+func millis(d time.Duration) int64 { return units.RoundUp(d, time.Millisecond) }

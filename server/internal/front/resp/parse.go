@@ -2,8 +2,8 @@ package resp
 
 import "errors"
 
-// Bounds on a command. One past the first two is passed over, and gets an error. One past
-// maxSkipped ends the connection.
+// Bounds on a command. A command past bufferSize or maxArgs is passed over, and gets an error.
+// A command past maxSkipped ends the connection.
 const (
 	bufferSize = 16 << 10
 	maxArgs    = 32

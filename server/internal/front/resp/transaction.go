@@ -17,8 +17,8 @@ type transaction struct {
 func (t *transaction) bulky() bool { return len(t.commands) > bufferSize }
 
 var (
-	errAborted  = &refusal{"EXECABORT", "Transaction discarded because of previous errors.", statusInvalid}
-	errLongTran = service.Errorf(service.TooLarge, "a transaction holds at most %d MiB of commands: split it, or use a pipeline without MULTI", maxQueued>>20)
+	errAborted       = &refusal{"EXECABORT", "Transaction discarded because of previous errors.", statusInvalid}
+	errTooMuchQueued = service.Errorf(service.TooLarge, "a transaction holds at most %d MiB of commands: split it, or use a pipeline without MULTI", maxQueued>>20)
 )
 
 func (c *conn) multi([][]byte) error {
@@ -34,7 +34,7 @@ func (c *conn) enqueue(cmd *command, words [][]byte) {
 		before := len(t.commands)
 		t.commands, t.count = appendBulk(appendArray(t.commands, len(words)), words...), t.count+1
 		if c.server.queued.Add(int64(len(t.commands) - before)); len(t.commands) > maxQueued {
-			c.reject(cmd, errLongTran)
+			c.reject(cmd, errTooMuchQueued)
 			return
 		}
 		c.SetBulky(t.bulky())
