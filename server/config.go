@@ -43,8 +43,8 @@ type Config struct {
 	EnvoyTLS TLSFiles
 	// SocketMode is the permissions of Unix sockets.
 	SocketMode fs.FileMode
-	// Token, if set, is demanded by the decision and admin routes. Listening
-	// beyond loopback requires one.
+	// Token, if set, is demanded on every listener, though not by forward auth
+	// or health checks. Listening beyond loopback requires one.
 	Token string
 
 	// StateFile keeps usage, bans and reservations across restarts. If it is

@@ -1,5 +1,5 @@
-// Package server is the daemon behind `weir serve`: rate-limit decisions over
-// HTTP, the Redis protocol and Envoy's, forward auth for proxies, and an admin listener.
+// Package server is the daemon behind `weir serve`: an HTTP API for decisions, forward
+// auth for proxies, the Redis protocol, Envoy's rate limit service, and an admin listener.
 //
 //	srv, err := server.New(server.Config{RulesFile: "weir.yaml"})
 //	if err != nil {
@@ -7,8 +7,7 @@
 //	}
 //	return srv.Run(ctx)
 //
-// To limit requests inside a Go program, use the middleware in httplimit or
-// fastlimit instead.
+// To limit requests inside a Go program, use httplimit, fastlimit or grpclimit instead.
 package server
 
 import (
