@@ -261,8 +261,12 @@ func (l *slidingLog) Size(word uint64) int64 {
 
 func (l *slidingLog) CountSizes(counts *SizeCounts) { l.sizes.addTo(counts) }
 
+// SameEntries reports whether two words of an [Indirect] Meter refer to the same
+// room. A plain CAS may then replace one with the other.
+func SameEntries(old, next uint64) bool { return old>>seqBits == next>>seqBits }
+
 func (l *slidingLog) Swap(state *uint64, old, next uint64) (won bool, grown int64) {
-	if old>>seqBits == next>>seqBits {
+	if SameEntries(old, next) {
 		return atomic.CompareAndSwapUint64(state, old, next), 0
 	}
 	// Sizes are read first: once next is stored, another writer may drop its ring.

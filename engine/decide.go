@@ -97,7 +97,7 @@ func (ks *keyspace) decide(d *Decision, fp uint64, cost int64, mode algorithms.M
 				}
 				break
 			}
-			if ks.isIndirect {
+			if ks.isIndirect && !algorithms.SameEntries(word, next) {
 				if ks.commit(&lookup{table: t, wordAddr: wordAddr, word: word, now: now}, fp, next) {
 					return true
 				}
