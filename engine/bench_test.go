@@ -125,3 +125,23 @@ func BenchmarkNewKeysAtCap(b *testing.B) {
 		}
 	}
 }
+
+func BenchmarkFill(b *testing.B) {
+	for _, n := range []int{100, 1000, 3000, 10_000, 30_000, 100_000, 1_000_000} {
+		b.Run(fmt.Sprint(n), func(b *testing.B) {
+			for b.Loop() {
+				lim, err := engine.New(engine.Limit{Rate: 5, Per: time.Hour})
+				if err != nil {
+					b.Fatal(err)
+				}
+				for i := range n {
+					if !lim.Uint64(uint64(i)).Allow() {
+						b.Fatal("denied")
+					}
+				}
+				lim.Close()
+			}
+			b.ReportMetric(float64(b.Elapsed())/float64(b.N*n), "ns/key")
+		})
+	}
+}

@@ -114,6 +114,15 @@ func (ks *keyspace) resize(old *layout, n, spare int) {
 	ks.layout.CompareAndSwap(old, next)
 }
 
+// split takes more shards than l has if the keys, counted weight times each, call for that. It reports whether they do.
+func (ks *keyspace) split(l *layout, weight int64) bool {
+	n := shard.CountFor(weight * min(ks.keys.Load(), int64(ks.maxKeys)))
+	if n > len(l.Set) {
+		ks.resize(l, n, 0)
+	}
+	return n > len(l.Set)
+}
+
 // shrink takes fewer shards if those would do for twice the keys, which keeps a limiter near a bound from going to and fro.
 // It counts spare more keys than there are, and keeps room for them.
 func (ks *keyspace) shrink(spare int) {

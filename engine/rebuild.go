@@ -69,13 +69,8 @@ func (ks *keyspace) rebuild(p part) {
 	}
 	ks.succeed(p.shard, old, next, s)
 	// Every rebuild makes room, so a table that is often rebuilt for other reasons never fills.
-	keys := min(ks.keys.Load(), int64(ks.maxKeys))
-	if s.evicted > 0 { // at the cap, calls copy tables all the time, so those should be smaller
-		keys *= 2
-	}
-	if n := shard.CountFor(keys); n > len(p.layout.Set) {
-		ks.resize(p.layout, n, 0)
-	}
+	// At the cap, calls copy tables all the time, so those should be smaller.
+	ks.split(p.layout, 1+min(s.evicted, 1))
 }
 
 // freeze makes all of t final, and returns its keys, in buf if that is large enough.
@@ -158,7 +153,7 @@ func (ks *keyspace) makeRoom(lk *lookup, fp uint64) {
 		lk.table.Meta.spare.Or(int32(min(1<<(3*lk.fullTables), 8*int64(lk.table.Room()))))
 	}
 	lk.fullTables = min(lk.fullTables+1, maxFullTables)
-	if p := ks.locate(fp); p.table == lk.table {
+	if p := ks.locate(fp); p.table == lk.table && !ks.split(p.layout, 1) {
 		ks.rebuild(p)
 	}
 }

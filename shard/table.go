@@ -12,13 +12,14 @@ import (
 const Frozen = 1 << 63
 
 // A new table is 45% full and takes keys until it is 72% full, which makes 22 to
-// 36 bytes a key. A small table may be sparser, because a key that is not in its
-// first slot costs a mispredicted branch.
+// 36 bytes a key. A small table may be sparser, from a ninth full to a third, because a key that is not
+// in its first slot costs a mispredicted branch. Its copies are dear for their keys, so it has fewer.
 const (
 	newPercent    = 45
 	growthPercent = 160
-	sparseFactor  = 6
+	sparseFactor  = 3
 	minRoom       = 4
+	sparseFrom    = 16 // keys; the smallest tables stay small
 	// From sampleFrom keys on, one slot in sampleStride tells how full a table is, to within about 4%.
 	sampleFrom, sampleStride = 700, 8
 )
@@ -55,8 +56,12 @@ type Table[M any] struct {
 // over half as many again. It is sparse as far as that takes no more than sparseSlots.
 func NewTable[M any](keys, sparseSlots int) *Table[M] {
 	keys = max(keys, minRoom)
-	slots := max(int(int64(keys)*100/newPercent), min(keys*sparseFactor, sparseSlots))
-	t := &Table[M]{slots: make([]Slot, slots), room: int(int64(keys) * growthPercent / 100), stride: 1}
+	room := int(int64(keys) * growthPercent / 100)
+	if keys >= sparseFrom {
+		room = max(room, min(keys*sparseFactor, sparseSlots/sparseFactor))
+	}
+	slots := max(int(int64(keys)*100/newPercent), min(room*sparseFactor, sparseSlots))
+	t := &Table[M]{slots: make([]Slot, slots), room: room, stride: 1}
 	if keys >= sampleFrom {
 		t.stride = sampleStride
 	}
