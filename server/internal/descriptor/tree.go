@@ -28,8 +28,8 @@ type Rule struct {
 	Label string
 	// Limiter is where the service caches the limit under Rate, from the first charge on.
 	Limiter atomic.Pointer[limits.Limiter]
-	// Metered is set by the service once a request has asked about the limit at no cost,
-	// which shows that Envoy reports this rule's costs afterwards.
+	// Metered is set by the service once a request has met the limit at no cost or at the default one.
+	// A cost that a descriptor brings for it later is then taken for a report of work that is done.
 	Metered atomic.Bool
 }
 

@@ -151,11 +151,13 @@ func (q *Query) aim(d *Descriptor, registry *limits.Registry) (err error) {
 	count := int64(d.Rate.Count)
 	switch d.cost = int64(min(d.Hits, neverFitting)); {
 	case d.Hits == 0:
-		if count, d.cost = count+1, 1; !d.rule.Metered.Load() {
-			d.rule.Metered.Store(true)
-		}
+		count, d.cost = count+1, 1
 	case count == 0:
 		count, d.cost = 1, d.cost+1
+	}
+	// Overrides share one rule, so a call at the default cost says nothing of the others.
+	if checks := d.Hits == 0 || d.Hits == 1 && !d.OwnHits && !d.Overridden; checks && !d.rule.Metered.Load() {
+		d.rule.Metered.Store(true)
 	}
 	usual := !d.Overridden && d.Hits > 0
 	if d.limiter = d.rule.Limiter.Load(); d.limiter != nil && usual {

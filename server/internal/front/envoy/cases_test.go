@@ -106,6 +106,11 @@ var cases = []struct {
 		{"tokens=g +9223372036854775807", "OVER: over 0 of 100/minute 41s"},
 		{"tokens=g", "OVER: over 0 of 100/minute 41s"},
 	}},
+	{"so are the reports that follow a request at the default cost", [][2]string{
+		{"route=/llm; org=acme team=llm", "OK: ok 4 of 5/minute 41s; ok 8 of 9/day 11h59m41s"},
+		{"route=/llm +4; org=acme team=llm +4", "OK: ok 0 of 5/minute 41s; ok 4 of 9/day 11h59m41s"},
+		{"route=/llm +3; org=acme team=llm +3", "OVER: over 0 of 5/minute 41s; ok 1 of 9/day 11h59m41s"},
+	}},
 	{"a refund is refused, and charges nothing", [][2]string{
 		{"tokens=h; tokens=h +5 refund", "InvalidArgument"},
 		{"tokens=h; tokens=h +18446744073709551615", "InvalidArgument"},
