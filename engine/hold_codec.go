@@ -19,9 +19,9 @@ import (
 // after the reservation.
 const holdFormat = 2
 
-// MarshalBinary saves the Hold, for [Limiter.RestoreHold]. Save holds before
-// their Limiter, so that its snapshot has every charge that they can refund.
-// The bytes have no checksum of their own.
+// MarshalBinary saves the Hold, for [Limiter.RestoreHold]. Note the open holds, Save their
+// Limiter, and then marshal them. The snapshot then has every charge that they can refund,
+// and they know of every Reset in it. The bytes have no checksum of their own.
 func (h Hold) MarshalBinary() ([]byte, error) {
 	b := appendNumbers(nil, holdFormat)
 	if h.state == nil || h.state.Load() != h.generation {

@@ -158,3 +158,16 @@ func TestRestoringFollowsTheCap(t *testing.T) {
 		}
 	}
 }
+
+func TestAHoldSavedAfterItsLimiterKnowsOfAReset(t *testing.T) {
+	eachHourly(t, func(t *testing.T, lim *engine.Limiter, c *clock.Manual) {
+		hold, _ := lim.Reserve("k", 4)
+		lim.Reset("k")
+		lim.Take("k", 3)
+		file := saved(t, lim)
+		data := marshalled(t, hold)
+		next := restoredOn(t, file, lim.Limit(), c)
+		restoredHold(t, next, data).Settle(0)
+		wantRemaining(t, next.Key("k"), 2)
+	})
+}

@@ -25,7 +25,7 @@ func goList(t *testing.T, format string, args ...string) (lines [][]string) {
 // layers are those of docs/architecture.md, from the bottom. A package may import
 // only from the layers below its own.
 var layers = [][]string{
-	{"clock", "algorithms", "shard", "server/internal/timeheap"},
+	{"clock", "algorithms", "shard", "server/internal/timeheap", "server/internal/token"},
 	{"engine", "engine/fleet/internal/link", "server/internal/address"},
 	{"engine/fleet/internal/ledger", "server/internal/keys", "server/internal/route",
 		"server/internal/archive", "server/internal/topk", "server/internal/watch", "server/internal/listen", "server/internal/trim", "server/internal/samples", "server/admin",

@@ -9,6 +9,8 @@
 // trusted proxies. Every response under a limit has the rate-limit headers, and
 // a denial is a 429 with Retry-After and a JSON body. A gRPC, gRPC-Web or Connect
 // call is denied in its own protocol, with ResourceExhausted and RetryInfo.
+//
+// [PerHost] and [Transport] limit the requests that a program sends.
 package httplimit
 
 import (

@@ -10,7 +10,7 @@ type Config rulefile.Config
 // The parts of a Config. Their fields are those of the file, in Go's spelling.
 type (
 	// Limit is one budget for each key: Rate, Algorithm, Burst, Concurrent, Zone, Anchor,
-	// Tiers, Clients, Ban, Shared and MaxKeys.
+	// Tiers, Clients, Ban, Shared, OnOutage and MaxKeys.
 	Limit = rulefile.Limit
 	// Clients says who counts as authenticated: Header, Keys, File, IDHeader, TierHeader and Tiers.
 	Clients = rulefile.Clients

@@ -1,5 +1,5 @@
 // Package rules turns an HTTP request into one all-or-none decision under a
-// rules file. The daemon and both middlewares are thin adapters on it.
+// rules file. The daemon and the middlewares are thin adapters on it.
 //
 //	config, err := rules.Load("rules.yaml")
 //	if err != nil {

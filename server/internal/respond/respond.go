@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/engine"
+	"github.com/weir/weir/internal/units"
 	"github.com/weir/weir/server/internal/limits"
 )
 
@@ -96,11 +97,7 @@ func AppendHeader(dst []byte, r *limits.Result, h Header) []byte {
 // waits reports whether the result is a denial that a wait would mend.
 func waits(r *limits.Result) bool { return !r.Allowed && r.RetryAfter != engine.Never }
 
-func retrySeconds(r *limits.Result) int64 { return max(roundUp(r.RetryAfter, time.Second), 1) }
-
-func roundUp(d, unit time.Duration) int64 {
-	return int64((uint64(d) + uint64(unit) - 1) / uint64(unit))
-}
+func retrySeconds(r *limits.Result) int64 { return max(units.RoundUp(r.RetryAfter, time.Second), 1) }
 
 // AppendJSON appends the result as a JSON object on one line of ASCII.
 func AppendJSON(dst []byte, r *limits.Result) []byte {
@@ -125,10 +122,10 @@ func AppendMembers(dst []byte, r *limits.Result) []byte {
 		dst = appendInt(append(dst, `,"remaining":`...), r.Remaining)
 	}
 	if r.RetryAfter != engine.Never {
-		dst = appendInt(append(dst, `,"retryAfterMs":`...), roundUp(r.RetryAfter, time.Millisecond))
+		dst = appendInt(append(dst, `,"retryAfterMs":`...), units.RoundUp(r.RetryAfter, time.Millisecond))
 	}
-	dst = appendInt(append(dst, `,"resetAfterMs":`...), roundUp(r.ResetAfter, time.Millisecond))
-	dst = appendInt(append(dst, `,"delayMs":`...), roundUp(r.Delay, time.Millisecond))
+	dst = appendInt(append(dst, `,"resetAfterMs":`...), units.RoundUp(r.ResetAfter, time.Millisecond))
+	dst = appendInt(append(dst, `,"delayMs":`...), units.RoundUp(r.Delay, time.Millisecond))
 	if r.Shadowed {
 		dst = append(dst, `,"shadowed":true`...)
 	}
@@ -176,5 +173,5 @@ func AppendUsage(dst []byte, l *limits.Limiter, u engine.Usage) []byte {
 	} else {
 		dst = appendInt(append(dst, `,"capacity":`...), u.Capacity)
 	}
-	return append(appendInt(append(dst, `,"resetAfterMs":`...), roundUp(u.ResetAfter, time.Millisecond)), '}')
+	return append(appendInt(append(dst, `,"resetAfterMs":`...), units.RoundUp(u.ResetAfter, time.Millisecond)), '}')
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/engine"
+	"github.com/weir/weir/internal/units"
 	"github.com/weir/weir/server/internal/limits"
 )
 
@@ -30,7 +31,7 @@ func RetryDelay(r *limits.Result) (time.Duration, bool) {
 	if r.Blocked || r.RetryAfter == engine.Never {
 		return 0, false
 	}
-	return time.Duration(max(roundUp(r.RetryAfter, time.Millisecond), 1)) * time.Millisecond, true
+	return time.Duration(max(units.RoundUp(r.RetryAfter, time.Millisecond), 1)) * time.Millisecond, true
 }
 
 // PushbackKey names the metadata that a gRPC client's retry policy obeys. It does not read RetryInfo.

@@ -3,6 +3,7 @@ package respond
 import (
 	"time"
 
+	"github.com/weir/weir/internal/units"
 	"github.com/weir/weir/internal/view"
 	"github.com/weir/weir/server/internal/limits"
 )
@@ -29,7 +30,7 @@ func FormatCounts(text []byte, r *limits.Result) (_ []byte, s Spans) {
 	if s.seconds = len(text); waits(r) { // t must not be later than Retry-After
 		text = appendInt(text, retrySeconds(r))
 	} else {
-		text = appendInt(text, roundUp(r.UntilMore(), time.Second))
+		text = appendInt(text, units.RoundUp(r.UntilMore(), time.Second))
 	}
 	s.reset = len(text)
 	return text, s

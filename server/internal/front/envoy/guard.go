@@ -2,7 +2,6 @@ package envoy
 
 import (
 	"context"
-	"crypto/subtle"
 	"net/http"
 	"strings"
 
@@ -12,7 +11,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/grpc/tap"
 
-	"github.com/weir/weir/internal/view"
+	"github.com/weir/weir/server/internal/token"
 	"github.com/weir/weir/server/internal/traffic"
 )
 
@@ -27,7 +26,7 @@ func (s *Server) admit(ctx context.Context, call *tap.Info) (context.Context, er
 		return ctx, nil
 	}
 	caller, _ := peer.FromContext(ctx)
-	if s.options.Token != "" && s.options.ClientCA == "" && !hasToken(call.Header["authorization"], s.options.Token) {
+	if s.options.Token != "" && s.options.ClientCA == "" && !token.InHeader(strings.Join(call.Header["authorization"], ","), s.options.Token) {
 		route := s.other
 		if call.FullMethodName == s.calls.Name {
 			route = s.calls
@@ -38,15 +37,6 @@ func (s *Server) admit(ctx context.Context, call *tap.Info) (context.Context, er
 	}
 	caller.AuthInfo.(*conn).admit()
 	return ctx, nil
-}
-
-// hasToken checks a bearer token in constant time.
-func hasToken(lines []string, token string) bool {
-	if len(lines) == 0 {
-		return false
-	}
-	scheme, given, _ := strings.Cut(lines[0], " ")
-	return strings.EqualFold(scheme, "Bearer") && subtle.ConstantTimeCompare(view.Bytes(given), view.Bytes(token)) == 1
 }
 
 // maxReflecting bounds the calls of reflection, whose answers are far longer than their questions.

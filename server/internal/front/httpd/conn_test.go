@@ -39,8 +39,8 @@ type rig struct {
 }
 
 const (
-	token = "Authorization: Bearer t\r\n"
-	ping  = "GET /echo HTTP/1.1\r\nHost: h\r\n" + token + "\r\n"
+	testToken = "Authorization: Bearer t\r\n"
+	ping      = "GET /echo HTTP/1.1\r\nHost: h\r\n" + testToken + "\r\n"
 )
 
 func post(headers string, length int) string {
@@ -117,7 +117,7 @@ func TestEveryFramingGivesTheBodiesThatWereSent(t *testing.T) {
 				for i := range body {
 					body[i] = "ab0\r\n"[random.IntN(5)]
 				}
-				headers, want := token, string(body)
+				headers, want := testToken, string(body)
 				if random.IntN(4) == 0 {
 					headers, want = "", errToken.Error()[:20]
 				}
@@ -149,7 +149,7 @@ func TestEveryFramingGivesTheBodiesThatWereSent(t *testing.T) {
 }
 
 func TestUnreadableRequestsAreRefusedAtOnce(t *testing.T) {
-	const chunks = "POST /echo HTTP/1.1\r\nHost: h\r\nTransfer-Encoding: chunked\r\n" + token + "\r\n"
+	const chunks = "POST /echo HTTP/1.1\r\nHost: h\r\nTransfer-Encoding: chunked\r\n" + testToken + "\r\n"
 	serve(t, 100, func(r rig) {
 		for request, want := range map[string]int{
 			"PING\r\n":                   400,
@@ -163,7 +163,7 @@ func TestUnreadableRequestsAreRefusedAtOnce(t *testing.T) {
 			chunks + "1;" + strings.Repeat("x", maxChunkLine):                        400,
 			chunks + "100001\r\n":                                                    413,
 			chunks + "1\r\nx\r\n100000\r\n":                                          413,
-			post(token+"Expect: 100-continue\r\n", maxBodyBytes+1):                   413,
+			post(testToken+"Expect: 100-continue\r\n", maxBodyBytes+1):               413,
 			post(strings.Repeat("a: b\r\n", maxHeaderLines), 0):                      431,
 			"GET /" + strings.Repeat("x", maxHeaderBytes):                            431,
 		} {
@@ -184,10 +184,10 @@ func TestASilentClientIsClosed(t *testing.T) {
 	}{
 		"new":                      {"", nil, ioTimeout},
 		"half a head":              {ping[:20], []int{408}, ioTimeout},
-		"half a body":              {post(token, 2) + "x", []int{408}, ioTimeout},
-		"Expect":                   {post(token+"Expect: 100-continue\r\n", 2), []int{100, 408}, ioTimeout},
+		"half a body":              {post(testToken, 2) + "x", []int{408}, ioTimeout},
+		"Expect":                   {post(testToken+"Expect: 100-continue\r\n", 2), []int{100, 408}, ioTimeout},
 		"half a pipelined head":    {ping + ping[:20], []int{200, 408}, ioTimeout},
-		"half a pipelined body":    {ping + post(token, 2), []int{200, 408}, ioTimeout},
+		"half a pipelined body":    {ping + post(testToken, 2), []int{200, 408}, ioTimeout},
 		"between its requests":     {ping + ping, []int{200, 200}, idleTimeout},
 		"HTTP/1.0":                 {"GET /healthz HTTP/1.0\r\n\r\n", []int{200}, 0},
 		"HTTP/1.0 with keep-alive": {"GET /healthz HTTP/1.0\r\nConnection: keep-alive\r\n\r\n", []int{200}, idleTimeout},
@@ -222,7 +222,7 @@ func TestClientsWithoutTheTokenKeepNobodyOut(t *testing.T) {
 			if used := r.room.used.Load(); used != 0 || r.listener.Open() > 100 || name == "long heads" && r.listener.Open() > 33 {
 				r.t.Errorf("%s: %d connections hold %d bytes of the room", name, r.listener.Open(), used)
 			}
-			r.want(r.dial(post(token+"Pad: "+large[:60_000]+"\r\n", len(large)), large), name, 200)
+			r.want(r.dial(post(testToken+"Pad: "+large[:60_000]+"\r\n", len(large)), large), name, 200)
 			_, _ = io.WriteString(known, ping)
 			r.want(known, name, 200)
 		})
@@ -233,21 +233,21 @@ func TestLargeBodiesLeaveRoomForOrdinaryOnes(t *testing.T) {
 	large := strings.Repeat("x", maxBodyBytes)
 	serve(t, 1000, func(r rig) {
 		for range 100 {
-			r.dial(post(token, len(large)))
+			r.dial(post(testToken, len(large)))
 		}
 		if used := r.room.used.Load(); used != 0 {
 			r.t.Errorf("lengths alone hold %d bytes", used)
 		}
 		for range 100 {
-			r.dial(post(token, len(large)), large[1:])
+			r.dial(post(testToken, len(large)), large[1:])
 		}
 		if used := r.room.used.Load(); used > r.room.size {
 			r.t.Errorf("%d bytes are used of %d", used, r.room.size)
 		}
-		r.want(r.dial(post(token, len(large)), large), "one more", 429)
-		r.want(r.dial(post(token, 5000)+large[:5000]), "an ordinary one", 200)
+		r.want(r.dial(post(testToken, len(large)), large), "one more", 429)
+		r.want(r.dial(post(testToken, 5000)+large[:5000]), "an ordinary one", 200)
 		time.Sleep(3 * ioTimeout) // to send the body, and then to read the 408
-		r.want(r.dial(post(token, len(large)), large), "later", 200)
+		r.want(r.dial(post(testToken, len(large)), large), "later", 200)
 	})
 }
 
@@ -266,8 +266,8 @@ func TestEveryConnectionPastTheCapIsAnswered(t *testing.T) {
 
 // FuzzConn sends any bytes. The server must end the connection, and hold nothing afterwards.
 func FuzzConn(f *testing.F) {
-	f.Add(ping+post(token, 2)+"ab", uint8(7))
-	f.Add("POST /echo HTTP/1.1\r\nHost: h\r\nTransfer-Encoding: chunked\r\n"+token+"\r\n2\r\nab\r\n0\r\n\r\n", uint8(0))
+	f.Add(ping+post(testToken, 2)+"ab", uint8(7))
+	f.Add("POST /echo HTTP/1.1\r\nHost: h\r\nTransfer-Encoding: chunked\r\n"+testToken+"\r\n2\r\nab\r\n0\r\n\r\n", uint8(0))
 	f.Fuzz(func(t *testing.T, sent string, piece uint8) {
 		serve(t, 1, func(r rig) {
 			var pieces []string
@@ -285,7 +285,7 @@ func FuzzConn(f *testing.F) {
 
 func TestALineEndAfterABodyBeginsNoRequest(t *testing.T) {
 	serve(t, 10, func(r rig) {
-		c := r.dial(post(token, 1) + "a\r\n")
+		c := r.dial(post(testToken, 1) + "a\r\n")
 		r.want(c, "the first", 200)
 		time.Sleep(time.Minute)
 		go func() { _, _ = io.WriteString(c, ping) }()

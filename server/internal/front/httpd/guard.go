@@ -2,7 +2,6 @@ package httpd
 
 import (
 	"bytes"
-	"crypto/subtle"
 	"errors"
 	"net/netip"
 	"strconv"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/weir/weir/internal/view"
 	"github.com/weir/weir/server/internal/listen"
+	"github.com/weir/weir/server/internal/token"
 )
 
 // Access is who may call a route.
@@ -43,12 +43,12 @@ func (o *Options) check(ctx *fasthttp.RequestCtx, who Access) error {
 		return errUntrusted
 	case who == Proxies:
 		return checkNoRebinding(header, ends)
-	case o.Token != "":
-		return checkToken(header, view.Bytes(o.Token))
-	case ends.Peer.IsValid():
+	case o.Token != "" && !token.InHeader(view.String(header.Peek("Authorization")), o.Token):
+		return errToken
+	case o.Token == "" && ends.Peer.IsValid():
 		return checkNoPage(header, who == Readers)
 	}
-	return nil // a Unix socket, which no page can reach and its mode guards
+	return nil // the token, or a Unix socket, which no page can reach and its mode guards
 }
 
 // The reasons for a refusal.
@@ -59,15 +59,6 @@ var (
 		"with no Origin, Sec-Fetch-Site or browser's User-Agent; or give the daemon a token and send that")
 	errHost = errors.New("the Host header must be localhost or a loopback address, which rules out DNS rebinding: call the daemon as 127.0.0.1")
 )
-
-// checkToken checks a request's bearer token in constant time.
-func checkToken(h *fasthttp.RequestHeader, token []byte) error {
-	scheme, given, _ := bytes.Cut(h.Peek("Authorization"), []byte{' '})
-	if !bytes.EqualFold(scheme, []byte("Bearer")) || subtle.ConstantTimeCompare(given, token) != 1 {
-		return errToken
-	}
-	return nil
-}
 
 // checkNoPage refuses a request on a loopback port that a web page could have caused.
 //

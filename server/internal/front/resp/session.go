@@ -1,11 +1,11 @@
 package resp
 
 import (
-	"crypto/subtle"
 	"fmt"
 	"slices"
 
 	"github.com/weir/weir/internal/view"
+	"github.com/weir/weir/server/internal/token"
 )
 
 // These are the commands by which clients set a connection up, and check it.
@@ -34,7 +34,7 @@ func (c *conn) auth(args [][]byte) error { return c.ok(c.authenticate(args[len(a
 
 // authenticate takes any password if there is no token, as the HTTP API takes any bearer.
 func (c *conn) authenticate(password []byte) error {
-	if token := c.server.options.Token; token != "" && subtle.ConstantTimeCompare(password, view.Bytes(token)) != 1 {
+	if want := c.server.options.Token; want != "" && !token.Matches(view.String(password), want) {
 		return errWrongPass
 	}
 	c.authenticated = true
