@@ -175,7 +175,9 @@ func plainPeriod(text string) time.Duration {
 }
 
 // RoundUp returns how many of a unit cover d, which is not negative.
-func RoundUp(d, unit time.Duration) int64 { return int64(d/unit + min(1, d%unit)) }
+func RoundUp(d, unit time.Duration) int64 {
+	return int64((uint64(d) + uint64(unit) - 1) / uint64(unit))
+}
 
 // FormatDuration writes d in the largest unit that divides it. Duration reads it back.
 func FormatDuration(d time.Duration) string {
