@@ -81,7 +81,7 @@ func (n *Node) file() {
 	carried := map[*report]bool{}
 	for i, h := range due {
 		o := ledger.Open{Member: h.member(), Kind: ledger.OpenFiled, TicketTTL: max(h.expires-now, 1)}
-		if h.policy.places && !h.lapsed {
+		if h.policy.places { // for an instant if they have lapsed, or a renewal would take them for reset
 			o.Lasts = o.TicketTTL
 		}
 		filings[i] = h.telling(&ledger.More{Opens: []ledger.Open{o}})

@@ -142,6 +142,10 @@ var sharingCases = []sharingCase{
 		{"all r2 r2", "200 [allowed 0, allowed 0]"}, {"after 10m", ""}, {"renew", "200"}, {"after 5m", ""}, {"usage", "2 of 4"},
 		{"reserve 3&concurrent=5", "200 0"}, {"reset", "200 4"},
 	}},
+	{name: "places that a reset has freed", algorithms: []engine.Algorithm{engine.Concurrent}, fronts: takeFront, steps: []sharingStep{
+		{"reserve 3", "200 1"}, {"reset", "200 4"}, {"renew", "404"}, {"usage", "0 of 4"}, {"settle 0", "200 true"},
+		{"reserve 0", "200 4"}, {"reset", "200 4"}, {"renew", "200"},
+	}},
 	{name: "places in a middleware", algorithms: []engine.Algorithm{engine.Concurrent}, fronts: middlewareFronts, steps: []sharingStep{
 		{"spend 3", "200 1"}, {"spend 4", "200 0"}, {"elsewhere spend 4", "200 0"},
 	}},

@@ -32,6 +32,9 @@ local function redeem(ticket, id, due)
   more.periods = b4 > 0 and {b1, b2, b3, b4} or nil
 
   if verb == RENEW then
+    if places and units > 0 and now < expires and not call('ZSCORE', key, id .. pack('<d', units)) then
+      return UNKNOWN -- a reset has freed them
+    end
     -- Late renewals come from several nodes in any order, so none may undo a longer one.
     expires = max(now + cost, more.late and expires or 0)
     more.opens = {{kind = places and 'hold', id = id, units = units, lasts = expires - now, ticket = 0}}
