@@ -20,6 +20,7 @@ import (
 	"github.com/weir/weir/server/internal/listen"
 	"github.com/weir/weir/server/internal/metrics"
 	"github.com/weir/weir/server/internal/record"
+	"github.com/weir/weir/server/internal/reservation"
 	"github.com/weir/weir/server/internal/service"
 	"github.com/weir/weir/server/internal/traffic"
 	"github.com/weir/weir/server/internal/trim"
@@ -115,6 +116,7 @@ func (s *Server) Run(ctx context.Context) error {
 		})
 	}
 	every(sweepInterval, s.svc.Sweep)
+	every(reservation.CheckInterval, s.svc.CheckShared)
 	every(record.Interval, s.svc.Record.Collect)
 	every(topGeneration, s.svc.AgeTop)
 	if s.cfg.Watch {

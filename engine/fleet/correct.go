@@ -34,22 +34,24 @@ func TicketAlgorithm(text string) (engine.Algorithm, bool) {
 // [engine.Hold.Settle] does. Only the first call counts, and later ones get [ErrSettled]. While Redis
 // is away the node cannot tell: it returns nil, and passes the call on later.
 func (n *Node) Settle(ticket string, actual int64) error {
-	return n.redeem(ticket, ledger.Settle, min(max(actual, 0), ledger.MaxCharge))
+	_, err := n.SettleRecord(ticket, actual)
+	return err
 }
 
 // Renew makes a reservation that any node made expire after ttl from now, with its places. Its
 // errors, and what it does while Redis is away, are those of [Node.Settle].
 func (n *Node) Renew(ticket string, ttl time.Duration) error {
-	return n.redeem(ticket, ledger.Renew, ledger.Microseconds(min(max(ttl, 1), century))) // to a script, 0 means no renewal
+	_, err := n.redeem(ticket, ledger.Renew, ledger.Microseconds(min(max(ttl, 1), century))) // to a script, 0 means no renewal
+	return err
 }
 
-func (n *Node) redeem(text string, verb ledger.Verb, cost int64) error {
+func (n *Node) redeem(text string, verb ledger.Verb, cost int64) (gone bool, err error) {
 	t := ledger.ParseTicket(text)
 	if t == nil {
-		return ErrUnknownTicket
+		return true, ErrUnknownTicket
 	}
 	if n.provisional.redeem(t.ID, verb, cost, n.now()) {
-		return nil
+		return verb == ledger.Settle, nil
 	}
 	x := &exchange{Op: t.Op(verb, cost), accepted: n.now()}
 	kept := n.correct(x)
@@ -61,11 +63,11 @@ func (n *Node) redeem(text string, verb ledger.Verb, cost int64) error {
 	}
 	switch {
 	case x.refused():
-		return x.Err
+		return x.recordIsGone(), x.Err
 	case !kept:
-		return ErrBacklogFull
+		return false, ErrBacklogFull
 	}
-	return nil
+	return x.recordIsGone(), nil
 }
 
 // refused reports that Redis has answered, and will not redeem the exchange's ticket.

@@ -74,7 +74,8 @@ func (d *Daemon) Collect(ch chan<- prometheus.Metric) {
 		out.Gauge("weir_connections", "Open connections.", float64(ln.Open()), "listener", name)
 		out.Counter("weir_connections_refused_total", "Connections refused at the cap.", ln.Refused(), "listener", name)
 	}
-	out.Gauge("weir_reservations", "Reservations that await settling.", float64(d.Service.Reservations()))
+	out.Gauge("weir_reservations", "Reservations on local limits that await settling.", float64(d.Service.Reservations()))
+	out.Gauge("weir_reservations_in_redis", "Reservations made here that Redis may still keep.", float64(d.Service.SharedReservations()))
 	out.Counter("weir_panics_total", "Requests lost to a panic.", d.Panics.Load())
 	report(out, "reload", &d.Reloads)
 	if d.Snapshots != nil {

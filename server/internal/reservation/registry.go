@@ -6,6 +6,8 @@
 // map must have been settled: repeats are recognised without remembering
 // anything, and only outstanding holds count against the bound. A renewal
 // changes only the entry in the map.
+//
+// Reservations on shared limits are in Redis, and only counted here; see shared.go.
 package reservation
 
 import (
@@ -71,7 +73,8 @@ type Registry struct {
 	block  cipher.Block
 
 	open    *xsync.MapOf[ticket, *entry]
-	used    atomic.Int64 // holds in open, and room allotted for more
+	shared  tickets
+	used    atomic.Int64 // holds in open, tickets in shared, and room allotted for more
 	swept   atomic.Int64 // when a full registry was last swept
 	first   uint64       // this run's serials start after it
 	last    atomic.Uint64
@@ -81,8 +84,9 @@ type Registry struct {
 }
 
 // New returns a registry for at most limit holds that live at most maxTTL.
-func New(c clock.Clock, limit int, maxTTL time.Duration) *Registry {
+func New(c clock.Clock, limit int, maxTTL time.Duration, check CheckFunc) *Registry {
 	r := &Registry{clock: c, max: int64(limit), maxTTL: maxTTL, open: xsync.NewMapOf[ticket, *entry]()}
+	r.shared.check = check
 	var seed [24]byte
 	rand.Read(seed[:])
 	r.setSecret([16]byte(seed[:]))
@@ -99,26 +103,25 @@ func (r *Registry) setSecret(secret [16]byte) {
 }
 
 // Len returns the number of outstanding holds.
-func (r *Registry) Len() int64 { return r.used.Load() }
+func (r *Registry) Len() int64 { return max(0, r.used.Load()-r.Tickets()) }
 
 // Allot sets aside room for n holds, before anything is charged, and reports
-// whether there was enough. Each must be filled by Add or given back by Release.
+// whether there was enough. Each must be filled by Add or AddTicket, or given back by Release.
 func (r *Registry) Allot(n int) bool {
-	if r.tryAllot(n) {
+	if r.tryAllot(n, r.max) {
 		return true
 	}
 	now, swept := r.clock.NowNano(), r.swept.Load()
-	if now-swept < int64(time.Second) || !r.swept.CompareAndSwap(swept, now) {
-		return false
+	if now-swept >= int64(time.Second) && r.swept.CompareAndSwap(swept, now) {
+		r.Sweep()
 	}
-	r.Sweep()
-	return r.tryAllot(n)
+	return r.allotFromTickets(n)
 }
 
-func (r *Registry) tryAllot(n int) bool {
+func (r *Registry) tryAllot(n int, most int64) bool {
 	for {
 		used := r.used.Load()
-		if used+int64(n) > r.max {
+		if used+int64(n) > most {
 			return false
 		}
 		if r.used.CompareAndSwap(used, used+int64(n)) {

@@ -1,8 +1,10 @@
 package reservation
 
 import (
+	"cmp"
 	"encoding/gob"
 	"io"
+	"math"
 	"slices"
 
 	"github.com/weir/weir/clock"
@@ -23,7 +25,8 @@ type (
 		Limit    string
 		Hold     []byte
 		Estimate int64
-		Until    int64 // the date of expiry; 0 in the files of the first release
+		Until    int64  // the date of expiry; 0 in the files of the first release
+		Shared   string // a shared limit's ticket, in place of all the above
 	}
 )
 
@@ -56,18 +59,23 @@ func (r *Registry) Saver(limiters []*limits.Limiter) func(io.Writer) error {
 			}
 			page = page[:0]
 		}
+		add := func(rec record) {
+			if page = append(page, rec); len(page) == pageSize {
+				flush()
+			}
+		}
+		for _, ticket := range r.shared.sample(math.MaxInt) {
+			add(record{Shared: ticket})
+		}
 		r.open.Range(func(t ticket, e *entry) bool {
 			name, live := names[e.hold.Limiter.Engine()]
 			until := e.until.Load()
 			if !live || until <= now || run.Last < t.Serial && t.Serial <= r.last.Load() {
 				return true
 			}
-			var hold []byte
-			hold, err = e.hold.MarshalBinary()
-			page = append(page, record{t, name, hold, e.hold.Cost, until + offset})
-			if len(page) == pageSize {
-				flush()
-			}
+			hold, failed := e.hold.MarshalBinary()
+			err = cmp.Or(err, failed)
+			add(record{Ticket: t, Limit: name, Hold: hold, Estimate: e.hold.Cost, Until: until + offset})
 			return err == nil
 		})
 		if len(page) > 0 {
@@ -101,6 +109,11 @@ func (r *Registry) Restore(in io.Reader, limiters map[string]*limits.Limiter) er
 			return err
 		}
 		for _, rec := range page {
+			if rec.Shared != "" {
+				r.used.Add(1)
+				r.AddTicket(rec.Shared)
+				continue
+			}
 			lim, until := limiters[rec.Limit], rec.Until+toInstant
 			if rec.Until == 0 {
 				until = r.expiry(rec.Ticket)

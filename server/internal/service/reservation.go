@@ -52,7 +52,11 @@ func (s *Service) Settle(id string, cost int64) (settled bool, err error) {
 		if cost == NoCost && algorithm != engine.Concurrent {
 			return false, errMissingCost
 		}
-		switch err := node.Settle(id, cost); {
+		gone, err := node.SettleRecord(id, cost)
+		if gone {
+			s.reservations.RemoveTicket(id)
+		}
+		switch {
 		case err == nil, errors.Is(err, fleet.ErrSettled):
 			return err == nil, nil
 		case errors.Is(err, fleet.ErrUnknownTicket):
@@ -88,13 +92,28 @@ func (s *Service) Renew(id string, ttl time.Duration) error {
 // nodeFor returns nil unless the id is a ticket and some limit is shared.
 func (s *Service) nodeFor(id string) (*fleet.Node, engine.Algorithm) {
 	if algorithm, ok := fleet.TicketAlgorithm(id); ok {
-		for _, l := range s.Set.Registry().All {
-			if store, ok := l.Store().(interface{ Node() *fleet.Node }); ok {
-				return store.Node(), algorithm
-			}
-		}
+		return s.node(), algorithm
 	}
 	return nil, 0
+}
+
+// node returns nil unless some limit is shared.
+func (s *Service) node() *fleet.Node {
+	for _, l := range s.Set.Registry().All {
+		if store, ok := l.Store().(interface{ Node() *fleet.Node }); ok {
+			return store.Node()
+		}
+	}
+	return nil
+}
+
+func (s *Service) newReservations() *reservation.Registry {
+	return reservation.New(s.cfg.Clock, s.cfg.MaxReservations, MaxTTL, func(tickets []string, purge bool) (gone []string, kept int) {
+		if node := s.node(); node != nil {
+			return node.CheckRecords(tickets, purge)
+		}
+		return tickets, 0 // the daemon can neither settle them nor make more
+	})
 }
 
 // allot sets aside room for n reservations. Each must then be passed to keep.
@@ -116,6 +135,8 @@ func (s *Service) keep(allowed, shadowed bool, hold *limits.Hold, ttl time.Durat
 		if id.ticket = limits.Ticket(hold); id.ticket == "" {
 			return ID{own: s.reservations.Add(*hold, ttl)}
 		}
+		s.reservations.AddTicket(id.ticket)
+		return id
 	}
 	s.reservations.Release(1)
 	return id

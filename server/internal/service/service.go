@@ -50,7 +50,8 @@ type Service struct {
 
 // New returns a service under the given rules, with no usage.
 func New(cfg Config, config *rules.Config) (*Service, error) {
-	s := &Service{cfg: cfg, denied: topk.New(), shadowed: topk.New(), reservations: reservation.New(cfg.Clock, cfg.MaxReservations, MaxTTL)}
+	s := &Service{cfg: cfg, denied: topk.New(), shadowed: topk.New()}
+	s.reservations = s.newReservations()
 	s.Record, s.spent, s.spenders = record.New(cfg.Clock, s.tally), topk.New(), sampler.New()
 	fleetOptions := []fleet.Option{fleet.WithLogger(cfg.Log)}
 	if manual, ok := cfg.Clock.(*clock.Manual); ok {
@@ -71,8 +72,14 @@ func New(cfg Config, config *rules.Config) (*Service, error) {
 	return s, err
 }
 
-// Reservations returns the number that await settling.
+// Reservations returns the number on local limits that await settling.
 func (s *Service) Reservations() int64 { return s.reservations.Len() }
+
+// SharedReservations returns the number that were made here, and that Redis may still keep.
+func (s *Service) SharedReservations() int64 { return s.reservations.Tickets() }
+
+// CheckShared stops counting those that Redis no longer keeps. Call it at each [reservation.CheckInterval].
+func (s *Service) CheckShared() { s.reservations.CheckTickets() }
 
 // Sweep drops the reservations that have expired. Call it every few seconds.
 func (s *Service) Sweep() { s.reservations.Sweep() }
@@ -89,7 +96,7 @@ func (s *Service) Restore(sections []archive.Section) error {
 	if len(sections) == 0 {
 		return nil
 	}
-	restored := reservation.New(s.cfg.Clock, s.cfg.MaxReservations, MaxTTL)
+	restored := s.newReservations()
 	err := s.Set.RestoreSections(sections, restored.Restore)
 	if err == nil {
 		s.reservations = restored

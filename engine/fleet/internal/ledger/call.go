@@ -168,11 +168,12 @@ func word(s string, i int) int64 {
 }
 
 func (op *Op) decode(reply string, at int64) {
-	status, s := reply[0], reply[1:]
+	const recorded = 128
+	status, s := reply[0]&^recorded, reply[1:]
 	duration := func(i int) time.Duration { return time.Duration(word(s, i)) * time.Microsecond }
 	op.Err = statusErrors[min(int(status), len(statusErrors)-1)]
 	r := &op.Reply
-	*r = Reply{At: at, Admitted: status == 1, Used: word(s, 0), Leased: word(s, 1), Wait: duration(2), Reset: duration(3)}
+	*r = Reply{At: at, Admitted: status == 1, Recorded: reply[0] >= recorded, Used: word(s, 0), Leased: word(s, 1), Wait: duration(2), Reset: duration(3)}
 	if op.algorithm().IsBucket() {
 		r.Delay = duration(4)
 	} else {

@@ -5,7 +5,7 @@
 -- Times are Unix microseconds.
 local call, pack, unpack = redis.call, struct.pack, struct.unpack
 local min, max, floor, ceil, format = math.min, math.max, math.floor, math.ceil, string.format
-local PEEK, TAKE, TAKE_NOW, BOOK, TELL, SETTLE, RENEW = 0, 1, 2, 3, 4, 5, 6
+local PEEK, TAKE, TAKE_NOW, BOOK, TELL, SETTLE, RENEW, CHECK, PURGE = 0, 1, 2, 3, 4, 5, 6, 7, 8
 
 -- `now` times the budgets. `stamp` is always Redis's own clock: it tells a key from an earlier one
 -- of the same name, also while a test holds `now` still. Such a test's keys last an hour longer.

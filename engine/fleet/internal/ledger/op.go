@@ -17,6 +17,8 @@ const (
 	Tell                // has no cost: it only refunds, charges, leases, or opens and closes units
 	Settle              // settles the Ticket at the Cost
 	Renew               // makes the Ticket expire in Cost microseconds
+	Check               // only finds out whether the Ticket is open, and whether it has a record
+	Purge               // is Check, and deletes the record of a Ticket that has expired or been settled
 )
 
 // An Op is a script's work on one key. It closes units, refunds, charges, takes the cost if that
@@ -105,6 +107,7 @@ type Open struct {
 type Reply struct {
 	At       int64 // Redis's time, in Unix microseconds
 	Admitted bool
+	Recorded bool          // the Op's Ticket still has a record, whatever the Op's error
 	Used     int64         // rounded up, with debt and leases
 	Leased   int64         // units granted beyond the cost
 	Wait     time.Duration // until a denied cost fits, or else until one more unit is free

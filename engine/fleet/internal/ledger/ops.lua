@@ -38,11 +38,12 @@ end
 
 -- runInFull runs an Op that is more than a plain take or peek.
 local function runInFull()
-  local status, open = nil, 0
+  local status, open, recorded = nil, 0, 0
   if verb >= SETTLE then
-    local id, due
+    local id, due, gone
     id, due, position = unpack('<c12d', input, position)
-    status = redeem(nextKey(), id, due)
+    status, gone = redeem(nextKey(), id, due)
+    recorded = gone and 0 or RECORDED
   end
   if not status then
     open = more.set and closeUnits(more.set, more.closes) or 0
@@ -70,11 +71,11 @@ local function runInFull()
           end
         end
       end
-      return pack('<Bddddd dddddd', admitted and ADMITTED or DENIED, places and sum or used, lease, wait, reset, other,
+      return pack('<Bddddd dddddd', recorded + (admitted and ADMITTED or DENIED), places and sum or used, lease, wait, reset, other,
         open, generation, at, ticks, returned, serial)
     end
   end
-  return pack('<Bddddd dddddd', status or MISTIMED, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0)
+  return pack('<Bddddd dddddd', recorded + (status or MISTIMED), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0)
 end
 
 -- Most keys are new, and take the same cost under the same limit. So once a plain Op has made a key,

@@ -57,9 +57,9 @@ func NewProvisionalTicket(key string, p *Params, tag Tag, id ID, expires int64) 
 	return &Ticket{p.algorithm, tag, key, id, -expires}
 }
 
-// Op returns the Op that settles or renews the ticket.
+// Op returns the Op that does the verb to the ticket.
 func (t *Ticket) Op(verb Verb, cost int64) Op {
-	return Op{Key: t.key, Verb: verb, Cost: cost, More: &More{Ticket: t, Tracks: true}}
+	return Op{Key: t.key, Verb: verb, Cost: cost, More: &More{Ticket: t, Tracks: verb < Check}}
 }
 
 // A ticket's text is these in hexadecimal: its algorithm, tag, key's hash, id and due time, and a checksum.

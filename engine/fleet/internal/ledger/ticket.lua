@@ -7,6 +7,7 @@ local ticketLayout = '<dBdddd ddddd dddd'
 -- An open ticket's record outlasts it by `grace`, for the calls that nodes accepted during an outage.
 local grace = 3600e6
 local DENIED, ADMITTED, UNKNOWN, REPEATED, MISTIMED, UNFILED = 0, 1, 2, 3, 4, 5
+local RECORDED = 128 -- is added to the status if the Op's ticket still has a record
 
 local function issue(ticket, expires, units, generation, at, used, returned, serial)
   local bounds = more.periods or {0, 0, 0, 0}
@@ -14,20 +15,22 @@ local function issue(ticket, expires, units, generation, at, used, returned, ser
     generation, at, used, returned, serial, bounds[1], bounds[2], bounds[3], bounds[4]), 'PXAT', expiry(expires + grace))
 end
 
--- redeem settles or renews a ticket. It turns the Op into the refund or charge that follows from
--- that, or else returns why it cannot.
+-- redeem does the verb to a ticket. It turns the Op into the refund or charge that follows from
+-- that, or else returns the Op's status. Its second result is true if it leaves no record.
 local function redeem(ticket, id, due)
   local record = call('GET', ticket)
   if not record then
-    return now < due and REPEATED or (now < -due or due < 0 and more.late) and UNFILED or UNKNOWN
+    return now < due and REPEATED or (now < -due or due < 0 and more.late) and UNFILED or UNKNOWN, true
   end
   local expires, settled, units, generation, at, used, returned, serial, b1, b2, b3, b4
   expires, settled, capacity, tickRate, unit, units, generation, at, used, returned, serial, b1, b2, b3, b4 =
     unpack(ticketLayout, record)
-  if now >= expires and not more.late then
-    return UNKNOWN
-  elseif settled == 1 then
-    return REPEATED
+  local ended = now >= expires and not more.late and UNKNOWN or settled == 1 and REPEATED
+  if ended and verb == PURGE then
+    call('DEL', ticket)
+    return ended, true
+  elseif ended or verb >= CHECK then
+    return ended or ADMITTED
   end
   more.periods = b4 > 0 and {b1, b2, b3, b4} or nil
 
@@ -47,7 +50,7 @@ local function redeem(ticket, id, due)
   cost = 0
   if settled == 1 and expires == due then
     call('DEL', ticket)
-    return
+    return nil, true
   end
   record = pack('<dB', expires, settled) .. record:sub(10)
   if expires < due then -- the record lasts until then already, unless `due` is forged
