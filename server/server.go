@@ -135,10 +135,7 @@ func (s *Server) Run(ctx context.Context) error {
 	}
 	s.log.Info("listening", "listen", s.Addr(), "admin", s.AdminAddr(), "resp", s.RESPAddr(), "envoy", s.EnvoyAddr(), "state", s.cfg.StateFile)
 	tasks.Wait()
-	var err error
-	if s.state.file != nil && s.state.untouchable == nil {
-		err = s.snapshot()
-	}
+	err := s.saveAtStop()
 	s.log.Info("stopped")
 	return err
 }

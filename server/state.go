@@ -83,6 +83,21 @@ func (s *Server) snapshot() error {
 	return nil
 }
 
+// saveAtStop closes the limits first, which puts all that Redis has yet to hear of in the state.
+func (s *Server) saveAtStop() (err error) {
+	_ = s.svc.Set.Close()
+	saves := s.state.file != nil && s.state.untouchable == nil
+	if saves {
+		err = s.snapshot()
+	}
+	if unsent := s.svc.Unsent(); unsent > 0 && saves && err == nil {
+		s.log.Info("what Redis has yet to hear of is saved for the next start", "changes", unsent)
+	} else if unsent > 0 {
+		s.log.Warn("what Redis has yet to hear of is lost", "changes", unsent)
+	}
+	return err
+}
+
 // noteSnapshot counts every attempt, but logs only when the outcome changes.
 func (s *Server) noteSnapshot(began time.Time, err error) {
 	s.metrics.Snapshots.Record(began, err)

@@ -41,6 +41,7 @@ func (n *Node) runBackground() {
 		case <-sweepDue:
 			cancelSweep = n.scheduleSweep(sweepDue)
 			n.probe()
+			n.sendOutbox()
 			n.file()
 			n.sendBacklog()
 			now := n.now()
@@ -135,13 +136,20 @@ func (e *entry) dropAndWait() {
 }
 
 // startFinalReturn follows dropAndWait. It returns the exchange that gives back the entry's lease
-// and reports its debt, or nil if none is needed.
+// and reports its debt, or nil if none is needed or Redis is away.
 func (e *entry) startFinalReturn() *exchange {
+	if e.node.down(e.redisKey) {
+		return nil
+	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	return e.startFinalReturnLocked()
+}
+
+func (e *entry) startFinalReturnLocked() *exchange {
 	now := e.node.now()
 	// A steward that is still in flight asked for no lease, and does both.
-	if e.steward != nil || e.node.down(e.redisKey) || e.debt() == 0 && !e.hasLeaseToReturn(now) {
+	if e.steward != nil || e.debt() == 0 && !e.hasLeaseToReturn(now) {
 		return nil
 	}
 	return e.start(new(exchange), now)

@@ -23,17 +23,21 @@ func (n *Node) Bans() *banlog.Log {
 	store, ok := n.ledger.(banLedger)
 	if ok && n.bans == nil && !n.closed {
 		n.bans = banlog.Start(func(after banlog.Cursor, posts []banlog.Entry) (banlog.Page, error) {
-			if n.down(ledger.BansKey) {
-				return banlog.Page{}, errBansAway
-			}
-			var at int64
-			if n.timesBudgets {
-				at = n.date() / 1e3
-			}
-			page, err := store.ExchangeBans(time.Now().Add(n.timeout), at, after, posts)
-			n.observe(ledger.BansKey, err)
-			return page, err
+			return n.exchangeBans(store, after, posts)
 		}, n.now, n.secret, n.logger)
 	}
 	return n.bans
+}
+
+func (n *Node) exchangeBans(store banLedger, after banlog.Cursor, posts []banlog.Entry) (banlog.Page, error) {
+	if n.down(ledger.BansKey) {
+		return banlog.Page{}, errBansAway
+	}
+	var at int64
+	if n.timesBudgets {
+		at = n.date() / 1e3
+	}
+	page, err := store.ExchangeBans(time.Now().Add(n.timeout), at, after, posts)
+	n.observe(ledger.BansKey, err)
+	return page, err
 }

@@ -125,7 +125,9 @@ func (x *exchange) clone() *exchange {
 // keepForLater puts what can be repeated of a failed exchange in the backlog. Tickets and open sets
 // take a repeat for what it is, but a refund would count twice.
 func (n *Node) keepForLater(retry, failed *exchange) (kept bool) {
-	if failed.mayHaveRun() {
+	if retry.tries >= maxTries && errors.Is(failed.Err, ledger.ErrUnfiled) {
+		return n.stowUnfiled(retry)
+	} else if failed.mayHaveRun() {
 		retry.Refunds = nil
 	}
 	return retry.Ticket == nil && len(retry.Refunds)+len(retry.Closes) == 0 || n.backlog.add(retry)
@@ -133,8 +135,8 @@ func (n *Node) keepForLater(retry, failed *exchange) (kept bool) {
 
 const (
 	maxBacklog = 100_000
-	// maxTries ends the repeats of an exchange that fails though Redis is there. It leaves another
-	// node ten seconds to file a provisional ticket.
+	// maxTries ends the repeats of an exchange that fails though Redis is there. That takes ten seconds
+	// in the backlog, and an hour and a half in an outbox.
 	maxTries = 40
 )
 
@@ -152,12 +154,6 @@ func (b *backlog) add(x *exchange) bool {
 	}
 	b.waiting = append(b.waiting, x)
 	return true
-}
-
-func (b *backlog) size() int {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return len(b.waiting)
 }
 
 // sendBacklog sends, in order, the settlements whose servers are back.

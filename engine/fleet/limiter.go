@@ -173,8 +173,9 @@ func (ks *keyspace) isClosed() bool {
 	}
 }
 
-// Close gives back the limiter's leases, unless Redis is away, and fails the calls that wait. Calls
-// that come later are still decided, at a round trip each. On a Limiter from Under it does nothing.
+// Close gives back the limiter's leases, and fails the calls that wait. If Redis is away, the node
+// passes on later what the limiter had yet to. Calls that come after Close are still decided, at a
+// round trip each. On a Limiter from Under it does nothing.
 func (l *Limiter) Close() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -188,31 +189,19 @@ func (l *Limiter) Close() error {
 		e.dropAndWait()
 		dropped = append(dropped, e)
 	}
+	l.node.stowProvisional(l.keyspace)
 	pipe := pipeline{node: l.node}
 	for _, e := range dropped {
 		pipe.add(e.startFinalReturn())
 	}
 	pipe.flush()
-	l.logUnreported(dropped)
+	for _, e := range dropped {
+		e.stow()
+	}
 	if l.fallback == nil {
 		return nil
 	}
 	return l.fallback.Close()
-}
-
-// logUnreported says what the entries were admitted or charged that Redis will now never hear of.
-func (l *Limiter) logUnreported(entries []*entry) {
-	var keys, units int64
-	for _, e := range entries {
-		e.mu.Lock()
-		debt := e.debt()
-		if e.mu.Unlock(); debt > 0 {
-			keys, units = keys+1, min(units+debt, ledger.MaxCharge)
-		}
-	}
-	if keys > 0 {
-		l.node.logger.Warn("closing without Redis; usage from the outage is lost", "limit", l.name, "keys", keys, "units", units)
-	}
 }
 
 // Stats describes a [Limiter] on this node.

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -35,6 +36,7 @@ type Node struct {
 	hurried     gatherer // of the callers with a deadline of their own, which must not cut the others' wait short
 	backlog     backlog
 	provisional provisional
+	ownOutbox   Outbox // serves unless there is another, and is lost with the node
 	// redisAhead is how far Redis's clock is ahead of the node's, once that has upset a calendar.
 	redisAhead atomic.Int64
 	stop       chan struct{}
@@ -51,6 +53,7 @@ type nodeOptions struct {
 	secret  string
 	clock   clock.Clock
 	leasing leasing
+	outbox  *Outbox
 
 	timesBudgets bool // see WithTestClock
 }
@@ -122,13 +125,16 @@ func newNode(openLedger func(timeout time.Duration) ledger.Ledger, nodes int, op
 		stop:        make(chan struct{}),
 		stopped:     make(chan struct{}),
 	}
+	n.outbox = cmp.Or(n.outbox, &n.ownOutbox)
+	n.outbox.join(n)
 	go n.runBackground()
 	return n, nil
 }
 
 const maxNodes = 1_000_000
 
-// Close closes the node's limiters, which gives back their leases, and ends its goroutine.
+// Close closes the node's limiters, which gives back their leases, and ends its goroutine. For what
+// it cannot tell Redis, see [WithOutbox].
 func (n *Node) Close() error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -138,17 +144,19 @@ func (n *Node) Close() error {
 	n.closed = true
 	close(n.stop)
 	<-n.stopped
-	n.file()
-	n.sendBacklog()
-	if settlements, reservations := n.backlog.size(), n.provisional.size(); settlements+reservations > 0 {
-		n.logger.Warn("closing without Redis; settlements and reservations are lost", "settlements", settlements, "reservations", reservations)
-	}
 	var errs []error
 	for l := range n.limiters.Range {
 		errs = append(errs, l.Close())
 	}
 	if n.bans != nil {
-		n.bans.Close()
+		n.stowBans(n.bans.Close())
+	}
+	n.outbox.leave(n)
+	n.stowProvisional(nil)
+	n.stowBacklog()
+	n.sendOutbox()
+	if lost := n.ownOutbox.Len(); lost > 0 {
+		n.logger.Warn("closing; what Redis has yet to hear of is lost", "changes", lost)
 	}
 	if connections, ok := n.ledger.(io.Closer); ok {
 		errs = append(errs, connections.Close())

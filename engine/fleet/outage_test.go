@@ -275,10 +275,21 @@ func TestCloseInAnOutageLogsWhatIsLost(t *testing.T) {
 		if err := fleet.NodeOf(s.limiter).Close(); err != nil {
 			s.Fatal(err)
 		}
-		for _, want := range []string{"settlements=1 reservations=1", "keys=2 units=9"} {
-			if !strings.Contains(s.log.String(), want) {
-				s.Errorf("the log lacks %q: %s", want, s.log.String())
-			}
+		if want := `is lost" changes=3`; !strings.Contains(s.log.String(), want) {
+			s.Errorf("the log lacks %q: %s", want, s.log.String())
 		}
+	})
+}
+
+func TestALimiterThatClosesInAnOutageIsReportedAfterIt(t *testing.T) {
+	simulate(t, engine.Limit{Rate: 1000, Per: year}, func(s *simulation) {
+		s.leaseForty()
+		s.beginOutage()
+		s.limiter.Charge("other", 7)
+		if err := s.limiter.Close(); err != nil {
+			s.Fatal(err)
+		}
+		s.endOutage()
+		s.wantUsed(42 + 7)
 	})
 }

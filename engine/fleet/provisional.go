@@ -30,10 +30,17 @@ func (p *provisional) add(h *hold, now time.Duration) (ticket string) {
 	return ledger.NewProvisionalTicket(e.redisKey, h.policy.params, e.namespace.Tag(), h.id, due).String()
 }
 
-func (p *provisional) size() int {
+// take removes the holds of one limit, or if ks is nil all.
+func (p *provisional) take(ks *keyspace) (taken []*hold) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return len(p.holds)
+	for id, h := range p.holds {
+		if ks == nil || h.entry.keyspace == ks {
+			taken = append(taken, h)
+			delete(p.holds, id)
+		}
+	}
+	return taken
 }
 
 // redeem settles or renews a hold, and reports whether it was here.
@@ -51,6 +58,11 @@ func (p *provisional) redeem(id ledger.ID, verb ledger.Verb, cost int64, now tim
 		h.Settle(h.units, cost)
 	}
 	return found
+}
+
+// filing returns the exchange that makes the record of the hold's provisional ticket.
+func (h *hold) filing(now time.Duration) *exchange {
+	return h.telling(&ledger.More{Opens: []ledger.Open{ledger.Filing(h.member(), h.expires-now, h.policy.limit.Algorithm)}})
 }
 
 // file records in Redis the holds whose servers are back. It does so for those that have expired too,
@@ -80,11 +92,7 @@ func (n *Node) file() {
 	pipe, filings := pipeline{node: n}, make([]*exchange, len(due))
 	carried := map[*report]bool{}
 	for i, h := range due {
-		o := ledger.Open{Member: h.member(), Kind: ledger.OpenFiled, TicketTTL: max(h.expires-now, 1)}
-		if h.policy.places { // for an instant if they have lapsed, or a renewal would take them for reset
-			o.Lasts = o.TicketTTL
-		}
-		filings[i] = h.telling(&ledger.More{Opens: []ledger.Open{o}})
+		filings[i] = h.filing(now)
 		x := filings[i]
 		if x.begin(now); x.report != nil {
 			carried[x.report] = true

@@ -25,7 +25,7 @@ type (
 )
 
 // An Entry says how long a key is banned. Its times count from the moment that it changes hands, so
-// that the nodes' clocks need not agree.
+// that the nodes' clocks need not agree. The field names are part of the state file's format.
 type Entry struct {
 	Topic  TopicID
 	Key    KeyID
@@ -37,6 +37,12 @@ type Entry struct {
 	Covers time.Duration
 	// Age is how long ago the entry was made. A post never takes the place of a later one.
 	Age time.Duration
+}
+
+// After returns the entry as it stands once it has waited so long.
+func (e Entry) After(waited time.Duration) Entry {
+	e.Left, e.Covers, e.Age = e.Left-waited, e.Covers-waited, e.Age+waited
+	return e
 }
 
 // Ancient is the Age of a post that only fills a gap in the log.

@@ -56,10 +56,19 @@ func Start(store Store, now func() time.Duration, secret string, logger *slog.Lo
 // once, and a new one hears what the others know. It needs no Close.
 func Direct() *Log { return &Log{topics: map[TopicID][]*Topic{}} }
 
-// Close sends what it can of the posts that wait, and ends the goroutine.
-func (g *Log) Close() {
+// Close sends what it can of the posts that wait, and ends the goroutine. It returns the forced ones
+// that are left. The others are offered again by a listener that still knows them.
+func (g *Log) Close() (unsent []Entry) {
 	close(g.stop)
 	<-g.stopped
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for _, p := range g.outbox {
+		if p.Forced {
+			unsent = append(unsent, p.After(g.now()-p.made))
+		}
+	}
+	return unsent
 }
 
 func (g *Log) run() {
@@ -105,9 +114,7 @@ func (g *Log) exchange() error {
 	}
 	now, posts := g.now(), make([]Entry, min(len(g.outbox), PageSize))
 	for i, p := range g.outbox[:len(posts)] {
-		waited := now - p.made
-		p.Left, p.Covers, p.Age = p.Left-waited, p.Covers-waited, p.Age+waited
-		posts[i] = p.Entry
+		posts[i] = p.After(now - p.made)
 	}
 	g.mu.Unlock()
 

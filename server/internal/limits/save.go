@@ -21,6 +21,8 @@ const (
 	bansSection  = "bans"
 	// ReservationsSection is the daemon's. It comes last, since it refers to the usage.
 	ReservationsSection = "reservations"
+	// OutboxSection is the daemon's too, and only there if Redis has yet to hear of something.
+	OutboxSection = "outbox"
 )
 
 // Sources returns the sections that save the registry, and the limits whose
@@ -90,6 +92,8 @@ func (r *Registry) restore(section archive.Section, restored map[string]*Limiter
 		gone.RestoreBans(saved)
 		r.retire(gone)
 		return err
+	case OutboxSection:
+		return nil
 	case usageSection:
 	default:
 		return errors.New("unknown section")

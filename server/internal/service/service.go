@@ -4,6 +4,7 @@
 package service
 
 import (
+	"fmt"
 	"log/slog"
 	"sync/atomic"
 
@@ -41,6 +42,7 @@ type Service struct {
 
 	cfg              Config
 	reservations     *reservation.Registry
+	outbox           fleet.Outbox
 	denied, shadowed *topk.Summary
 	spent            *topk.Summary
 	spenders         *sampler.Sampler // chooses the decisions that spent is told of
@@ -53,7 +55,7 @@ func New(cfg Config, config *rules.Config) (*Service, error) {
 	s := &Service{cfg: cfg, denied: topk.New(), shadowed: topk.New()}
 	s.reservations = s.newReservations()
 	s.Record, s.spent, s.spenders = record.New(cfg.Clock, s.tally), topk.New(), sampler.New()
-	fleetOptions := []fleet.Option{fleet.WithLogger(cfg.Log)}
+	fleetOptions := []fleet.Option{fleet.WithLogger(cfg.Log), fleet.WithOutbox(&s.outbox)}
 	if manual, ok := cfg.Clock.(*clock.Manual); ok {
 		fleetOptions = append(fleetOptions, fleet.WithTestClock(manual))
 	}
@@ -84,17 +86,33 @@ func (s *Service) CheckShared() { s.reservations.CheckTickets() }
 // Sweep drops the reservations that have expired. Call it every few seconds.
 func (s *Service) Sweep() { s.reservations.Sweep() }
 
-// Sources returns the sections of a state file that save the service.
+// Unsent returns the number of changes that Redis has yet to hear of, and that Sources would save.
+func (s *Service) Unsent() int { return s.outbox.Len() }
+
+// Sources returns the sections of a state file that save the service. Only once Set is closed do they
+// have all that Redis has yet to hear of.
 func (s *Service) Sources() []archive.Source {
 	sources, saved := s.Set.Registry().Sources()
+	if s.Unsent() > 0 {
+		sources = append(sources, archive.Source{Name: limits.OutboxSection, Save: s.outbox.Save})
+	}
 	return append(sources, archive.Source{Name: limits.ReservationsSection, Save: s.reservations.Saver(saved)})
 }
 
 // Restore loads all of the sections, or none, into a service that is new. The error
-// is archive's ErrDamaged or ErrNewer.
+// is archive's ErrDamaged or ErrNewer. Only the outbox may be loaded without the rest,
+// since it counts once in any case.
 func (s *Service) Restore(sections []archive.Section) error {
 	if len(sections) == 0 {
 		return nil
+	}
+	for _, section := range sections {
+		if section.Name != limits.OutboxSection {
+			continue
+		}
+		if err := s.outbox.Restore(section.Data); err != nil {
+			return fmt.Errorf("%w: %q: %w", archive.ErrDamaged, section.Name, err)
+		}
 	}
 	restored := s.newReservations()
 	err := s.Set.RestoreSections(sections, restored.Restore)

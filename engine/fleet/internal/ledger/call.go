@@ -107,8 +107,11 @@ func (op *Op) encode(dst []byte, keys []string) ([]byte, []string) {
 		dst = binary.LittleEndian.AppendUint32(dst, uint32(n))
 	}
 	tracks, calendar := m.Tracks && op.algorithm() != engine.Concurrent, m.Periods != [4]int64{}
-	if dst = append(dst, flag(m.Reserves)|flag(tracks)<<1|flag(calendar)<<2|flag(m.Late)<<3); tracks {
+	if dst = append(dst, flag(m.Reserves)|flag(tracks)<<1|flag(calendar)<<2|flag(m.Late)<<3|flag(m.OnceFor > 0)<<4); tracks {
 		keys = append(keys, op.Key+":open")
+	}
+	if m.OnceFor > 0 {
+		dst, keys = pack(dst, Microseconds(m.OnceFor)), append(keys, m.Once.key(op)+":once")
 	}
 	if calendar {
 		dst = pack(dst, m.Periods[:]...)

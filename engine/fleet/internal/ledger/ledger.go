@@ -9,11 +9,14 @@ import (
 	"github.com/weir/weir/engine/fleet/internal/link"
 )
 
+// ErrDeferred ends a call that has become a [Deferred] in place of being sent.
+var ErrDeferred = errors.New("the call is kept for later")
+
 // MayHaveRun reports whether Redis may count some of a call that ended with err: it got no reply, or
-// its script failed part of the way through, which undoes nothing.
+// was deferred, or its script failed part of the way through, which undoes nothing.
 func MayHaveRun(err error) bool {
 	var refusal link.Refusal
-	return errors.Is(err, link.ErrUnanswered) || errors.As(err, &refusal) && refusal.Midway()
+	return errors.Is(err, link.ErrUnanswered) || errors.Is(err, ErrDeferred) || errors.As(err, &refusal) && refusal.Midway()
 }
 
 // A Ledger holds the budgets that nodes share, and times them by its own clock. Its methods are

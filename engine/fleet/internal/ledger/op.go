@@ -3,6 +3,8 @@ package ledger
 import (
 	"errors"
 	"time"
+
+	"github.com/weir/weir/engine"
 )
 
 // A Verb is what an [Op] does with its Cost. The scripts know the values.
@@ -53,6 +55,10 @@ type More struct {
 	// Late says that a node accepted the Settle or Renew earlier, without Redis. It then counts up to
 	// [TicketGrace] after the ticket has expired.
 	Late bool
+
+	// If OnceFor is not 0, Redis remembers Once for so long, and answers another Op that has it with [ErrSettled].
+	Once    ID
+	OnceFor time.Duration
 }
 
 // A LeaseRequest asks for units beyond the cost. Of the units then free beyond Keep, it is granted
@@ -101,6 +107,16 @@ type Open struct {
 	Kind      OpenKind
 	Lasts     time.Duration // 0 for a hold that has only a ticket
 	TicketTTL time.Duration // if not 0, the hold gets a ticket with the member's ID
+}
+
+// Filing returns the Open for a provisional ticket that expires after ttl. Places that have lapsed are
+// taken for an instant, or a late renewal would think that a reset had freed them.
+func Filing(m Member, ttl time.Duration, a engine.Algorithm) Open {
+	o := Open{Member: m, Kind: OpenFiled, TicketTTL: max(ttl, 1)}
+	if a == engine.Concurrent {
+		o.Lasts = o.TicketTTL
+	}
+	return o
 }
 
 // A Reply is the outcome of an Op, and the key's state after it.

@@ -15,7 +15,10 @@ local function readMore()
   m.ahead, m.patience, m.charge, m.wanted, m.divisor, m.floor, m.keep, refunds, closes, opens, flag, position =
     unpack('<dddddddI4I4I4B', input, position)
   m.reserves, m.set = flag % 2 == 1, places and key or flag % 4 >= 2 and nextKey()
-  m.late = flag >= 8
+  m.late = flag % 16 >= 8
+  if flag >= 16 then
+    m.once, m.onceFor, position = nextKey(), unpack('<d', input, position)
+  end
   if flag % 8 >= 4 then
     m.periods = {unpack('<dddd', input, position)}
     position = table.remove(m.periods)
@@ -44,11 +47,16 @@ local function runInFull()
     id, due, position = unpack('<c12d', input, position)
     status, gone = redeem(nextKey(), id, due)
     recorded = gone and 0 or RECORDED
+  elseif more.once and call('GET', more.once) then
+    status = REPEATED
   end
   if not status then
     open = more.set and closeUnits(more.set, more.closes) or 0
     local used, lease, wait, reset, other, generation, at, ticks, returned, serial = run(open)
     if used then
+      if more.once then
+        call('SET', more.once, '', 'PXAT', expiry(now + more.onceFor))
+      end
       if lease > 0 or verb == TELL and more.wanted > 0 then
         noteLease(lease)
       elseif not admitted and not (more.set and used + cost - capacity > open) then
