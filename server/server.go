@@ -19,6 +19,7 @@ import (
 	"github.com/weir/weir/server/internal/listen"
 	"github.com/weir/weir/server/internal/metrics"
 	"github.com/weir/weir/server/internal/record"
+	"github.com/weir/weir/server/internal/reservation"
 	"github.com/weir/weir/server/internal/service"
 	"github.com/weir/weir/server/internal/traffic"
 	"github.com/weir/weir/server/internal/trim"
@@ -114,6 +115,7 @@ func (s *Server) Run(ctx context.Context) error {
 		})
 	}
 	every(sweepInterval, s.svc.Sweep)
+	every(reservation.CheckInterval, s.svc.CheckShared)
 	every(record.Interval, s.svc.Record.Collect)
 	every(topGeneration, s.svc.AgeTop)
 	if s.cfg.Watch {
@@ -132,10 +134,7 @@ func (s *Server) Run(ctx context.Context) error {
 	}
 	s.log.Info("listening", "listen", s.Addr(), "admin", s.AdminAddr(), "resp", s.RESPAddr(), "envoy", s.EnvoyAddr(), "state", s.cfg.StateFile)
 	tasks.Wait()
-	var err error
-	if s.state.file != nil && s.state.untouchable == nil {
-		err = s.snapshot()
-	}
+	err := s.saveAtStop()
 	s.log.Info("stopped")
 	return err
 }

@@ -107,8 +107,11 @@ func (op *Op) encode(dst []byte, keys []string) ([]byte, []string) {
 		dst = binary.LittleEndian.AppendUint32(dst, uint32(n))
 	}
 	tracks, calendar := m.Tracks && op.algorithm() != engine.Concurrent, m.Periods != [4]int64{}
-	if dst = append(dst, flag(m.Reserves)|flag(tracks)<<1|flag(calendar)<<2|flag(m.Late)<<3); tracks {
+	if dst = append(dst, flag(m.Reserves)|flag(tracks)<<1|flag(calendar)<<2|flag(m.Late)<<3|flag(m.OnceFor > 0)<<4); tracks {
 		keys = append(keys, op.Key+":open")
+	}
+	if m.OnceFor > 0 {
+		dst, keys = pack(dst, Microseconds(m.OnceFor)), append(keys, m.Once.key(op)+":once")
 	}
 	if calendar {
 		dst = pack(dst, m.Periods[:]...)
@@ -168,11 +171,12 @@ func word(s string, i int) int64 {
 }
 
 func (op *Op) decode(reply string, at int64) {
-	status, s := reply[0], reply[1:]
+	const recorded = 128
+	status, s := reply[0]&^recorded, reply[1:]
 	duration := func(i int) time.Duration { return time.Duration(word(s, i)) * time.Microsecond }
 	op.Err = statusErrors[min(int(status), len(statusErrors)-1)]
 	r := &op.Reply
-	*r = Reply{At: at, Admitted: status == 1, Used: word(s, 0), Leased: word(s, 1), Wait: duration(2), Reset: duration(3)}
+	*r = Reply{At: at, Admitted: status == 1, Recorded: reply[0] >= recorded, Used: word(s, 0), Leased: word(s, 1), Wait: duration(2), Reset: duration(3)}
 	if op.algorithm().IsBucket() {
 		r.Delay = duration(4)
 	} else {

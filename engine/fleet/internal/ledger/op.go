@@ -3,6 +3,8 @@ package ledger
 import (
 	"errors"
 	"time"
+
+	"github.com/weir/weir/engine"
 )
 
 // A Verb is what an [Op] does with its Cost. The scripts know the values.
@@ -17,6 +19,8 @@ const (
 	Tell                // has no cost: it only refunds, charges, leases, or opens and closes units
 	Settle              // settles the Ticket at the Cost
 	Renew               // makes the Ticket expire in Cost microseconds
+	Check               // only finds out whether the Ticket is open, and whether it has a record
+	Purge               // is Check, and deletes the record of a Ticket that has expired or been settled
 )
 
 // An Op is a script's work on one key. It closes units, refunds, charges, takes the cost if that
@@ -51,6 +55,10 @@ type More struct {
 	// Late says that a node accepted the Settle or Renew earlier, without Redis. It then counts up to
 	// [TicketGrace] after the ticket has expired.
 	Late bool
+
+	// If OnceFor is not 0, Redis remembers Once for so long, and answers another Op that has it with [ErrSettled].
+	Once    ID
+	OnceFor time.Duration
 }
 
 // A LeaseRequest asks for units beyond the cost. Of the units then free beyond Keep, it is granted
@@ -101,10 +109,21 @@ type Open struct {
 	TicketTTL time.Duration // if not 0, the hold gets a ticket with the member's ID
 }
 
+// Filing returns the Open for a provisional ticket that expires after ttl. Places that have lapsed are
+// taken for an instant, or a late renewal would think that a reset had freed them.
+func Filing(m Member, ttl time.Duration, a engine.Algorithm) Open {
+	o := Open{Member: m, Kind: OpenFiled, TicketTTL: max(ttl, 1)}
+	if a == engine.Concurrent {
+		o.Lasts = o.TicketTTL
+	}
+	return o
+}
+
 // A Reply is the outcome of an Op, and the key's state after it.
 type Reply struct {
 	At       int64 // Redis's time, in Unix microseconds
 	Admitted bool
+	Recorded bool          // the Op's Ticket still has a record, whatever the Op's error
 	Used     int64         // rounded up, with debt and leases
 	Leased   int64         // units granted beyond the cost
 	Wait     time.Duration // until a denied cost fits, or else until one more unit is free
