@@ -49,6 +49,18 @@ func TestAFullTableRefusesAndProbesStillEnd(t *testing.T) {
 	}
 }
 
+func TestEveryTableHasRoomToGrowAndSlotsToSpare(t *testing.T) {
+	for _, sparseSlots := range []int{0, 1, 47, 48, 100, 1024, 5000, 1 << 17} {
+		for keys := 0; keys < 100_000; keys += 1 + keys/20 {
+			table := NewTable[struct{}](keys, sparseSlots)
+			room, slots := table.Room(), len(table.slots)
+			if room < keys+keys/2 || room*4 > slots*3 || slots > max(sparseSlots, max(keys, minRoom)*100/newPercent) {
+				t.Fatalf("%d keys and %d sparse slots give room for %d in %d slots", keys, sparseSlots, room, slots)
+			}
+		}
+	}
+}
+
 func TestALargeTableRefusesAtAboutItsRoom(t *testing.T) {
 	rng := rand.New(rand.NewPCG(1, 2))
 	for range 20 {

@@ -39,6 +39,35 @@ func TestASplitOfKeysWithRatesOfTheirOwn(t *testing.T) {
 	exploreEach(t, s, rivalsInACell...)
 }
 
+func TestASplitInPlaceOfMoreRingIndexes(t *testing.T) {
+	// The first table has free slots, but its twelve indexes are used, so the refund splits it.
+	s := splitting
+	s.algorithms, s.shardKeys = logOnly, 2
+	s.before = do(crowd(0, 2, 1), take(a, 1), times(9, do(reserve(0, a, 1), settle(0, 0))), reserve(0, a, 1), reserve(3, far, 1))
+	s.race = actions{settle(3, 0)}
+	exploreEach(t, s, append(verbs, named{"rate", setRate(8)})...)
+}
+
+func TestASplitInPlaceOfMoreCells(t *testing.T) {
+	// The first table has free slots, but its four cells are used, so the switch splits it.
+	s := splitting
+	s.algorithms, s.shardKeys = tokenOnly, 2
+	s.before = do(reserve(0, fast, 2), take(far.at(5), 1), take(b.at(5), 1), take(c.at(5), 1))
+	s.race, s.after = actions{take(a.at(6), 1)}, drains
+	exploreEach(t, s, rivalsInACell...)
+}
+
+func TestManyInsertWhileShardsSplit(t *testing.T) {
+	// Calls in progress use up the room, so the split can come while the table has free slots.
+	explore(t, scenario{
+		algorithms: bothLayouts, shardKeys: 2,
+		before: crowd(0, 3, 1),
+		race:   append(copies(7, take(a, 1)), take(b, 1)),
+		after:  allAccountedFor,
+		adjust: fewer(4),
+	})
+}
+
 func TestARefundDoesNotReachPastAResetAndASplit(t *testing.T) {
 	s := splitting
 	s.algorithms, s.before = counterOnly, do(reserve(0, a, 2), crowd(0, 5, 1))
@@ -73,7 +102,7 @@ var farNames = func() (names []string) {
 }()
 
 // fillFar takes from the first n farNames in one step, and then moves every shard in. Seven make
-// four shards, and all of them sixteen. Unlike in splitting, a's table is sealed with no rebuild before.
+// four shards, and all of them sixteen. Unlike in splitting, a's table is sealed while it has room.
 func fillFar(n int) action {
 	return func(w *world) {
 		w.lockFree(func() {
@@ -124,6 +153,14 @@ var joining = scenario{
 
 func TestShardsJoin(t *testing.T) {
 	exploreEach(t, joining, append(verbs, named{"new", take(c, 1)}, named{"rate", setRate(8)}, named{"save", save}, named{"regrow", flood(7, 7)})...)
+}
+
+func TestShardsJoinWithNoKeyButSpareRoom(t *testing.T) {
+	// The sweep drops every key. Two of them rested after its cutoff, so it expects more.
+	s := joining
+	s.shardKeys = 8
+	s.before = do(flood(0, 10), tick(2*period), func(*world) { sched.Quiesce() }, take(a, 1), take(far, 1), sweepAfter(2*period))
+	exploreEach(t, s, named{"take", do(take(a, 3), take(a, 2))}, named{"rate", do(take(a, 3), setRate(8))}, named{"regrow", flood(10, 10)})
 }
 
 func TestAStaleReadingIsNotUsedOnASweptKeyAfterAJoin(t *testing.T) {
