@@ -167,7 +167,7 @@ func (ks *keyspace) moveIn(l *layout, fp uint64) {
 			continue
 		}
 		next := emptyTable
-		if sources[i] != nil {
+		if sources[i] != nil || l.spare > 0 {
 			next = ks.copyKeys(l, ver, now, room{keys: l.spare}, sources[i]...)
 		}
 		if targets[i].Replace(awaitedTable, next) && l.awaited.Add(-1) == 0 {

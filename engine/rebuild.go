@@ -215,8 +215,13 @@ func carryOver(slots []shard.Slot, from, to *tableMeta, since int64) {
 // All of a keyspace's sparse tables have a slot for each key of the cap, within these bounds (16 KiB and 2 MiB).
 const minSparseSlots, maxSparseSlots = 1 << 10, 1 << 17
 
+// They never have more than this for each key of the cap, since evictions copy a small table every few keys.
+const maxSparseSlotsPerKey = 6
+
 func (ks *keyspace) newTable(l *layout, ver *limitVersion, keys, cells int, now int64) *table {
-	t := shard.NewTable[tableMeta](keys, min(max(ks.maxKeys, minSparseSlots), maxSparseSlots)/len(l.Set))
+	sparseSlots := min(ks.maxKeys, maxSparseSlots)
+	sparseSlots = max(sparseSlots, min(sparseSlots*maxSparseSlotsPerKey, minSparseSlots))
+	t := shard.NewTable[tableMeta](keys, sparseSlots/len(l.Set))
 	meta := &t.Meta
 	meta.meter, meta.version, meta.base, meta.span = ver.compiled.Meter(ver.meterBase(now), t.Room()), ver, now, uint64(ver.Span)
 	meta.fenced = ks.ledgers.Load() != nil
