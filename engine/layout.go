@@ -123,10 +123,15 @@ func (ks *keyspace) split(l *layout, weight int64) bool {
 	return n > len(l.Set)
 }
 
-// shrink takes fewer shards if those would do for twice the keys, which keeps a limiter near a bound from going to and fro.
-// It counts spare more keys than there are, and keeps room for them.
-func (ks *keyspace) shrink(spare int) {
-	if l, n := ks.layout.Load(), shard.CountFor(2*(ks.keys.Load()+int64(spare))); n < len(l.Set) {
+// refit ends a sweep with the shards for the keys and for spare more, and keeps room for those. It takes
+// fewer only if they would do for twice as many, which keeps a limiter near a bound from going to and fro.
+func (ks *keyspace) refit(spare int) {
+	l, keys := ks.layout.Load(), ks.keys.Load()+int64(spare)
+	n := min(shard.CountFor(2*keys), len(l.Set))
+	if spare > 0 { // tables with spare room may never fill, and then no call would split them
+		n = max(n, shard.CountFor(min(keys, int64(ks.maxKeys))))
+	}
+	if n != len(l.Set) {
 		ks.resize(l, n, spare)
 		ks.settle()
 	}

@@ -141,7 +141,8 @@ func (ks *keyspace) copyKeys(l *layout, ver *limitVersion, now int64, spare room
 // maxFullTables bounds a table's spare room, at more than there can be callers.
 const maxFullTables = 8
 
-// makeRoom rebuilds a table that had no room for lk's write.
+// makeRoom rebuilds a table that had no room for lk's write, or splits the shards if the
+// keys have outgrown them, which gives it a new table too.
 //
 // Calls in progress use up room too, and the copy is sized only for keys. Enough
 // of them would fill each new table before any had written, for ever. So a call

@@ -80,3 +80,27 @@ func TestSpareRoomIsBoundedByTheTableThatRanOut(t *testing.T) {
 		t.Fatalf("room for %d keys became room for %d", full.Room(), got)
 	}
 }
+
+func TestShardsSplitThoughKeysOnlyComeAndGo(t *testing.T) {
+	// The traffic grows so slowly that the sweep's spare room never runs out.
+	synctest.Test(t, func(t *testing.T) {
+		lim, err := New(Limit{Rate: 1000, Per: time.Second})
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer lim.Close()
+		var key uint64
+		var most int
+		for perSecond := 100; perSecond < 4000; perSecond += perSecond/200 + 1 {
+			for range perSecond {
+				key++
+				lim.Uint64(key).Allow()
+			}
+			most = max(most, lim.current().tableFor(0).Len())
+			time.Sleep(time.Second)
+		}
+		if int64(most) > 3*shard.MaxKeys {
+			t.Fatalf("one shard had %d keys", most)
+		}
+	})
+}

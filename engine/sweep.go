@@ -103,7 +103,7 @@ func (ks *keyspace) sweep(cutoff int64) {
 			spare += filter.spare
 		}
 	}
-	ks.shrink(spare)
+	ks.refit(spare)
 	ks.denying.Store(false)
 	ks.mergeLogs() // the cap on entries falls with the keys
 	ks.sweepLedgers()

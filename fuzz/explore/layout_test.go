@@ -163,6 +163,14 @@ func TestShardsJoinWithNoKeyButSpareRoom(t *testing.T) {
 	exploreEach(t, s, named{"take", do(take(a, 3), take(a, 2))}, named{"rate", do(take(a, 3), setRate(8))}, named{"regrow", flood(10, 10)})
 }
 
+func TestASweepSplitsForItsSpareRoom(t *testing.T) {
+	// Three keys rest after the sweep's cutoff, so it expects four more, which is too many for one shard.
+	s := joining
+	s.shardKeys = 3
+	s.before = do(flood(0, 2), take(a, 1), tick(2*period), func(*world) { sched.Quiesce() }, flood(2, 2), take(far, 1), sweepAfter(2*period))
+	exploreEach(t, s, named{"take", do(take(a, 3), take(a, 2))}, named{"rate", do(take(a, 3), setRate(8))}, named{"regrow", flood(10, 7)})
+}
+
 func TestAStaleReadingIsNotUsedOnASweptKeyAfterAJoin(t *testing.T) {
 	// All that is left comes from a's table, whose base is from when far was spent.
 	s := joining
