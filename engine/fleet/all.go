@@ -36,6 +36,9 @@ func DecideAll(claims []Claim, results []Result, rest func() bool) (taken bool) 
 			holds[i].deliver(&results[i])
 		}
 	}
+	for _, r := range requests {
+		r.debtor.stowIfClosed()
+	}
 	return taken
 }
 

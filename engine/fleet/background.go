@@ -41,7 +41,8 @@ func (n *Node) runBackground() {
 		case <-sweepDue:
 			cancelSweep = n.scheduleSweep(sweepDue)
 			n.probe()
-			n.sendOutbox()
+			n.sendOutbox(sweepEvery)
+			n.logLoss(lossLogEvery)
 			n.file()
 			n.sendBacklog()
 			now := n.now()
@@ -124,18 +125,7 @@ func (e *entry) hasLeaseToReturn(now time.Duration) bool {
 	return e.openLease.Units > 0 || e.lease.Load().hasUnspent(now)
 }
 
-// dropAndWait drops the entry, so that later exchanges take no lease, and waits for the one in
-// flight, which still may.
-func (e *entry) dropAndWait() {
-	e.mu.Lock()
-	e.drop()
-	e.mu.Unlock()
-	if done := e.leaseOnItsWay(); done != nil {
-		<-done
-	}
-}
-
-// startFinalReturn follows dropAndWait. It returns the exchange that gives back the entry's lease
+// startFinalReturn returns the exchange that gives back a dropped entry's lease
 // and reports its debt, or nil if none is needed or Redis is away.
 func (e *entry) startFinalReturn() *exchange {
 	if e.node.down(e.redisKey) {
@@ -148,7 +138,7 @@ func (e *entry) startFinalReturn() *exchange {
 
 func (e *entry) startFinalReturnLocked() *exchange {
 	now := e.node.now()
-	// A steward that is still in flight asked for no lease, and does both.
+	// A steward that has begun since the entry was dropped asks for no lease, and does both.
 	if e.steward != nil || e.debt() == 0 && !e.hasLeaseToReturn(now) {
 		return nil
 	}

@@ -139,6 +139,7 @@ func (c *Claim) conclude(r *request, result *Result) {
 			result.Usage.Capacity = r.policy.share.Capacity()
 		}
 	}
+	r.debtor.stowIfClosed()
 }
 
 // TakeBatch is Take for each key in order, in one round trip. out must be as long as keys.

@@ -102,6 +102,7 @@ func (n *Node) correct(corrections ...*exchange) (kept bool) {
 		if retry := retries[i]; x.overage > 0 {
 			// A ticket carries its own overage to Redis, and so may a call that went unanswered.
 			x.entry.chargeLocally(x.policy, x.overage, retry.Ticket == nil && !x.mayHaveRun())
+			x.entry.stowIfClosed()
 			retry.Charge = 0
 		}
 		kept = n.keepForLater(retries[i], x) && kept
@@ -144,6 +145,7 @@ const (
 type backlog struct {
 	mu      sync.Mutex
 	waiting []*exchange
+	closed  *Node // once that has closed, and its outbox takes them instead
 }
 
 func (b *backlog) add(x *exchange) bool {
@@ -151,6 +153,8 @@ func (b *backlog) add(x *exchange) bool {
 	defer b.mu.Unlock()
 	if len(b.waiting) >= maxBacklog || x.tries >= maxTries {
 		return false
+	} else if b.closed != nil {
+		return b.closed.stowCorrection(x)
 	}
 	b.waiting = append(b.waiting, x)
 	return true

@@ -73,6 +73,23 @@ func (e *entry) leaseOnItsWay() <-chan struct{} {
 	if x := e.steward; x == nil || x.More == nil || x.Lease.Units == 0 && !x.renewal {
 		return nil
 	}
+	return e.stewardEnds()
+}
+
+// awaitSteward returns once the steward, if there is one, has its answer.
+func (e *entry) awaitSteward() {
+	e.mu.Lock()
+	if e.steward == nil {
+		e.mu.Unlock()
+		return
+	}
+	done := e.stewardEnds()
+	e.mu.Unlock()
+	<-done
+}
+
+// stewardEnds needs a steward in flight. e.mu is held.
+func (e *entry) stewardEnds() <-chan struct{} {
 	if e.stewardDone == nil {
 		e.stewardDone = make(chan struct{})
 	}

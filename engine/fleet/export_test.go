@@ -18,3 +18,10 @@ func WithEagerLeases() Option {
 
 // NodeOf returns the limiter's node.
 func NodeOf(l *Limiter) *Node { return l.node }
+
+// Repeat adds the first letter so many times more, which fills an outbox in little memory.
+func (o *Outbox) Repeat(times int) {
+	for range times {
+		o.add(o.letters[0])
+	}
+}

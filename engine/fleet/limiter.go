@@ -186,8 +186,13 @@ func (l *Limiter) Close() error {
 	l.node.limiters.Delete(l)
 	var dropped []*entry
 	for _, e := range l.entries.Range {
-		e.dropAndWait()
+		e.mu.Lock()
+		e.drop()
+		e.mu.Unlock()
 		dropped = append(dropped, e)
+	}
+	for _, e := range dropped {
+		e.awaitSteward() // which may bring a lease, or fail and hand its debt back
 	}
 	l.node.stowProvisional(l.keyspace)
 	pipe := pipeline{node: l.node}

@@ -60,6 +60,7 @@ func (r *request) decideLocally() {
 		e.remember(now)
 		if d = r.takeShare(e, mode, report); d.Allowed && report && r.verb != ledger.Peek {
 			e.owe(p, r.cost)
+			r.debtor = e
 		}
 	}
 	e.mu.Unlock()
@@ -70,6 +71,7 @@ func (r *request) decideLocally() {
 	r.result = Result{Decision: d, Local: true}
 	for _, h := range r.holds {
 		if h.taken = d.Allowed; h.taken && h.named {
+			r.debtor = e
 			h.entry, h.id = e, ledger.NewID() // the call's own id may be on its way to being cancelled
 			if p.places && h.ttl == 0 {
 				e.node.held.Store(h, struct{}{})

@@ -1,6 +1,7 @@
 package fleet_test
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"sync"
@@ -28,7 +29,9 @@ type memoryLedger struct {
 	trips   int
 	probes  int
 	err     error         // if set, the outcome of every method
+	refusal error         // if set, the outcome of Run alone
 	gate    chan struct{} // if set, Run waits until it is closed
+	delay   time.Duration // of each Run
 }
 
 type budget struct {
@@ -37,6 +40,7 @@ type budget struct {
 }
 
 func (m *memoryLedger) Run(_ time.Time, calls ...*ledger.Call) {
+	time.Sleep(m.delay)
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if gate := m.gate; gate != nil {
@@ -46,7 +50,7 @@ func (m *memoryLedger) Run(_ time.Time, calls ...*ledger.Call) {
 	}
 	m.trips++
 	for _, c := range calls {
-		if c.Err = m.err; c.Err == nil {
+		if c.Err = cmp.Or(m.err, m.refusal); c.Err == nil {
 			for _, op := range c.Ops {
 				m.run(op)
 			}

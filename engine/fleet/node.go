@@ -154,7 +154,12 @@ func (n *Node) Close() error {
 	n.outbox.leave(n)
 	n.stowProvisional(nil)
 	n.stowBacklog()
-	n.sendOutbox()
+	if n.outbox == &n.ownOutbox {
+		n.sendOutbox(century) // no other node will
+	} else {
+		n.sendOutbox(closeSendsFor)
+	}
+	n.logLoss(0)
 	if lost := n.ownOutbox.Len(); lost > 0 {
 		n.logger.Warn("closing; what Redis has yet to hear of is lost", "changes", lost)
 	}

@@ -1,9 +1,6 @@
 package fleet
 
 import (
-	"encoding/gob"
-	"errors"
-	"io"
 	"slices"
 	"sync"
 	"time"
@@ -14,14 +11,18 @@ import (
 
 // An Outbox keeps what limiters and nodes had yet to tell Redis when they closed: usage, leases,
 // reservations, settlements, renewals, and operators' bans and unbans. Any open node that has the
-// Outbox passes that on once Redis answers. The zero value is empty. It is safe for concurrent use, by
-// nodes that have the same clock.
+// Outbox passes that on once Redis answers. It has room for the usage of a million keys, and for
+// 500,000 other changes; the nodes log what is lost past that. The zero value is empty. It is safe for
+// concurrent use, by nodes that have the same clock.
 type Outbox struct {
 	sending sync.Mutex // lets one node send at a time
 
-	mu      sync.Mutex
-	letters []*letter // oldest first. Each stays until Redis has answered, so that Save never misses it
-	nodes   []*Node   // those that are open
+	mu         sync.Mutex
+	letters    []*letter             // oldest first. Each stays until Redis has answered, so that Save never misses it
+	counts     [len(mostLetters)]int // of the letters, by kind
+	lost       int                   // letters that found no room or were given up on, since that was last logged
+	lossLogged time.Time
+	nodes      []*Node // those that are open
 }
 
 // A letter has an Op or a Ban, whose times count from Made. The exported names, and those in a Ban, are
@@ -33,9 +34,31 @@ type letter struct {
 	Ban   *banlog.Entry
 
 	// Outbox.sending guards these.
-	tries int
-	next  int64 // the clock's reading before which it is not tried again
-	done  bool
+	tries   int
+	next    int64 // the clock's reading before which it is not tried again
+	done    bool
+	unfiled bool // it settles or renews a ticket that another node has yet to file
+}
+
+// Each kind of letter has room of its own, so that none crowds out another.
+type letterKind uint8
+
+const (
+	usageLetter  letterKind = iota // a key's debt, lease or refund
+	changeLetter                   // a reservation, settlement, renewal or ban
+	unfiledLetter
+)
+
+var mostLetters = [...]int{usageLetter: 1_000_000, changeLetter: 500_000, unfiledLetter: maxBacklog}
+
+func (l *letter) kind() letterKind {
+	switch {
+	case l.unfiled:
+		return unfiledLetter
+	case l.Op != nil && l.Op.Ticket == "" && len(l.Op.Filings) == 0:
+		return usageLetter
+	}
+	return changeLetter
 }
 
 // WithOutbox gives the node an Outbox that outlives it. Without one, what Redis has not heard of when
@@ -44,10 +67,45 @@ func WithOutbox(o *Outbox) Option {
 	return func(opts *nodeOptions) { opts.outbox = o }
 }
 
-func (o *Outbox) add(letters ...*letter) {
+// add reports false if there is no room.
+func (o *Outbox) add(l *letter) (kept bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.letters = append(o.letters, letters...)
+	kind := l.kind()
+	if o.counts[kind] >= mostLetters[kind] {
+		o.lost++
+		return false
+	}
+	o.counts[kind]++
+	o.letters = append(o.letters, l)
+	return true
+}
+
+// removeDone also counts the letters afresh, since sending can change their kind. o.sending is held.
+func (o *Outbox) removeDone() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	clear(o.counts[:])
+	o.letters = slices.DeleteFunc(o.letters, func(l *letter) bool {
+		switch {
+		case l.done:
+		case l.tries < maxTries:
+			o.counts[l.kind()]++
+			return false
+		case !l.unfiled: // that is as a rule a repeat, of a settlement that has counted
+			o.lost++
+		}
+		return true
+	})
+	if len(o.letters) == 0 {
+		o.letters = nil
+	}
+}
+
+func (o *Outbox) hasChanges() bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.counts[changeLetter] > 0
 }
 
 func (o *Outbox) join(n *Node) {
@@ -82,36 +140,6 @@ func (o *Outbox) contents() []*letter {
 	return letters
 }
 
-// Save writes what is waiting. That is everything once the nodes have closed; of an open node, it is only
-// the settlements and renewals. Keep it private: it holds tickets.
-func (o *Outbox) Save(w io.Writer) error {
-	enc := gob.NewEncoder(w)
-	for _, l := range o.contents() {
-		if err := enc.Encode(l); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// Restore adds what Save wrote, or nothing after an error. Each change counts once, however often and
-// wherever it is restored. The time since saving counts as passed.
-func (o *Outbox) Restore(r io.Reader) error {
-	var letters []*letter
-	for dec := gob.NewDecoder(r); ; {
-		l := new(letter)
-		if err := dec.Decode(l); err == io.EOF { //nolint:errorlint // gob returns it bare
-			o.add(letters...)
-			return nil
-		} else if err != nil {
-			return err
-		} else if (l.Op == nil) == (l.Ban == nil) || l.Op != nil && !l.Op.Valid() {
-			return errors.New("fleet: the saved outbox has a change that cannot be sent")
-		}
-		letters = append(letters, l)
-	}
-}
-
 // waited takes a wall clock that has been set back for no time passing.
 func (l *letter) waited(date int64) time.Duration { return time.Duration(max(0, date-l.Made)) }
 
@@ -120,67 +148,4 @@ func (l *letter) key() string {
 		return ledger.BansKey
 	}
 	return l.Op.Key
-}
-
-// sendOutbox sends, in order, the letters whose servers are back.
-func (n *Node) sendOutbox() {
-	o := n.outbox
-	o.sending.Lock()
-	defer o.sending.Unlock()
-	o.mu.Lock()
-	letters := o.letters // only a sender changes this part of the slice
-	o.mu.Unlock()
-
-	for some := range slices.Chunk(letters, min(n.pipelined(), banlog.PageSize)) {
-		var ops, bans []*letter
-		date, now := n.date(), n.clock.NowNano()
-		for _, l := range some {
-			if l.done = l.waited(date) >= l.Lasts || l.tries >= maxTries; l.done || now < l.next || n.down(l.key()) {
-				continue
-			}
-			l.tries++
-			if l.next = now + int64(l.tries*l.tries)*int64(sweepEvery); l.Op != nil {
-				ops = append(ops, l)
-			} else {
-				bans = append(bans, l)
-			}
-		}
-		n.sendOps(ops, date)
-		n.sendBans(bans, date)
-	}
-
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if o.letters = slices.DeleteFunc(o.letters, func(l *letter) bool { return l.done }); len(o.letters) == 0 {
-		o.letters = nil
-	}
-}
-
-func (n *Node) sendOps(letters []*letter, date int64) {
-	if len(letters) == 0 {
-		return
-	}
-	exchanges := make([]*exchange, len(letters))
-	for i, l := range letters {
-		exchanges[i] = &exchange{Op: l.Op.Op(l.waited(date), l.Lasts-l.waited(date))}
-	}
-	n.send(n.now(), exchanges)
-	for i, x := range exchanges {
-		letters[i].done = x.Err == nil || x.refused()
-	}
-}
-
-func (n *Node) sendBans(letters []*letter, date int64) {
-	store, ok := n.ledger.(banLedger)
-	if !ok || len(letters) == 0 {
-		return
-	}
-	posts := make([]banlog.Entry, len(letters))
-	for i, l := range letters {
-		posts[i] = l.Ban.After(l.waited(date))
-	}
-	_, err := n.exchangeBans(store, banlog.Cursor{}, posts)
-	for _, l := range letters {
-		l.done = err == nil
-	}
 }

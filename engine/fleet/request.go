@@ -19,9 +19,10 @@ type request struct {
 	waits    bool          // it is the key's first waiter on this node
 
 	arrived time.Duration
-	never   bool  // the cost cannot fit, so the request only peeks, for the figures
-	held    int64 // in a peek: units of this node's lease, which Redis counts as used
-	used    int64 // in a peek: the key's usage
+	never   bool   // the cost cannot fit, so the request only peeks, for the figures
+	held    int64  // in a peek: units of this node's lease, which Redis counts as used
+	used    int64  // in a peek: the key's usage
+	debtor  *entry // if the cost was admitted locally, the entry that is to tell Redis
 	result  Result
 }
 

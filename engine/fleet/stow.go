@@ -59,6 +59,15 @@ func (e *entry) stow() {
 	x.finish(n.now())
 }
 
+// stowIfClosed ends a call that was decided locally. If its limiter has closed meanwhile, as in a reload,
+// no sweep will report it. e may be nil.
+func (e *entry) stowIfClosed() {
+	if e != nil && e.isClosed() {
+		e.node.stowProvisional(e.keyspace)
+		e.stow()
+	}
+}
+
 // stowProvisional takes the reservations that are yet to be filed: those of one limit, or if ks is nil all.
 // Each takes its units out of its key's debt, so that its ticket can refund them.
 func (n *Node) stowProvisional(ks *keyspace) {
@@ -93,25 +102,24 @@ func (n *Node) stowBacklog() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, x := range b.waiting {
-		if x.Ticket == nil {
-			x.address(n.now())
-		}
-		n.outbox.add(n.letterFor(x, ledger.Debt{}))
+		n.stowCorrection(x)
 	}
-	b.waiting = nil
+	b.waiting, b.closed = nil, n
+}
+
+func (n *Node) stowCorrection(x *exchange) (kept bool) {
+	if x.Ticket == nil {
+		x.address(n.now())
+	}
+	return n.outbox.add(n.letterFor(x, ledger.Debt{}))
 }
 
 // stowUnfiled takes a settlement or renewal that the backlog has given up on, since the node that gave its
-// ticket may be restarting. It reports false if there is no room.
+// ticket may be restarting.
 func (n *Node) stowUnfiled(x *exchange) (kept bool) {
-	l, o := n.letterFor(x, ledger.Debt{}), n.outbox
-	l.Lasts = 2 * time.Hour // so that restarts do not keep it for longer than its tries would
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if kept = len(o.letters) < maxBacklog; kept {
-		o.letters = append(o.letters, l)
-	}
-	return kept
+	l := n.letterFor(x, ledger.Debt{})
+	l.Lasts, l.unfiled = 2*time.Hour, true // so that restarts do not keep it for longer than its tries would
+	return n.outbox.add(l)
 }
 
 func (n *Node) stowBans(posts []banlog.Entry) {

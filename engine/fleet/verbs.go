@@ -38,6 +38,7 @@ func (l *Limiter) takeFromLease(d *engine.Decision, key string, cost int64) (ok 
 func (l *Limiter) decide(r *request, key string) *Result {
 	r.aim(l, key)
 	l.node.decide([]*request{r})
+	r.debtor.stowIfClosed()
 	return &r.result
 }
 

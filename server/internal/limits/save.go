@@ -63,14 +63,19 @@ func (r *Registry) Restore(sections []archive.Section, reservations RestoreFunc)
 			err = reservations(section.Data, restored)
 		}
 		if err != nil {
-			cause := archive.ErrDamaged
-			if errors.Is(err, engine.ErrNewerFormat) {
-				cause = archive.ErrNewer
-			}
-			return fmt.Errorf("%w: %.80q: %w", cause, section.Name, err)
+			return SectionError(section, err)
 		}
 	}
 	return nil
+}
+
+// SectionError turns the failure to load a section into archive's ErrDamaged or ErrNewer.
+func SectionError(section archive.Section, err error) error {
+	cause := archive.ErrDamaged
+	if errors.Is(err, engine.ErrNewerFormat) {
+		cause = archive.ErrNewer
+	}
+	return fmt.Errorf("%w: %.80q: %w", cause, section.Name, err)
 }
 
 // restore adds the limit that takes a section of usage to restored, under the section's name.

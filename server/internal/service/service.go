@@ -4,7 +4,6 @@
 package service
 
 import (
-	"fmt"
 	"log/slog"
 	"sync/atomic"
 
@@ -111,7 +110,7 @@ func (s *Service) Restore(sections []archive.Section) error {
 			continue
 		}
 		if err := s.outbox.Restore(section.Data); err != nil {
-			return fmt.Errorf("%w: %q: %w", archive.ErrDamaged, section.Name, err)
+			return limits.SectionError(section, err)
 		}
 	}
 	restored := s.newReservations()
