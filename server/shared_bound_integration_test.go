@@ -7,6 +7,9 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/weir/weir/clock"
+	"github.com/weir/weir/internal/redistest"
 )
 
 const atTheBound = "outstanding reservations"
@@ -105,4 +108,55 @@ func TestIntegrationAnOutageLeavesRoomToReserve(t *testing.T) {
 		a.reserve("key=k")
 	}
 	a.do("POST /v1/reserve?key=k").want(429, atTheBound)
+}
+
+// settleAndStop has a daemon accept settlements during an outage, and stop until their reservations have expired.
+func (f *testFleet) settleAndStop(d *daemon, ids ...string) {
+	f.cut(d)
+	for _, id := range ids {
+		d.do("POST /v1/settle?cost=100&id=" + id).want(200)
+	}
+	f.stop(d)
+	f.clock.Advance(time.Minute)
+}
+
+func TestIntegrationMakingRoomSparesTheSettlementsInTheOutbox(t *testing.T) {
+	f := onOneServer(t)
+	cfg := f.config(2)
+	a := start(t, cfg)
+	f.settleAndStop(a, a.reserve("key=k&cost=10&ttl=1s"), a.reserve("key=k&cost=10&ttl=1s"))
+	f.setFull(false)
+	a = start(t, cfg)
+	a.reserve("key=other")
+	f.mend(a)
+	f.wantUsed(a, map[string]int{"default k": 200})
+}
+
+func TestIntegrationMakingRoomWaitsForOtherDaemonsAfterAnOutage(t *testing.T) {
+	f := onOneServer(t)
+	cfg := f.config(0)
+	a, b := start(t, f.config(2)), start(t, cfg)
+	id := a.reserve("key=k&cost=10&ttl=1s")
+	a.reserve("key=abandoned&ttl=1s")
+	f.cut(a)
+	f.settleAndStop(b, id)
+	f.mend(a)
+	a.reserve("key=other")
+	f.mend(start(t, cfg))
+	f.wantUsed(a, map[string]int{"default k": 100})
+
+	f.clock.Advance(10 * time.Second)
+	a.reserve("key=other")
+	a.do("POST /v1/reserve?key=other").want(429, atTheBound)
+}
+
+func TestIntegrationALostShardLeavesRoomToReserve(t *testing.T) {
+	f := &testFleet{t, redistest.StartCluster(t), clock.NewManual(epoch)}
+	const bound = 40
+	a := start(t, f.config(bound))
+	for i := range bound {
+		a.reserve(fmt.Sprint("key=", i))
+	}
+	f.servers[1].Kill()
+	a.reserve("key=k")
 }

@@ -33,6 +33,7 @@ type health struct {
 	suspected atomic.Bool                     // troubles is not empty
 	downs     atomic.Pointer[map[string]bool] // the servers in an outage; nil if there is none
 	outages   atomic.Int64
+	caughtUp  atomic.Int64 // the node's time at which the last outage is catchUp past
 	probes    sync.WaitGroup
 
 	troubleMu     sync.Mutex
@@ -188,6 +189,7 @@ func (n *Node) probed(server string, t *trouble, err error) {
 		if t.successes++; t.successes < probesToRejoin {
 			return
 		}
+		n.caughtUp.Store(int64(n.now() + catchUp))
 		n.logAbout(server).Info("Redis is back; limits are shared again", "after", (n.now() - t.began).Round(time.Millisecond))
 	case t.refusal != nil && time.Since(n.refusalLogged) >= refusalLogEvery:
 		n.refusalLogged = time.Now()

@@ -1,6 +1,10 @@
 package fleet
 
-import "github.com/weir/weir/engine/fleet/internal/ledger"
+import (
+	"time"
+
+	"github.com/weir/weir/engine/fleet/internal/ledger"
+)
 
 // A ticket has a record in Redis until it is settled, or for an hour after it has expired. One that
 // was renewed, or given during an outage, keeps its record until it would have expired, so that a
@@ -11,25 +15,35 @@ func (n *Node) SettleRecord(ticket string, actual int64) (gone bool, err error) 
 	return n.redeem(ticket, ledger.Settle, min(max(actual, 0), ledger.MaxCharge))
 }
 
-// CheckRecords makes one round trip. It returns the tickets that have no record in Redis, and the
-// number that have one or are about to. It leaves out those whose server does not answer, and the last
-// ones if there are more than fit in the node's timeout.
+// catchUp is how long after an outage the nodes may still be passing on its settlements and renewals.
+const catchUp = 10 * time.Second
+
+// CheckRecords makes one round trip, for as many of the first tickets as fit in the node's timeout. It
+// returns those that have no record in Redis, and counts the others: kept have one or are about to, and
+// of the unsure it cannot tell whether they are open, because of an outage.
 //
-// With purge it first deletes the records of those that have expired or been settled. A settlement or
-// renewal that some node has yet to pass on then no longer counts for them.
-func (n *Node) CheckRecords(tickets []string, purge bool) (gone []string, kept int) {
+// With purge it first deletes the records of those that have been settled or have expired. A settlement
+// that some node has yet to pass on then no longer counts, so it spares the expired ones for ten seconds
+// after an outage, and while the outbox has settlements to send.
+func (n *Node) CheckRecords(tickets []string, purge bool) (gone []string, kept, unsure int) {
 	verb := ledger.Check
 	if purge {
 		verb = ledger.Purge
 	}
+	tickets = tickets[:min(len(tickets), n.pipelined())]
 	var asked []string
 	var checks []*exchange
-	for _, text := range tickets[:min(len(tickets), n.pipelined())] {
+	for _, text := range tickets {
 		if t := ledger.ParseTicket(text); t == nil {
 			gone = append(gone, text)
 		} else if x := (&exchange{Op: t.Op(verb, 0)}); !n.down(x.Key) {
 			asked, checks = append(asked, text), append(checks, x)
 		}
+	}
+	// This is read second, since an outage may have ended meanwhile.
+	catchingUp := n.now() < time.Duration(n.caughtUp.Load()) || n.outbox.hasChanges()
+	for _, x := range checks {
+		x.Late = catchingUp // to which no record has expired
 	}
 	if len(checks) > 0 {
 		n.send(n.now(), checks)
@@ -37,11 +51,11 @@ func (n *Node) CheckRecords(tickets []string, purge bool) (gone []string, kept i
 	for i, x := range checks {
 		if x.recordIsGone() {
 			gone = append(gone, asked[i])
-		} else if x.Reply.At != 0 {
+		} else if x.Reply.At != 0 && !catchingUp {
 			kept++
 		}
 	}
-	return gone, kept
+	return gone, kept, len(tickets) - len(gone) - kept
 }
 
 // recordIsGone reports that Redis has answered, and neither has nor awaits a record of the exchange's ticket.

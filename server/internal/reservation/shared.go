@@ -8,22 +8,22 @@ import (
 )
 
 // A reservation on a shared limit has a record in Redis, which any daemon may settle. The one that
-// made it keeps its ticket in the room of a hold until it learns that the record is gone. It finds
-// that out as Redis finds expired keys: it checks a sample, and another for as long as that pays.
+// made it counts its ticket against the bound until it learns that the record is gone. It finds that
+// out as Redis finds expired keys: it checks a sample, and another as long as enough of each are gone.
 
 const (
 	// CheckInterval is how often to call CheckTickets, which takes about half of it at most.
 	CheckInterval = time.Second
 	// sampleSize keeps a check to a few milliseconds of Redis's time.
 	sampleSize = 512
-	// checkPause is how long a full registry refuses without asking Redis, after a check that did not pay.
+	// checkPause is how long a full registry refuses without asking Redis, after a check that freed little.
 	checkPause = 250 * time.Millisecond
 	// outageRoom is the most tickets that do not count while Redis cannot say which are still open.
 	outageRoom = 100_000
 )
 
 // A CheckFunc is fleet.Node's CheckRecords.
-type CheckFunc func(tickets []string, purge bool) (gone []string, kept int)
+type CheckFunc func(tickets []string, purge bool) (gone []string, kept, unsure int)
 
 // tickets is a set that can be sampled.
 type tickets struct {
@@ -36,7 +36,7 @@ type tickets struct {
 
 	checking    sync.Mutex // lets one caller at a time check for room, and guards the rest
 	pausedUntil int64
-	unanswered  bool // that check learnt nothing
+	unsure      bool // the last such check could not tell of some whether they are open
 }
 
 func (s *tickets) add(ticket string) (added bool) {
@@ -98,19 +98,19 @@ func (r *Registry) RemoveTicket(ticket string) {
 	}
 }
 
-// checkSample returns how many tickets Redis answered for, and how many of those it has removed.
-func (r *Registry) checkSample(purge bool) (removed, answered int) {
-	gone, kept := r.shared.check(r.shared.sample(sampleSize), purge)
+// checkSample removes the tickets of a sample whose records are gone, and counts them and the others.
+func (r *Registry) checkSample(purge bool) (removed, kept, unsure int) {
+	gone, kept, unsure := r.shared.check(r.shared.sample(sampleSize), purge)
 	for _, ticket := range gone {
 		r.RemoveTicket(ticket)
 	}
-	return len(gone), len(gone) + kept
+	return len(gone), kept, unsure
 }
 
 // CheckTickets removes those whose records are gone, until they are under a quarter of all.
 func (r *Registry) CheckTickets() {
 	for start := time.Now(); r.Tickets() > 0 && time.Since(start) < CheckInterval/2; {
-		if removed, answered := r.checkSample(false); removed*4 <= answered {
+		if removed, kept, unsure := r.checkSample(false); removed*4 <= removed+kept+unsure {
 			return
 		}
 	}
@@ -125,10 +125,10 @@ func (r *Registry) allotFromTickets(n int) bool {
 	defer s.checking.Unlock()
 	for !r.tryAllot(n, r.max) {
 		if r.Tickets() == 0 || r.clock.NowNano() < s.pausedUntil {
-			return s.unanswered && r.tryAllot(n, r.max+min(r.Tickets(), r.max, outageRoom))
+			return s.unsure && r.tryAllot(n, r.max+min(r.Tickets(), r.max, outageRoom))
 		}
-		removed, answered := r.checkSample(true)
-		if s.unanswered = answered == 0; s.unanswered || removed*10 < answered {
+		removed, kept, unsure := r.checkSample(true)
+		if s.unsure = unsure > 0; removed*10 < removed+kept+unsure {
 			s.pausedUntil = r.clock.NowNano() + int64(checkPause)
 		}
 	}

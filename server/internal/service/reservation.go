@@ -108,11 +108,11 @@ func (s *Service) node() *fleet.Node {
 }
 
 func (s *Service) newReservations() *reservation.Registry {
-	return reservation.New(s.cfg.Clock, s.cfg.MaxReservations, MaxTTL, func(tickets []string, purge bool) (gone []string, kept int) {
+	return reservation.New(s.cfg.Clock, s.cfg.MaxReservations, MaxTTL, func(tickets []string, purge bool) (gone []string, kept, unsure int) {
 		if node := s.node(); node != nil {
 			return node.CheckRecords(tickets, purge)
 		}
-		return tickets, 0 // the daemon can neither settle them nor make more
+		return tickets, 0, 0 // the daemon can neither settle them nor make more
 	})
 }
 
