@@ -157,7 +157,8 @@ func checkHistory(t *testing.T, a engine.Algorithm, seed uint64, withPlans bool)
 	for id := range clients {
 		clients[id] = &historyClient{t: t, id: id, plans: plans, resets: resets, random: rand.New(rand.NewPCG(seed, random.Uint64()))}
 	}
-	for phase := range uint64(4) {
+	// Small tables grow threefold, so the crowd that makes them grow must too.
+	for phase, others := range []uint64{2, 6, 18, 54} {
 		var wg sync.WaitGroup
 		before, changes := h.lim.Stats().Rebuilds, random.IntN(2)*3
 		for _, c := range clients {
@@ -171,10 +172,10 @@ func checkHistory(t *testing.T, a engine.Algorithm, seed uint64, withPlans bool)
 				}
 			})
 		}
-		for crowd := range uint64(4) {
+		for other := range others {
 			wg.Go(func() {
 				for i := range uint64(5) {
-					h.lim.Uint64(phase<<16 | crowd<<8 | i).Reserve(1)
+					h.lim.Uint64(others<<16 | other<<8 | i).Reserve(1)
 				}
 			})
 		}
