@@ -24,6 +24,7 @@ func FuzzDaemonStateFile(f *testing.F) {
 	f.Add(fixture, false)
 	f.Add(fixture[:len(fixture)-crc32.Size], true)
 	f.Add(fixture[:len(fixture)/2], true)
+	f.Add(fixture[1:], false)
 	f.Add([]byte("WEIRSTAT\x02\x00\x00\x00"), true)
 	f.Add([]byte("WEIRSTAT\x01\x00\x00\x00\x0a\x00\x00\x00bans/login\x01\x00\x00\x00x\x00\x00\x00\x00"), true)
 	f.Fuzz(func(t *testing.T, data []byte, seal bool) {
@@ -32,6 +33,10 @@ func FuzzDaemonStateFile(f *testing.F) {
 		}
 		path := filepath.Join(t.TempDir(), "state")
 		if err := os.WriteFile(path, data, 0o600); err != nil {
+			t.Fatal(err)
+		}
+		// Without the lock that a daemon leaves, a damaged mark is refused as some other file's.
+		if err := os.WriteFile(path+".lock", nil, 0o600); err != nil {
 			t.Fatal(err)
 		}
 		switch log := startAndStopDaemon(t, path); {
